@@ -21,9 +21,11 @@ tilewright_library(Simulator
     Instructions/WarpgroupMma.cpp
     Lanewise.cpp
     Lexer.cpp
+    LocationParser.cpp
     Machine.cpp
     Memory.cpp
     Numbers.cpp
+    OperandParser.cpp
     Ordering.cpp
     Parser.cpp
     Printf.cpp
@@ -34,6 +36,7 @@ tilewright_library(Simulator
     TensorCore.cpp
     TensorMap.cpp
     Traffic.cpp
+    VariableParser.cpp
     Warp.cpp
 )
 target_include_directories(TilewrightSimulator PRIVATE .)

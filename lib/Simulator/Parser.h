@@ -1,4 +1,4 @@
-// PTX text to `Code`: directives and operands. `Decoder` knows the instructions.
+// PTX text to `Code`: a module's functions and their statements. `Decoder` knows the instructions.
 
 #pragma once
 
