@@ -13,9 +13,10 @@ from typing import Any, Callable, Iterator
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
+from tilewright.frontend import advice
 from tilewright.frontend.branches import Branch, scalar_condition
 from tilewright.frontend.python_builtins import check_conversion
-from tilewright.frontend.scope import MISSING, Scope, suggestion
+from tilewright.frontend.scope import MISSING, Scope
 from tilewright.frontend.structure import Mismatch, is_number, leaves
 from tilewright.language import tensor
 from tilewright.language.constants import unwrap
@@ -123,8 +124,7 @@ def _attribute(owner: Any, name: str) -> Any:
         # A helper's parameter is a number or a scalar, by what the caller passes.
         if is_number(owner) and hasattr(tensor, name):
             return getattr(tl.to_tensor(owner), name)
-    shown = owner.__name__ if isinstance(owner, ModuleType) else describe(owner)
-    raise CompilationError(f"{shown} has no attribute {name}{suggestion(name, dir(owner))}")
+    raise advice.missing_attribute(owner, name)
 
 
 class Expressions:
@@ -149,9 +149,7 @@ class Expressions:
             owner, index = self.visit(target.value), self.visit(target.slice)
             self.scope.point_at(target)
             if not isinstance(owner, tuple):
-                raise CompilationError(
-                    f"cannot assign to a part of {describe(owner)}; make a new value with tl.where"
-                )
+                raise advice.assignment_to_part(owner)
             items = list(owner)
             items[index] = value
             self.bind(target.value, tuple(items))
@@ -240,6 +238,12 @@ class Expressions:
         key = node.slice if type(node.slice).__name__ != "Index" else vars(node.slice)["value"]
         if isinstance(key, ast.List):
             raise CompilationError("an index cannot be a list; use tl.gather, or tl.cat of slices")
+        if (
+            type(owner) is tuple
+            and isinstance(index, int)
+            and not -len(owner) <= index < len(owner)
+        ):
+            raise advice.index_past_the_end(owner, index)
         return unwrap(owner[index])
 
     def visit_Slice(self, node: ast.Slice) -> Any:
@@ -331,7 +335,12 @@ class Expressions:
                 f"{function.__name__} changes nothing, so its result must be used"
             )
         check_conversion(function, args)
-        return unwrap(function(*args, **kwargs))
+        advice.refuse_host_function(function, (*args, *kwargs.values()))
+        try:
+            return unwrap(function(*args, **kwargs))
+        except TypeError:
+            advice.refuse_unfit_arguments(function, args, kwargs)
+            raise
 
 
 _CONSTRUCTS = {

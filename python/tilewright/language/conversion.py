@@ -177,7 +177,9 @@ def common_type(a: dtypes.dtype, b: dtypes.dtype, dividing: bool = False) -> dty
             )
         return max(a, b, key=lambda each: (each.primitive_bitwidth, each.is_int_unsigned()))
     if a.is_ptr() or b.is_ptr():
-        raise CompilationError(f"expected two numbers, found {a} and {b}")
+        raise CompilationError(
+            f"expected two numbers, found {a} and {b}; read a pointer's value with tl.load"
+        )
     if float64 in (a, b):
         return float64
     if float32 in (a, b):

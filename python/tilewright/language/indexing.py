@@ -6,13 +6,12 @@ from tilewright.errors import CompilationError
 from tilewright.language.combining import fold
 from tilewright.language.conversion import bits_of, cast
 from tilewright.language.debugging import device_assert
-from tilewright.language.dtypes import uint64
-from tilewright.language.operators import bitwise_or, where
+from tilewright.language.dtypes import int32, uint64
+from tilewright.language.operators import bitwise_or, is_single_pointer, where
 from tilewright.language.padding import pick, positions, with_padding
 from tilewright.language.shapes import move_axis, reshape, resized, split
 from tilewright.language.values import (
     as_tuple,
-    constant,
     describe,
     expect_int,
     expect_scalar_integer,
@@ -44,7 +43,8 @@ def subscript(x: tensor, key: Any) -> tensor:
         elif axis == len(x.shape):
             # Kernels write `x[:, None]` for a value that is a block or a scalar by configuration.
             if not (isinstance(entry, slice) and entry.start is entry.stop is entry.step is None):
-                raise CompilationError(f"too many indices: {used} for {describe(x)}")
+                advice = "; use tl.load(pointer + offsets)" if is_single_pointer(x) else ""
+                raise CompilationError(f"too many indices: {used} for {describe(x)}{advice}")
         elif isinstance(entry, slice):
             x = take_slice(x, axis, entry)
             shape.append(x.shape[axis])
@@ -67,7 +67,9 @@ def take_index(x: tensor, axis: int, index: Any) -> tensor:
             )
         index = expect_scalar_integer(index, "an index")
         if index.dtype.is_int_signed():
-            index = where(index < 0, index + constant(size, index.dtype), index)
+            # A narrow type may not hold the size.
+            index = cast(index, int32) if index.dtype.primitive_bitwidth < 32 else index
+            index = where(index < 0, index + size, index)
         is_inside = cast(index, uint64) < size
         device_assert(is_inside, f"the index is out of range for an axis of size {size}")
     else:

@@ -27,6 +27,10 @@ def is_pointer(value: Any) -> bool:
     return isinstance(value, tensor) and value.dtype.is_ptr()
 
 
+def is_single_pointer(value: Any) -> bool:
+    return is_pointer(value) and not value.shape
+
+
 def _move_pointer(pointer: tensor, distance: Any, backward: bool = False) -> tensor:
     offset = to_tensor(distance)
     if not offset.dtype.is_int():

@@ -73,6 +73,11 @@ def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
 
 
 def _extreme(which: str, x: tensor, axis: int | None, keep_dims: bool) -> tensor:
+    if isinstance(axis, float) or (isinstance(axis, tensor) and axis.type is not int32):
+        raise CompilationError(
+            f"tl.{which} reduces along an axis, found {describe(axis)}; "
+            f"to compare two values, use tl.{which}imum"
+        )
     identity = float("nan")
     if x.dtype.is_int():
         identity = x.dtype.get_int_min_value() if which == "max" else x.dtype.get_int_max_value()

@@ -62,7 +62,8 @@ class tensor(ir.Value):
         raise CompilationError(f"expected a compile-time number, found {describe(self)}")
 
     def __iter__(self) -> NoReturn:
-        raise CompilationError(f"expected a tuple, found {describe(self)}")
+        advice = "; index it, or reduce it with a function such as tl.sum" if self.shape else ""
+        raise CompilationError(f"expected a tuple, found {describe(self)}{advice}")
 
     # The package's `__init__` binds each of these to the function of the same name.
     abs: Callable[..., tensor]

@@ -6,7 +6,7 @@ from tilewright.errors import CompilationError
 from tilewright.language.constants import must_use_result
 from tilewright.language.conversion import cast, expand
 from tilewright.language.dtypes import block_type, int32, int64, pointer_type
-from tilewright.language.operators import is_pointer
+from tilewright.language.operators import is_single_pointer
 from tilewright.language.padding import positions
 from tilewright.language.values import (
     Composite,
@@ -55,7 +55,7 @@ def window(offsets: Sequence[tensor], shape: Shape) -> list[tensor]:
 
 
 def expect_base(base: Any) -> tensor:
-    if not is_pointer(base) or base.shape:
+    if not is_single_pointer(base):
         raise CompilationError(f"the base must be a single pointer, found {describe(base)}")
     return base
 

@@ -49,6 +49,9 @@ def test_errors_can_be_pickled():
 
 
 HELPERS = """
+    import numpy
+    import torch
+
     def plain(x):
         return x
 
@@ -107,7 +110,23 @@ def refused_here(line, message):
         ("tl.load(p, mask=n)", "a mask must have type int1"),
         ("tl.load(p, cache_modifier='.xx')", "must be one of '.ca'"),
         ("tl.store(p, None)", "expected a number or a block, found None"),
-        ("p * 2", "expected two numbers"),
+        ("p * 2", "expected two numbers, .* read a pointer's value with tl.load"),
+        ("p[n]", r"use tl.load\(pointer \+ offsets\)"),
+        ("p[0] = 1", "write to memory with tl.store"),
+        ("p.shape[0]", "only a pointer: pass its sizes and strides"),
+        ("p.stride(0)", "only a pointer: pass its sizes and strides"),
+        ("x.shape[1]", r"index 1 is out of range for \(4,\)$"),
+        ("x.float()", r"convert it with .to\(dtype\)"),
+        ("x.log1p()", "use tl.log1p"),
+        ("sum(x)", "such as tl.sum"),
+        ("tl.max(x, x)", "use tl.maximum"),
+        ("tl.min(x, 0.0)", "use tl.minimum"),
+        ("tl.sum(x, dim=0)", r"'dim', in a call of sum\(input, axis=None, keep_dims=False"),
+        ("tl.arange(8)", r"'end', in a call of arange\(start, end\)"),
+        ("numpy.mean(x)", "numpy's mean needs compile-time values"),
+        ("numpy.dot(x, x)", "use tl.dot"),
+        ("numpy.exp(x)", "use tl.exp"),
+        ("torch.cat((x, x))", "torch's cat needs compile-time values.*use tl.cat"),
         ("tl.arange(0, 4) < p", "A tensor argument is a pointer: read its value with tl.load"),
         ("p == 1", "cannot compare"),
         ("x & x", "& needs integers"),

@@ -48,6 +48,11 @@ def test_run_time_index_out_of_range(index):
         check("x[i]", block(0), x=block(range(6)), i=Raw(index))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int64"])
+def test_negative_index_of_a_type_that_cannot_hold_the_size(dtype):
+    check("x[i]", block(198), x=block(range(200)), i=block(-2, dtype))
+
+
 def test_indexing_keeps_every_bit():
     x = block([0x7FC00001, -(2**31), 1, 0])
     body = "f = x.to(tl.float32, bitcast=True)\ntl.join(f[0], f[i]).to(tl.int32, bitcast=True)"
