@@ -7,8 +7,9 @@
 namespace tilewright::runtime {
 namespace {
 
-/// From this many elements on, an offset may not fit in 32 bits.
-constexpr uint64_t kHugeElements = uint64_t(1) << 31;
+/// From this many elements on, an offset may not fit in 32 bits. Those of a tensor's last block
+/// reach past its end, by up to the size of the largest block, and must not wrap into the mask.
+constexpr uint64_t kHugeElements = (uint64_t(1) << 31) - (uint64_t(1) << 20);
 
 uint8_t factsOf(int64_t value, const ArgumentFacts &wanted) {
   uint64_t divisors = uint64_t(value) ^ (uint64_t(value) - 1);

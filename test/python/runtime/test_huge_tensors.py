@@ -28,7 +28,7 @@ def is_huge(x):
 
 
 def test_the_span_counts_and_not_the_size(untouched):
-    assert is_huge(untouched[: 2**31]) and not is_huge(untouched[: 2**31 - 1])
+    assert is_huge(untouched[: 2**31]) and not is_huge(untouched[: 2**31 - 2**20 - 1])
     assert is_huge(untouched[:: 2**30]) and is_huge(untouched[:: -(2**30)])
     assert not is_huge(untouched.view(np.int16))
 
@@ -37,6 +37,17 @@ def test_rows_past_two_billion_elements(untouched):
     rows = untouched.reshape(3, 2**30)
     mark_rows[(3,)](rows, 2**30)
     assert rows[:, 15:17].tolist() == [[1, 0], [2, 0], [3, 0]]
+
+
+@pytest.mark.parametrize("n", [2**31 - 1, 2**31 - 600])
+def test_a_last_block_that_reaches_past_two_billion_elements(untouched, n):
+    @tw.jit
+    def fill_last_block(x, n):
+        at = n // 1000 * 1000 + tl.arange(0, 1000)
+        tl.store(x + at, 1, mask=at < n)
+
+    fill_last_block[(1,)](untouched[:n], n)
+    assert untouched[n - 2 : n + 2].tolist() == [1, 1, 0, 0]
 
 
 @pytest.mark.gpu

@@ -72,7 +72,7 @@ TEST(Questions, DisjointConcernsWrittenTensors) {
 }
 
 TEST(Questions, HugeTensorsCountElements) {
-  constexpr uint64_t kBytes = uint64_t(1) << 32;
+  constexpr uint64_t kBytes = 2 * ((uint64_t(1) << 31) - (uint64_t(1) << 20));
   EXPECT_FALSE(factsOf({{0, kBytes - 2}, Span::unknown()}).hasHugeTensor);
   EXPECT_TRUE(factsOf({{0, 2}, {2, kBytes + 2}}).hasHugeTensor);
 }
