@@ -64,6 +64,16 @@ int64_t floatBits(double value, const ScalarType &type) {
   return narrowFloat(value, type.code == dlpack::kBfloat ? 7 : 10);
 }
 
+/// The value of one of NumPy's scalars, or of anything that can be an index. Otherwise null.
+py::object asPythonNumber(PyObject *value) {
+  if (typeName(value).starts_with("numpy.") && py::hasattr(value, "item")) {
+    py::object item = py::handle(value).attr("item")();
+    if (PyFloat_Check(item.ptr()) || PyBool_Check(item.ptr()))
+      return item;
+  }
+  return PyIndex_Check(value) ? own(PyNumber_Index(value)) : py::object();
+}
+
 std::string quoted(const Parameter &parameter) { return py::repr(parameter.name); }
 
 py::tuple tupleAttribute(PyObject *object, PyObject *name) {
@@ -105,9 +115,8 @@ void Classifier::add(PyObject *value, py::list *types, unsigned depth) {
     return addConstant(value, types);
   if (readTensor(value, parameter->name, tensor))
     return addPointer(value, tensor, types);
-  // Sizes that were worked out with NumPy.
-  if (PyIndex_Check(value))
-    return addNumber(own(PyNumber_Index(value)).ptr(), types);
+  if (py::object number = asPythonNumber(value))
+    return addNumber(number.ptr(), types);
   throw py::type_error(subject() + " is of type " + typeName(value) +
                        ". A kernel takes tensors, Python's int, float and bool, None, and tuples "
                        "of these; for anything else, annotate the parameter with tl.constexpr.");

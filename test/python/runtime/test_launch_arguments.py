@@ -76,12 +76,15 @@ def test_an_annotated_integer_must_fit():
         kernel[(1,)](out, 1.5, 0)
 
 
-def test_a_numpy_integer_is_an_int():
+@pytest.mark.parametrize("value", [np.int64(3), np.half(2.5), np.float32(2.5), np.True_], ids=repr)
+def test_a_numpy_scalar_is_pythons_number(value):
     out = zeros()
-    assert put[(1,)](out, 5) is put[(1,)](out, np.int64(3)) and out[0] == 3
+    assert put[(1,)](out, value) is put[(1,)](zeros(), value.item()) and out[0] == value
 
 
-@pytest.mark.parametrize("value", ["text", [1], {1}, np.half(3), tl.float32, np.ndarray], ids=repr)
+@pytest.mark.parametrize(
+    "value", ["text", [1], {1}, np.csingle(3), tl.float32, np.ndarray], ids=repr
+)
 def test_other_values_need_a_constexpr_parameter(value):
     with pytest.raises(TypeError, match="argument 'value' is of type .*tl.constexpr"):
         put[(1,)](zeros(), value)
