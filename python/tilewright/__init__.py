@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from tilewright import language, runtime
 from tilewright.errors import (
+    AssemblerError,
     CompilationError,
+    DriverError,
     KernelFault,
     OutOfResources,
+    SimulatorWarning,
     StaticAssertionError,
     TilewrightError,
 )
 from tilewright.frontend import from_source
 from tilewright.language.constants import cdiv, constexpr_function, next_power_of_2
 from tilewright.runtime import (
-    AssemblerError,
     CompiledKernel,
     Config,
-    DriverError,
     JITFunction,
     KernelInterface,
     MockTensor,
-    SimulatorWarning,
     TensorWrapper,
     autotune,
     checks,

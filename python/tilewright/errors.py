@@ -7,9 +7,12 @@ if TYPE_CHECKING:
     from typing import Any, Iterable
 
 __all__ = [
+    "AssemblerError",
     "CompilationError",
+    "DriverError",
     "KernelFault",
     "OutOfResources",
+    "SimulatorWarning",
     "SourcePosition",
     "StaticAssertionError",
     "TilewrightError",
@@ -140,3 +143,15 @@ class OutOfResources(TilewrightError):
             f"the kernel needs too much {self.name}: {self.required}, where the limit is "
             f"{self.limit}. Use smaller blocks or a lower num_stages."
         )
+
+
+class DriverError(TilewrightError, RuntimeError):
+    """The NVIDIA driver is missing, is too old, or reported an error."""
+
+
+class AssemblerError(TilewrightError):
+    """The driver, `ptxas` or the simulator refused a kernel's PTX."""
+
+
+class SimulatorWarning(UserWarning):
+    """A check that is set to warn has failed, or a launch went to the simulator beside a GPU."""

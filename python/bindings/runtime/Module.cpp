@@ -12,7 +12,7 @@ namespace {
 using runtime::DiskCache;
 
 void raise(const char *name, const std::exception &error) {
-  py::set_error(py::module_::import("tilewright.runtime.errors").attr(name), toText(error.what()));
+  py::set_error(py::module_::import("tilewright.errors").attr(name), toText(error.what()));
 }
 
 void translate(std::exception_ptr thrown) {
@@ -84,10 +84,10 @@ void bindCompilerInputs(py::module_ &module) {
     py::list arguments;
     for (const ArgumentFacts &each : facts.arguments)
       arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative));
-    return py::dict("arguments"_a = arguments, "disjoint"_a = facts.disjoint,
-                    "has_huge_tensor"_a = facts.hasHugeTensor,
-                    "has_many_programs"_a = facts.hasManyPrograms,
-                    "allows_conditions"_a = facts.allowsConditions);
+    return py::dict(
+        "arguments"_a = arguments, "disjoint"_a = facts.disjoint,
+        "has_huge_tensor"_a = facts.hasHugeTensor, "has_many_programs"_a = facts.hasManyPrograms,
+        "fits_one_wave"_a = facts.fitsOneWave, "allows_conditions"_a = facts.allowsConditions);
   });
 }
 

@@ -5,7 +5,7 @@ once: they run the frontend and the compiler, keep the results on disk, and tune
 """
 
 from tilewright import _runtime
-from tilewright.errors import OutOfResources
+from tilewright.errors import AssemblerError, DriverError, OutOfResources, SimulatorWarning
 from tilewright.frontend import KernelFunction
 from tilewright.language.constants import constexpr
 from tilewright.runtime import arrays, devices, launches
@@ -15,7 +15,6 @@ from tilewright.runtime.compiled import CompiledKernel
 from tilewright.runtime.config import Config
 from tilewright.runtime.decorators import Heuristics, heuristics
 from tilewright.runtime.devices import set_allocator
-from tilewright.runtime.errors import AssemblerError, DriverError, SimulatorWarning
 from tilewright.runtime.function import JITFunction, jit
 from tilewright.runtime.interface import KernelInterface
 from tilewright.runtime.simulator import checks, reachable

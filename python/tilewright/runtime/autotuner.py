@@ -6,11 +6,10 @@ import os
 import threading
 
 from tilewright import _runtime
-from tilewright.errors import OutOfResources, StaticAssertionError
+from tilewright.errors import AssemblerError, OutOfResources, StaticAssertionError
 from tilewright.runtime import arrays, devices
 from tilewright.runtime.config import Config
 from tilewright.runtime.decorators import arg_names_of
-from tilewright.runtime.errors import AssemblerError
 from tilewright.runtime.interface import KernelInterface, innermost
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 

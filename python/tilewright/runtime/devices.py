@@ -11,8 +11,8 @@ import sys
 
 from tilewright import _runtime
 from tilewright._runtime import HOST, NOWHERE
+from tilewright.errors import DriverError
 from tilewright.runtime import settings
-from tilewright.runtime.errors import DriverError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

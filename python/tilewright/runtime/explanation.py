@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, Iterator
 
 from tilewright import _runtime
-from tilewright.runtime.errors import AssemblerError
+from tilewright.errors import AssemblerError
 
 if TYPE_CHECKING:
     from tilewright.runtime.compiled import CompiledKernel
@@ -68,7 +68,11 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
     if facts["disjoint"]:
         yield "written tensors overlap no others"
     if facts["has_huge_tensor"]:
-        yield "a tensor has 2**31 elements or more"
+        yield "a tensor that needs 64-bit offsets"
+    if facts["has_many_programs"]:
+        yield "a large grid"
+    if facts["fits_one_wave"]:
+        yield "a grid that fits the GPU at once"
 
 
 def _resources(compiled: CompiledKernel) -> Iterator[str]:

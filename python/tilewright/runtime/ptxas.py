@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewright.runtime.errors import AssemblerError
+from tilewright.errors import AssemblerError
 
 
 class Assembled(NamedTuple):

@@ -12,10 +12,10 @@ import warnings
 from typing import TYPE_CHECKING, Any, Iterable
 
 from tilewright import _runtime
+from tilewright.errors import AssemblerError
 from tilewright.language.dtypes import dtype
 from tilewright.runtime import cache, launches, settings
 from tilewright.runtime.autotuner import QUANTILES, UNFIT, Autotuner
-from tilewright.runtime.errors import AssemblerError
 from tilewright.runtime.interface import innermost
 from tilewright.runtime.timing import Stopwatch, quantile
 from tilewright.tools.tensor_descriptor import TensorDescriptor
@@ -136,7 +136,7 @@ class Search:
         timings = {config: measured.get(config, _UNTIMED) for config in self._configs}
         if name and measured:
             disk.put(name, json.dumps([list(map(float, t)) for t in timings.values()]).encode())
-        if settings.flag("PRINT_TUNING", os.environ.get("TRITON_PRINT_AUTOTUNING") == "1"):
+        if settings.flag("PRINT_AUTOTUNING", os.environ.get("TRITON_PRINT_AUTOTUNING") == "1"):
             best = min(timings, key=lambda config: timings[config][0])
             print(f"tuned {self._name} for {key} in {time.monotonic() - start:.2f} s: {best}")
         return timings

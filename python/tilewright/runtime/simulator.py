@@ -8,9 +8,8 @@ import functools
 import warnings
 
 from tilewright import _runtime
-from tilewright.errors import KernelFault, SourcePosition
+from tilewright.errors import KernelFault, SimulatorWarning, SourcePosition
 from tilewright.runtime import arrays, devices, settings
-from tilewright.runtime.errors import SimulatorWarning
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +37,9 @@ def _resolve(levels: dict[str, str]) -> dict[str, str]:
 
 
 def _current_levels() -> dict[str, str]:
-    entries = (entry.partition("=") for entry in settings.text("CHECKS").split(",") if entry)
+    entries = (
+        entry.partition("=") for entry in settings.text("SIMULATOR_CHECKS").split(",") if entry
+    )
     given = {name.strip(): level.strip() for name, _, level in entries}
     return {**_resolve(given), **_levels.get({})}
 
@@ -57,7 +58,7 @@ def checks(**levels: str) -> Iterator[None]:
     """Sets the simulator's checks to "error", "warn" or "off", for launches inside the `with`.
 
     The checks are `bounds`, `alignment`, `races`, `synchronization`, `assertions` and `overflow`;
-    `all` sets those that are not named. TILEWRIGHT_CHECKS does the same for a whole process.
+    `all` sets those that are not named. TILEWRIGHT_SIMULATOR_CHECKS does the same for a process.
     """
     with _setting(_levels, {**_levels.get({}), **_resolve(levels)}):
         yield

@@ -121,7 +121,7 @@ def test_checks_can_warn_or_be_off(monkeypatch):
     with tw.checks(bounds="warn"), pytest.warns(tw.SimulatorWarning, match=r"x\[8\]") as caught:
         increment[(1,)](x, 9)
     assert caught[-1].filename == __file__
-    monkeypatch.setenv("TILEWRIGHT_CHECKS", "all=off, races=warn")
+    monkeypatch.setenv("TILEWRIGHT_SIMULATOR_CHECKS", "all=off, races=warn")
     increment[(1,)](x, 9)
     assert (x == 2).all()
     with tw.checks(all="off", bounds="error"), pytest.raises(tw.KernelFault):
