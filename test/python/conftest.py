@@ -30,6 +30,17 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a real GPU")
 
 
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Makes the simulator run the very code that a GPU gets."""
+    monkeypatch.setenv("TILEWRIGHT_CHECKED", "0")
+
+
 @pytest.fixture(params=TARGETS)
 def each_target(request, monkeypatch):
     """Runs the test once for each target, and gives its name."""

@@ -84,8 +84,7 @@ FULL_SIZE = {
 
 
 @pytest.mark.parametrize("name", FULL_SIZE)
-def test_dots_stay_asynchronous_and_in_registers(name, ptxas, tmp_path, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CHECKED", "0")
+def test_dots_stay_asynchronous_and_in_registers(name, ptxas, tmp_path, unchecked):
     kernel, arguments, constants = FULL_SIZE[name]
     ptx = kernel.warmup(*arguments, **constants, grid=(1,), target="sm_90").asm["ptx"]
     report = assemble(ptxas, ptx, tmp_path)

@@ -66,7 +66,6 @@ def test_tutorial_autotune():
 
 
 def test_tutorial_softmax_patched_into_a_model(monkeypatch):
-    torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(8, 100), torch.nn.Softmax(1)).to(DEVICE)
     x, calls = torch.randn(6, 8, device=DEVICE), []
 

@@ -7,11 +7,8 @@ from subject import DEVICE, tl, tw
 MANY = 4096 + 3
 GUARD = 99.0
 
-
-@pytest.fixture(autouse=True)
-def unchecked(monkeypatch):
-    """The GPU's own build, since a checked one keeps programs apart."""
-    monkeypatch.setenv("TILEWRIGHT_CHECKED", "0")
+# A checked build keeps programs apart.
+pytestmark = pytest.mark.usefixtures("unchecked")
 
 
 def random(*shape, dtype=torch.float32):

@@ -15,11 +15,6 @@ GUARD = 64
 on_each_target = pytest.mark.usefixtures("each_target")
 
 
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
 def randn(*shape, dtype=torch.float32, skip=0):
     """`skip` elements into its allocation, which takes away the 16-byte alignment."""
     flat = torch.randn(torch.Size(shape).numel() + skip).to(DEVICE, dtype)

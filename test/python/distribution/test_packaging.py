@@ -15,7 +15,7 @@ import pytest
 
 import tilewright
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 PACKAGE = Path(tilewright.__file__).parent
 # Ubuntu 22.04.
 NEWEST_GLIBC = (2, 35)
