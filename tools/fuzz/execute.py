@@ -86,14 +86,18 @@ def difference(memory: twin.Memory, tensor: Any, guard: int) -> str:
 
 def pretending(case: Case) -> Any:
     """Adds facts that only a launch too large for the twin would have."""
-    flags = {"has_huge_tensor": case.as_huge_tensor, "has_many_programs": case.as_many_programs}
     variant = Specialization.variant
 
     def with_flags(specialization: Specialization, facts: bytes) -> Any:
-        # They are the last bytes but one, and follow the one that says that a wave holds the grid.
-        fits_one_wave = facts[-4] and not case.as_many_programs
-        changed = facts[:-4] + bytes([fits_one_wave, *flags.values()]) + facts[-1:]
-        assert _runtime.unpack_facts(changed) == {**_runtime.unpack_facts(facts), **flags}
+        known = _runtime.unpack_facts(facts)
+        flags = {
+            "fits_one_wave": known["fits_one_wave"] and not case.as_many_programs,
+            "has_huge_tensor": case.as_huge_tensor,
+            "has_many_programs": case.as_many_programs,
+        }
+        # They are the last bytes but one.
+        changed = facts[:-4] + bytes(flags.values()) + facts[-1:]
+        assert _runtime.unpack_facts(changed) == {**known, **flags}
         return variant(specialization, changed)
 
     return mock.patch.object(Specialization, "variant", with_flags)
