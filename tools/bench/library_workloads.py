@@ -160,3 +160,6 @@ WORKLOADS: dict[str, Callable[[], Step]] = {
     "inductor/resnet": lambda: compiled(resnet),
     "training/llama": llama,
 }
+
+MODELS = [name for name in WORKLOADS if name.startswith(("inductor/", "training/"))]
+LONG_TO_TUNE = [name for name in WORKLOADS if name.startswith("fla/chunk_")]
