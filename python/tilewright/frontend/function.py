@@ -74,10 +74,12 @@ class KernelFunction:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not ir.is_compiling():
-            raise RuntimeError(
-                f"{self.__name__} can be called only from a kernel; "
-                f"to launch it, write {self.__name__}[grid](...)"
-            )
+            name = self.__name__
+            if not self.is_library:
+                advice = f"; to launch it, write {name}[grid](...)"
+            else:
+                advice = "; on the host, use tilewright.cdiv" if name == "cdiv" else ""
+            raise RuntimeError(f"{name} can be called only from a kernel{advice}")
         return ir.builder().inline(self, args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 
 TYPE_CHECKING = False
@@ -117,6 +118,7 @@ def cdiv(x: int, y: int) -> int:
 
 
 @constexpr_function
-def next_power_of_2(n: int) -> int:
+def next_power_of_2(n: float) -> int:
     """The smallest power of two that is at least `n`, or 0 if `n` is not positive."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    # `ceil` leaves one of PyTorch's symbolic sizes symbolic.
+    return 1 << (int(math.ceil(n)) - 1).bit_length() if n > 0 else 0  # noqa: RUF046

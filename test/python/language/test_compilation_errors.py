@@ -198,6 +198,8 @@ def test_long_sum():
 def test_language_outside_a_kernel():
     with pytest.raises(RuntimeError, match="only inside a function decorated with @jit"):
         tl.arange(0, 4)
+    with pytest.raises(RuntimeError, match="on the host, use tilewright.cdiv"):
+        tl.cdiv(8, 3)
     with pytest.raises(RuntimeError, match=r"write helper\[grid\]"):
         load_module("@tw.jit\ndef helper():\n    pass").helper()
 

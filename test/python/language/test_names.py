@@ -15,7 +15,7 @@ from harness import (
     run,
     same,
 )
-from subject import tl
+from subject import tl, tw
 
 
 def test_assignment_makes_a_run_time_value():
@@ -263,6 +263,12 @@ def test_constexpr_computes_on_the_host():
     size = tl.constexpr(6)
     assert (size * 2 + 1).value == 13 and (20 // size).value == 3 and size == 6
     assert list(range(size))[-1] == 5 and not size < 3
+
+
+@extension
+def test_next_power_of_2_is_never_below_its_argument():
+    sizes = [0, 0.5, 1, 4, 4.5, 5, 2**62 + 1]
+    assert [tw.next_power_of_2(n) for n in sizes] == [0, 1, 1, 4, 8, 8, 2**63]
 
 
 @extension
