@@ -14,7 +14,7 @@ import tilewright.language as tl
 @tw.jit
 def add_kernel(out, x, y, n, BLOCK: tl.constexpr):
     # A tensor arrives as a pointer to its first element. A constexpr is known while compiling.
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n
     total = tl.load(x + at, mask=inside) + tl.load(y + at, mask=inside)
     tl.store(out + at, total, mask=inside)

@@ -225,7 +225,7 @@ class Attention(torch.autograd.Function):
 
 
 def attention(q, k, v, causal=False):
-    """Each tensor is (batch, heads, length, head size). The head size is 16, 32, 64 or 128."""
+    """Each tensor is (batch, heads, length, head size). The head size is at most 128."""
     if not q.shape == k.shape == v.shape:
         raise ValueError("q, k and v must have one shape")
     return Attention.apply(q, k, v, causal)

@@ -17,7 +17,7 @@ BLOCK_SIZE = 4096
 @tw.jit
 def forward_kernel(losses, log_totals, logits, labels, cols, BLOCK: tl.constexpr):
     row = tl.program_id(0)
-    logits += row.to(tl.int64) * cols
+    logits += row * cols
     # Finite, so that a first block of nothing but -inf gives 0 and not NaN.
     top = -3.4028234e38
     total = 0.0
@@ -38,7 +38,7 @@ def forward_kernel(losses, log_totals, logits, labels, cols, BLOCK: tl.constexpr
 def backward_kernel(dlogits, dlosses, log_totals, logits, labels, cols, BLOCK: tl.constexpr):
     row = tl.program_id(0)
     col = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    at = row.to(tl.int64) * cols + col
+    at = row * cols + col
     v = tl.load(logits + at, mask=col < cols).to(tl.float32)
     label = tl.load(labels + row)
     slope = tl.exp(v - tl.load(log_totals + row)) - tl.where(col == label, 1.0, 0.0)

@@ -12,7 +12,7 @@ BLOCK_SIZE = 1024
 
 @tw.jit
 def gelu_kernel(out, x, n, BLOCK: tl.constexpr):
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n
     v = tl.load(x + at, mask=inside).to(tl.float32)
     u = 0.7978845608 * (v + 0.044715 * v * v * v)

@@ -13,7 +13,7 @@ BACKWARD_PROGRAMS = 512 if ON_GPU else 4
 
 @tw.jit
 def forward_kernel(out, means, scales, x, weight, bias, cols, eps, BLOCK: tl.constexpr):
-    row = tl.program_id(0).to(tl.int64)
+    row = tl.program_id(0)
     col = tl.arange(0, BLOCK)
     inside = col < cols
     v = tl.load(x + row * cols + col, mask=inside, other=0.0).to(tl.float32)
@@ -37,7 +37,7 @@ def backward_kernel(dx, dweights, dbiases, dy, x, weight, means, scales, rows, c
     dweight = tl.zeros((BLOCK,), tl.float32)
     dbias = tl.zeros((BLOCK,), tl.float32)
     for row in range(program, rows, tl.num_programs(0)):
-        at = tl.cast(row, tl.int64) * cols + col
+        at = row * cols + col
         g = tl.load(dy + at, mask=inside, other=0.0).to(tl.float32)
         v = tl.load(x + at, mask=inside, other=0.0).to(tl.float32)
         scale = tl.load(scales + row)

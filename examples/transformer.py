@@ -26,7 +26,7 @@ BATCH, LENGTH, STEPS = (16, 128, 60) if ON_GPU else (4, 8, 12)
 
 @tw.jit
 def gelu_backward_kernel(dx, dy, x, n, BLOCK: tl.constexpr):
-    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = at < n
     v = tl.load(x + at, mask=inside).to(tl.float32)
     gate = tl.sigmoid(1.5957691216 * (v + 0.044715 * v * v * v))

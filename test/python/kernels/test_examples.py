@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import add
+import attention
 import gelu
 import gemm
 import pytest
@@ -51,6 +52,16 @@ def test_softmax_gradient_in_a_patched_model():
     expected = torch.autograd.grad(model(x), model[0].weight, weights)
     softmax.patch(model)
     torch.testing.assert_close(torch.autograd.grad(model(x), model[0].weight, weights), expected)
+
+
+@pytest.mark.parametrize("head_size", [24, 80])
+def test_attention_and_its_gradients_with_any_head_size(head_size):
+    inputs = attention.make_inputs(1, 1, 70, head_size)
+    ours = attention.attention(*inputs, True)
+    theirs = attention.reference(*(x.float() for x in inputs), True)
+    gradients = [torch.autograd.grad(out.sum(), inputs) for out in (ours, theirs)]
+    torch.testing.assert_close(ours, theirs.half(), rtol=3e-3, atol=3e-3)
+    torch.testing.assert_close(*gradients, rtol=1e-2, atol=1e-2)
 
 
 def test_gemm_with_an_empty_inner_axis():
