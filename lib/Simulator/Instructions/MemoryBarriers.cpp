@@ -119,19 +119,22 @@ void decodeInit(Decoder &d, Space space) {
   });
 }
 
-/// Emits `body(warp, lane, barrier)` for each lane.
+/// Calls `body(warp, lane, barrier)` for each lane.
+template <class F>
+void forEachLane(Warp &warp, Mask mask, const Address &address, const F &body) {
+  MemoryBarrier *barrier = nullptr;
+  uint64_t last = 0;
+  for (unsigned lane : Lanes{mask}) {
+    uint64_t at = addressOf(warp, address, lane);
+    if (std::exchange(last, at) != at || barrier == nullptr)
+      barrier = &findMemoryBarrier(warp, lane, at, address.space);
+    body(warp, lane, *barrier);
+  }
+}
+
 template <class F>
 void emitPerLane(Decoder &d, Address address, F body) {
-  d.emit([address, body](Warp &warp, Mask mask) {
-    MemoryBarrier *barrier = nullptr;
-    uint64_t last = 0;
-    for (unsigned lane : Lanes{mask}) {
-      uint64_t at = addressOf(warp, address, lane);
-      if (std::exchange(last, at) != at || barrier == nullptr)
-        barrier = &findMemoryBarrier(warp, lane, at, address.space);
-      body(warp, lane, *barrier);
-    }
-  });
+  d.emit([address, body](Warp &warp, Mask mask) { forEachLane(warp, mask, address, body); });
 }
 
 void decodeArrive(Decoder &d, Space space, bool drops) {
@@ -160,25 +163,20 @@ void decodeWait(Decoder &d, Space space) {
     d.source(3, kB32);
   d.emit([=, address = d.address(1, space)](Warp &warp, Mask mask) {
     const MemoryBarrier *acquired = nullptr;
-    MemoryBarrier *barrier = nullptr;
-    uint64_t last = 0;
-    for (unsigned lane : Lanes{mask}) {
-      uint64_t at = addressOf(warp, address, lane);
-      if (std::exchange(last, at) != at || barrier == nullptr)
-        barrier = &findMemoryBarrier(warp, lane, at, address.space);
-      auto isOver = [&] { return (barrier->phase() ^ warp.rows[phase][lane]) % 2 == 1; };
+    forEachLane(warp, mask, address, [&](Warp &, unsigned lane, MemoryBarrier &barrier) {
+      auto isOver = [&] { return (barrier.phase() ^ warp.rows[phase][lane]) % 2 == 1; };
       if (!isOver())
-        barrier->drive();
+        barrier.drive();
       bool succeeds = isOver();
       if (!succeeds) {
         warp.spinsAt = warp.current;
         warp.yield();
-      } else if (std::exchange(acquired, barrier) != barrier) {
+      } else if (std::exchange(acquired, &barrier) != &barrier) {
         warp.spinsAt.reset();
-        warp.acquire(barrier->completed);
+        warp.acquire(barrier.completed);
       }
       writeLane(warp.rows + to, lane, succeeds);
-    }
+    });
   });
 }
 
