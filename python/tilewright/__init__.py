@@ -53,7 +53,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Loads the modules that a launch does not need when they are first named."""
-    if name not in ("testing", "torch", "jax"):
+    if name not in ("compat", "jax", "testing", "torch"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import importlib
 

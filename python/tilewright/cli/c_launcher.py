@@ -251,7 +251,7 @@ def write(request: Request, name: str, disjoint: bool) -> tuple[str, str]:
     ]
 
     facts = list(_facts(variants[0], names))
-    promises = ["No tensor may span 2^31 elements or more."]
+    promises = ["Each tensor must span fewer than 2^31 - 2^20 elements."]
     if _runtime.unpack_facts(variants[0].facts)["disjoint"]:
         promises.append("A tensor that the kernel writes must overlap no other.")
     if facts:

@@ -41,10 +41,22 @@ def test_code_prints_what_the_page_says(page, tmp_path, capsys):
         assert printed == expected, code
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]*)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / (file or page.name)
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("module", [tw, tw.testing, tw.tools], ids=lambda module: module.__name__)
+def test_every_export_is_in_the_manual(module):
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert [name for name in module.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []
