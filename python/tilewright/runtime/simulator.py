@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import sys
 import warnings
 
 from tilewright import _runtime
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     Region = Tuple[str, int, int, int, int, bool]
 
 _LEVELS = ("error", "warn", "off")
+_LAUNCHING_MODULES = ("tilewright.", "torch._dynamo.")
 
 _levels: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("levels")
 _declared: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("declared")
@@ -104,14 +106,20 @@ def _regions(launch: Launch) -> Iterator[Region]:
             yield _region(f"reachable[{number}]", tensor, address, element.itemsize, memory[5])
 
 
+def _warn(message: str) -> None:
+    """Blames the line that launched, whatever decorators and PyTorch have put in between."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_LAUNCHING_MODULES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SimulatorWarning, stacklevel=level)
+
+
 @functools.lru_cache(maxsize=None)
 def _warn_once_beside_a_gpu() -> None:
     if devices.seems_to_have_gpu():
-        warnings.warn(
+        _warn(
             "a kernel got CPU arrays, so it runs on the simulator, which checks every access but "
-            "is far slower than this machine's GPU. Move the arrays to the GPU to run it there.",
-            SimulatorWarning,
-            stacklevel=4,
+            "is far slower than this machine's GPU. Move the arrays to the GPU to run it there."
         )
 
 
@@ -122,7 +130,7 @@ def simulate(launch: Launch) -> None:
         launch.values, launch.grid, list(_regions(launch)), _current_levels()
     )
     for fault in faults:
-        warnings.warn(str(fault), SimulatorWarning, stacklevel=3)
+        _warn(str(fault))
 
 
 def _program_of(site: dict[str, Any]) -> str:
