@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+from tilewright.compat.inductor import SUPPORTED_RELEASES
 
 
 def run_as_triton(checks, tmp_path):
@@ -29,4 +32,6 @@ def test_liger_kernel(tmp_path):
 
 
 def test_torch_compile(tmp_path):
+    if ".".join(torch.__version__.split(".")[:2]) not in SUPPORTED_RELEASES:
+        pytest.skip(f"needs one of the PyTorch releases {', '.join(SUPPORTED_RELEASES)}")
     run_as_triton("inductor_checks.py", tmp_path)

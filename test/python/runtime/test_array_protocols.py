@@ -1,6 +1,7 @@
 """Every way of passing memory, and what the simulator lets a kernel do with it."""
 
 import array
+import importlib
 import warnings
 
 import numpy as np
@@ -17,6 +18,14 @@ from tilewright.tools.tensor_descriptor import TensorDescriptor
 class OnlyDLPack:
     def __init__(self, source):
         self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+
+
+def need_dlpack_1(source):
+    """DLPack has had read-only arrays and 8-bit floats only since its version 1."""
+    try:
+        source.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        pytest.skip(f"needs a {type(source).__module__} that speaks DLPack 1")
 
 
 class OnlyPointer:
@@ -55,10 +64,19 @@ def test_the_span_of_a_strided_view(name):
 
 
 @pytest.mark.parametrize("name", ["torch", "older torch", "dlpack"])
-def test_element_types(name):
-    kinds = "bool int8 int16 int32 int64 uint8 float16 bfloat16 float32 float64".split()
-    for kind in (*kinds, "float8_e4m3fn", "float8_e5m2"):
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        "bool int8 int16 int32 int64 uint8 float16 bfloat16 float32 float64",
+        "float8_e4m3fn float8_e5m2",
+    ],
+    ids=["common", "float8"],
+)
+def test_element_types(name, kinds):
+    for kind in kinds.split():
         x = torch.zeros(1).to(getattr(torch, kind))
+        if name == "dlpack" and kind.startswith("float8"):
+            need_dlpack_1(x)
         put[(1,)](VIEWS[name](x), 1.0)
         assert x.float().item() == 1, kind
 
@@ -74,6 +92,8 @@ def test_the_standard_librarys_arrays():
 def test_a_read_only_array_is_refused_only_where_it_is_written(view):
     frozen, out = np.ones(8, np.float32), np.zeros(8, np.float32)
     frozen.flags.writeable = False
+    if view is OnlyDLPack:
+        need_dlpack_1(frozen)
     scale[(1,)](view(frozen), out, 8, 3.0)
     with pytest.raises(ValueError, match="writes to argument 'out', which is read-only"):
         scale[(1,)](out, view(frozen), 8, 3.0)
@@ -128,6 +148,14 @@ def test_checks_can_warn_or_be_off(monkeypatch):
         increment[(1,)](x, 9)
     with pytest.raises(ValueError, match="the checks are all, bounds"), tw.checks(bound="off"):
         pass
+
+
+def test_a_warning_names_the_launch_behind_decorators_and_pytorch():
+    importlib.import_module("torch._dynamo")
+    tuned = tw.autotune([tw.Config({"BLOCK": size}) for size in (32, 64)], key=["n"])(increment)
+    with tw.checks(bounds="warn"), pytest.warns(tw.SimulatorWarning, match=r"x\[8\]") as caught:
+        tuned[(1,)](np.zeros(8, np.float32), 9)
+    assert caught[-1].filename == __file__
 
 
 def test_a_pointer_table_must_be_declared():

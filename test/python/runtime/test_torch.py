@@ -1,5 +1,7 @@
 """Kernels as PyTorch operators, in compiled models, on streams and in CUDA graphs."""
 
+from typing import List
+
 import pytest
 import torch
 from small_kernels import fresh, increment, over, scale, slow_increment
@@ -41,7 +43,8 @@ def scale_into(x: Tensor, out: Tensor, in_place: bool = False) -> None:
 
 
 def written_by(operator):
-    return [each.name for each in operator._opoverload._schema.arguments if each.is_write]
+    arguments = operator._opoverload._schema.arguments
+    return [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
 
 
 def ramp(size=100, **settings):
@@ -65,7 +68,7 @@ def test_the_compiler_finds_what_is_written():
 
 def test_writes_by_pytorch_and_into_lists_are_found():
     @tw.torch.op("tests::mixed")
-    def mixed(tensors: list[Tensor], count: Tensor, untouched: Tensor) -> None:
+    def mixed(tensors: List[Tensor], count: Tensor, untouched: Tensor) -> None:
         increment[(1,)](tensors[1], untouched.numel())
         count.add_(1)
 
