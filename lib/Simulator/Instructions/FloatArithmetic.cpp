@@ -9,6 +9,7 @@ namespace tilewright::sim {
 
 namespace {
 
+/// Those before `Fma` take two operands, and those after it one.
 enum class Op : uint8_t {
   Add,
   Subtract,
@@ -16,8 +17,8 @@ enum class Op : uint8_t {
   Divide,
   Minimum,
   Maximum,
-  CopySign, // Two operands.
-  Fma,      // Three.
+  CopySign,
+  Fma,
   Negate,
   Absolute,
   Reciprocal,
