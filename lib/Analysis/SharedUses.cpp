@@ -35,7 +35,7 @@ SharedNeed sharedNeedOf(Operation *op, Team team) {
     unsigned slots = 0;
     for (tile::RingOp ring : op->getBlock()->getOps<tile::RingOp>())
       slots += ring.getType().getDepth();
-    return {2 * slots * kMemoryBarrierBytes, kMemoryBarrierBytes, true};
+    return {(2 * slots + kPairBarriers) * kMemoryBarrierBytes, kMemoryBarrierBytes, true};
   }
   if (auto ring = dyn_cast<tile::RingOp>(op))
     return {ring.getType().getDepth() * slotStride(ring.getType()),

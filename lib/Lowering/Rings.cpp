@@ -14,11 +14,6 @@ bool isLoadedFrom(mlir::Value shared) {
   });
 }
 
-bool mayBeJoint(mlir::Operation *op) {
-  auto put = dyn_cast<tile::PutBoxOp>(op);
-  return put && !tile::isAllZero(put.getJoint());
-}
-
 } // namespace
 
 Rings::Cursor Rings::newCursor(unsigned phase) {
@@ -34,13 +29,8 @@ Rings::Cursor Rings::newCursor(unsigned phase) {
 
 void Rings::create(tile::RingOp ring) {
   // A new barrier counts the phase before its first as complete, so every slot starts out free.
-  states[ring] = {ring.getType(),
-                  emitter.sharedMemory(ring),
-                  newCursor(1),
-                  newCursor(0),
-                  newCursor(0),
-                  isLoadedFrom(ring),
-                  llvm::any_of(ring->getUsers(), mayBeJoint)};
+  states[ring] = {ring.getType(), emitter.sharedMemory(ring), newCursor(1), newCursor(0),
+                  newCursor(0),   isLoadedFrom(ring)};
 }
 
 void Rings::initializeBarriers(llvm::Value *memory) {
@@ -55,8 +45,11 @@ void Rings::initializeBarriers(llvm::Value *memory) {
   };
   for (State &state : llvm::make_second_range(states)) {
     state.fullBarriers = allocate(state.type.getDepth(), 1);
-    state.emptyBarriers =
-        allocate(state.type.getDepth(), emitter.threads.team().warps * (state.isJoint ? 2 : 1));
+    state.emptyBarriers = allocate(state.type.getDepth(), emitter.threads.team().warps);
+  }
+  if (emitter.threads.mapping().isPaired) {
+    pairBarriers = allocate(kPairBarriers, 1);
+    meetings = newCursor(0);
   }
   llvm::Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
                                            builder.CreateIsNull(emitter.threads.lane()));
@@ -126,34 +119,22 @@ void Rings::release(mlir::Value ring, llvm::Value *condition) {
   if (state.isLoadedFrom)
     emitPtx(builder, "fence.proxy.async.shared::cta;");
   emitter.threads.warpBarrier();
-  Threads &threads = emitter.threads;
-  llvm::Value *barriers = state.emptyBarriers;
-  if (state.isJoint) {
-    // The second lane tells the partner or, if there is none, stands in for it.
-    llvm::Value *rank = builder.CreateSelect(builder.CreateIsNull(threads.lane()),
-                                             threads.rankInPair(), threads.partner());
-    barriers = emitPtx(builder, "mapa.shared::cluster.u32 $0, $1, $2;", barriers->getType(),
-                       {barriers, rank}, Effects::None)[0];
-  }
-  llvm::Value *arrives = builder.CreateICmpULE(threads.lane(), builder.getInt32(state.isJoint));
-  emitPtx(builder,
-          llvm::Twine("@$1 mbarrier.arrive.shared::") + (state.isJoint ? "cluster" : "cta") +
-              ".b64 _, [$0];",
-          {nth(barriers, slot, kMemoryBarrierBytes), builder.CreateAnd(arrives, condition)});
+  emitPtx(builder, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
+          {nth(state.emptyBarriers, slot, kMemoryBarrierBytes),
+           builder.CreateAnd(builder.CreateIsNull(emitter.threads.lane()), condition)});
 }
 
-void Rings::awaitPartner() {
+void Rings::meetPartner() {
   Builder &builder = emitter.builder;
-  for (auto &[ring, state] : states) {
-    if (!state.isJoint)
-      continue;
-    auto awaitSlot = [&, ring = ring](llvm::Value *, ValuesRef) {
-      put(ring);
-      return Values();
-    };
-    emitter.emitLoop(builder.getInt32(0), builder.getInt32(state.type.getDepth()),
-                     builder.getInt32(1), {}, awaitSlot);
-  }
+  Threads &threads = emitter.threads;
+  auto [slot, phase] = advance(kPairBarriers, meetings, builder.getTrue());
+  llvm::Value *own = nth(pairBarriers, slot, kMemoryBarrierBytes);
+  llvm::Value *other = emitPtx(builder, "mapa.shared::cluster.u32 $0, $1, $2;", own->getType(),
+                               {own, builder.CreateXor(threads.rankInPair(), 1)}, Effects::None)[0];
+  emitPtx(builder, "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];",
+          {other, builder.CreateIsNull(threads.lane())});
+  wait(own, phase);
+  threads.warpBarrier();
 }
 
 } // namespace tilewright::lowering

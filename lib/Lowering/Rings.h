@@ -2,8 +2,7 @@
 //
 // A ring with a producer has two barriers for each slot. "Full" completes when the slot's bytes
 // have arrived, and "empty" when every computing warp has released it. A cursor counts the slots,
-// and flips its phase each time it comes round. If a pair of thread blocks may fill a ring for each
-// other, a slot is empty only when the warps of both have released it.
+// and flips its phase each time it comes round.
 
 #pragma once
 
@@ -29,8 +28,9 @@ public:
   /// The memory of the next slot to read, once it is full.
   llvm::Value *get(mlir::Value ring);
   void release(mlir::Value ring, llvm::Value *condition);
-  /// Keeps the producer, and with it the shared memory, until the partner's last release is in.
-  void awaitPartner();
+  /// Tells the pair's other producer that the slot just put is free, and waits to hear the same.
+  /// Only the producers talk, since each message takes as long as a row of a box.
+  void meetPartner();
 
 private:
   /// Two variables.
@@ -46,8 +46,6 @@ private:
     Cursor release;
     /// Whether threads load from its slots, and not only `wgmma`.
     bool isLoadedFrom;
-    /// Whether the partner may fill its slots too.
-    bool isJoint;
     llvm::Value *fullBarriers = nullptr;
     llvm::Value *emptyBarriers = nullptr;
   };
@@ -61,6 +59,8 @@ private:
 
   Emitter &emitter;
   llvm::MapVector<mlir::Value, State> states;
+  llvm::Value *pairBarriers = nullptr;
+  Cursor meetings{};
 };
 
 } // namespace tilewright::lowering

@@ -51,7 +51,6 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
       emitPtx(builder, "setmaxnreg.dec.sync.aligned.u32 $0;", builder.getInt32(kProducerRegisters));
     emitter.emitIf(threads.isProducerWarp(0), [&] {
       threads.forEachProgram([&] { emitter.emitBlock(op.getProducer().front(), {}); });
-      emitter.rings().awaitPartner();
     });
     if (mapping.isRelayed)
       emitter.emitIf(

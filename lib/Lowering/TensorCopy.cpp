@@ -65,6 +65,7 @@ void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
                   operands);
   };
   auto halfForBoth = [&] {
+    emitter.rings().meetPartner();
     llvm::Value *half = emitter.threads.rankInPair();
     for (unsigned number = 0; number < corners.size(); number += 2)
       copy(builder.CreateOr(half, number), ".multicast::cluster");

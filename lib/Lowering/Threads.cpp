@@ -266,8 +266,6 @@ void Threads::forEachProgram(llvm::function_ref<void()> body) {
     legEnds = {builder.CreateSelect(isLeg, relay.from, builder.getInt32(0)),
                builder.CreateSelect(isLeg, relay.to, builder.getInt32(tile::kLegParts))};
   }
-  llvm::Value *hasPartner = builder.CreateICmpULT(builder.CreateXor(number, 1), total);
-  partnerRank = builder.CreateXor(rankInPair(), builder.CreateZExt(hasPartner, number->getType()));
   llvm::Value *row = builder.CreateUDiv(number, gridSize[0]);
   runProgram({builder.CreateURem(number, gridSize[0]), builder.CreateURem(row, gridSize[1]),
               builder.CreateUDiv(row, gridSize[1])},

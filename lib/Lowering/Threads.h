@@ -85,10 +85,7 @@ public:
   llvm::Value *totalPrograms() const;
   llvm::Value *residentBlock() const;
   llvm::Value *residentBlocks() const;
-  /// In a pair, this thread block's rank, and its partner's. Without a program there, its own
-  /// again.
   llvm::Value *rankInPair() const;
-  llvm::Value *partner() const { return partnerRank; }
   void joinRelay(const RelayShare &share) { relay = share; }
   llvm::Value *baton() const { return relay.baton; }
   std::pair<llvm::Value *, llvm::Value *> leg() const { return legEnds; }
@@ -115,7 +112,6 @@ private:
   llvm::Value *shared;
   std::array<llvm::Value *, 3> program{};
   std::array<llvm::Value *, 3> gridSize{};
-  llvm::Value *partnerRank = nullptr;
   RelayShare relay{};
   std::pair<llvm::Value *, llvm::Value *> legEnds;
 };

@@ -6,8 +6,10 @@
 
 namespace tilewright {
 
-/// An `mbarrier`. A `specialize` holds two for each slot of its rings, and one for the pair.
+/// An `mbarrier`. A `specialize` holds two for each slot of its rings, and those of a pair.
 constexpr unsigned kMemoryBarrierBytes = 8;
+/// The producers of a pair meet at each of these in turn, as either may be one meeting ahead.
+constexpr unsigned kPairBarriers = 2;
 
 /// The memory that an operation takes: a ring's slots, a staged block, barriers, or scratch.
 struct SharedNeed {
