@@ -6,7 +6,7 @@ from tilewright.errors import CompilationError
 from tilewright.language.combining import fold
 from tilewright.language.conversion import bits_of, cast
 from tilewright.language.debugging import device_assert
-from tilewright.language.dtypes import int32, uint64
+from tilewright.language.dtypes import int1, int32, uint64
 from tilewright.language.operators import bitwise_or, is_single_pointer, where
 from tilewright.language.padding import pick, positions, with_padding
 from tilewright.language.shapes import move_axis, reshape, resized, split
@@ -60,6 +60,10 @@ def take_index(x: tensor, axis: int, index: Any) -> tensor:
     A run-time index that is out of range gives zero, unless assertions are on.
     """
     size = x.shape[axis]
+    if isinstance(index, bool) or (isinstance(index, tensor) and index.type is int1):
+        raise CompilationError(
+            f"an index must be an integer, found {describe(index)}; use tl.where"
+        )
     if isinstance(index, tensor):
         if index.shape:
             raise CompilationError(

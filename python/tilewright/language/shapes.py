@@ -6,7 +6,8 @@ from tilewright.errors import CompilationError
 from tilewright.frontend import ir
 from tilewright.language.combining import fold
 from tilewright.language.conversion import bits_of, cast, common_shape, expand
-from tilewright.language.dtypes import element_count, int32
+from tilewright.language.debugging import device_assert
+from tilewright.language.dtypes import element_count, int32, uint64
 from tilewright.language.operators import bitwise_or, where
 from tilewright.language.padding import pick, positions, reshape_block
 from tilewright.language.values import (
@@ -190,7 +191,8 @@ def cat(input: Any, other: Any, can_reorder: bool = False, dim: int = 0) -> tens
 def gather(src: Any, index: Any, axis: int) -> tensor:
     """Picks along `axis`: in two dimensions with axis 1, `result[i, j] = src[i, index[i, j]]`.
 
-    The two shapes differ only along `axis`, and each index must be in range.
+    The two shapes differ only along `axis`, and each index must be in range, which the simulator
+    checks.
     """
     x, indices = expect_block(src, "the source of gather"), expect_integers(index, "an index")
     axis = expect_axis(axis, len(x.shape))
@@ -199,6 +201,9 @@ def gather(src: Any, index: Any, axis: int) -> tensor:
             f"gather needs shapes that differ only along axis {axis}, "
             f"found {list(x.shape)} and {list(indices.shape)}"
         )
+    if ir.builder().options.debug:
+        is_inside = cast(indices, uint64) < x.shape[axis]
+        device_assert(is_inside, f"an index is out of range for an axis of size {x.shape[axis]}")
     return pick(x, cast(indices, int32), axis)
 
 

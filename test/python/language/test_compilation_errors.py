@@ -28,7 +28,23 @@ def test_error_shows_the_line_and_the_calls():
         "            ^^^^^^^^",
     ]
     assert error.line == 7 and error.__cause__ is None
-    assert "frontend" not in "".join(traceback.format_exception(None, error, error.__traceback__))
+    assert not frames_of_ours(error)
+
+
+def frames_of_ours(error):
+    package = os.path.dirname(tw.__file__) + os.sep
+    return [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(package)]
+
+
+def test_error_under_a_decorator_shows_none_of_our_frames():
+    @tw.autotune([tw.Config({"BLOCK": 4}), tw.Config({"BLOCK": 8})], key=[])
+    @tw.jit
+    def kernel(BLOCK: tl.constexpr):
+        tl.static_assert(BLOCK > 8)
+
+    with pytest.raises(tw.StaticAssertionError) as caught:
+        kernel[(1,)]()
+    assert not frames_of_ours(caught.value)
 
 
 def test_error_from_the_compilers_positions():

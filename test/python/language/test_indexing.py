@@ -48,6 +48,14 @@ def test_run_time_index_out_of_range(index):
         check("x[i]", block(0), x=block(range(6)), i=Raw(index))
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="a failed assertion ends a context")
+@pytest.mark.parametrize("index", [-1, 6, 2**32])
+def test_gather_out_of_range(index):
+    with pytest.raises(tw.KernelFault, match="out of range for an axis of size 6"):
+        indices = block([0, index, 5], "int64")
+        check("tl.gather(x, i, 0)", block([0, 0, 5]), x=block(range(6)), i=indices)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int64"])
 def test_negative_index_of_a_type_that_cannot_hold_the_size(dtype):
     check("x[i]", block(198), x=block(range(200)), i=block(-2, dtype))
@@ -88,6 +96,8 @@ def test_cat(left, right, axis):
         ("x[2:2]", "selects nothing"),
         ("x[:n]", "compile-time integer"),
         ("x[x > 0]", "use tl.gather or tl.where"),
+        ("x[True]", "an index must be an integer"),
+        ("x[n > 0]", "an index must be an integer"),
         ("x[[0, 2]]", "an index cannot be a list"),
         ("x[0] = 1", "cannot assign to a part"),
         ("tl.cat(x, x.T)", "differ only along axis 0"),
