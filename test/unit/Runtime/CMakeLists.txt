@@ -8,7 +8,7 @@ add_custom_command(TARGET MockDriver POST_BUILD COMMAND ${CMAKE_COMMAND} -E crea
   libcuda.so.1 $<TARGET_FILE_DIR:MockDriver>/libnvidia-ptxjitcompiler.so.1)
 
 tilewright_unit_test(Runtime
-  SOURCES ArgumentsTest.cpp DiskCacheTest.cpp KernelTest.cpp SupportTest.cpp
+  SOURCES ArgumentsTest.cpp DiskCacheTest.cpp KernelTest.cpp
   LINKS TilewrightRuntime MockDriver)
 # Unlike the newer run path, the older kind comes before a real driver in LD_LIBRARY_PATH.
 target_link_options(RuntimeTests PRIVATE LINKER:--disable-new-dtags)

@@ -1,0 +1,3 @@
+tilewright_unit_test(Support
+  SOURCES LaunchPlanTest.cpp SerializationTest.cpp
+  LINKS TilewrightSupport)
