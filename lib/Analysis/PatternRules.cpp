@@ -263,8 +263,9 @@ public:
       return inferMask();
     Pattern pattern = inferNumber();
     // A scalar product may be a hash, which wraps. Its sign is cheap to test where it matters.
-    if (isa<arith::TruncIOp>(op) ||
-        (isa<arith::MulIOp, arith::ShLIOp>(op) && !tile::isBlock(result)))
+    bool mayBeHash = isa<arith::MulIOp, arith::ShLIOp>(op) && !tile::isBlock(result) &&
+                     !cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap();
+    if (mayBeHash || isa<arith::TruncIOp>(op))
       pattern.nonNegative.reset();
     if (element.isInteger() && element.getIntOrFloatBitWidth() < 32)
       return allowWrapping(pattern, element.getIntOrFloatBitWidth());

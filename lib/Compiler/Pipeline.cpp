@@ -24,6 +24,7 @@ llvm::ArrayRef<Pass> preparingPasses() {
 
 llvm::ArrayRef<Pass> planningPasses() {
   static constexpr Pass kPasses[] = {
+      {"bound-programs", boundPrograms},
       {"choose-mapping", chooseMapping},
       {"order-programs", orderPrograms},
       {"select-dots", selectDots},

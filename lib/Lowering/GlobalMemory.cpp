@@ -81,12 +81,19 @@ public:
       op->emitRemark(isa<tile::LoadOp>(op) ? "loaded " : "stored ") << vectors.describe();
     llvm::SmallVector<uint32_t> starts = vectors.starts();
     llvm::SmallVector<Values> moved;
+    auto load = dyn_cast<tile::LoadOp>(op);
+    uint32_t repeating = load && !load.getIsVolatile()
+                             ? vectors.repeatingBits() & emitter.patterns().of(data).constantBits()
+                             : 0;
     auto moveVectors = [&] {
-      for (uint32_t start : starts)
-        moved.push_back(
-            run.length() == 1
-                ? move(vectors.exactAddressOf(start), vectors.maskOf(start), wordsAt(start))
-                : move(vectors.addressOf(start), vectors.movesWhole(start), wordsAt(start)));
+      // Registers that would load the same thing share it, and with it all that is made from it.
+      llvm::DenseMap<uint32_t, Values> distinct;
+      for (uint32_t start : starts) {
+        auto [entry, isNew] = distinct.try_emplace(start & ~repeating);
+        if (isNew)
+          entry->second = moveVector(start);
+        moved.push_back(entry->second);
+      }
       return Values();
     };
     if (Run chain = vectors.misalignedRequests();
@@ -115,6 +122,12 @@ public:
 private:
   /// Each has a bit in a word.
   static constexpr size_t kVectorsPerLoop = 32;
+
+  Values moveVector(uint32_t start) {
+    return run.length() == 1
+               ? move(vectors.exactAddressOf(start), vectors.maskOf(start), wordsAt(start))
+               : move(vectors.addressOf(start), vectors.movesWhole(start), wordsAt(start));
+  }
 
   /// The L2 cache is slow to take a part of a sector. So the lanes that lie past an aligned
   /// boundary lag one element behind in each chain, and all the chain's requests but the first are

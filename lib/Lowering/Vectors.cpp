@@ -126,6 +126,12 @@ bool Vectors::mayBeRagged() const {
 
 bool Vectors::runsAreCertain() const { return access.addresses().provisos.empty() && !pastSeam(); }
 
+uint32_t Vectors::repeatingBits() const {
+  return access.provisos().empty()
+             ? access.addresses().constantBits() & access.mask().constantBits()
+             : 0;
+}
+
 Run Vectors::misalignedRequests() const {
   llvm::ArrayRef<uint32_t> rest = llvm::ArrayRef(access.run().bits).drop_front(vector.bits.size());
   if (!runsAreCertain() || rest.size() <= kLaneBits ||

@@ -49,6 +49,8 @@ public:
   llvm::Value *allUnmasked() const;
   /// Whether the elements of every vector follow each other in memory, whatever happens.
   bool runsAreCertain() const;
+  /// The index bits that change neither the address nor the mask.
+  uint32_t repeatingBits() const;
   Address exactAddressOf(uint32_t element) const;
   llvm::Value *maskOf(uint32_t element) const;
 

@@ -4,6 +4,7 @@ tilewright_compiler_library(Transforms
     ApplyFacts.cpp
     AssignLayouts.cpp
     BatchPrograms.cpp
+    BoundPrograms.cpp
     Boxes.cpp
     Build.cpp
     CarryOffsets.cpp

@@ -38,6 +38,7 @@ void dropWrapAround(Kernel kernel, Planning &planning);
 void rotateRows(Kernel kernel, Planning &planning);
 void batchPrograms(Kernel kernel, Planning &planning);
 void prefetchLoads(Kernel kernel, Planning &planning);
+void boundPrograms(Kernel kernel, Planning &planning);
 void chooseMapping(Kernel kernel, Planning &planning);
 void orderPrograms(Kernel kernel, Planning &planning);
 void selectDots(Kernel kernel, Planning &planning);

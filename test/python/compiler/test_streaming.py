@@ -1,5 +1,7 @@
 """What makes memory-bound kernels fast must not change what they compute, or touch."""
 
+import re
+
 import pytest
 import torch
 from subject import DEVICE, tl, tw
@@ -247,3 +249,32 @@ def test_the_exponential_is_accurate_down_to_denormals():
     assert out[:4].tolist() == [1, 0, float("inf"), float("inf")]
     exact = x[4:].double().exp()
     assert ((out[4:] - exact).abs() <= (4 + x[4:].abs()) * 2**-23 * exact + 2**-149).all()
+
+
+@tw.jit
+def scale_channels(out, x, scales, n, SIZE: tl.constexpr, STEP: tl.constexpr):
+    at = tl.program_id(0) * STEP + tl.arange(0, 1024)
+    scale = tl.load(scales + at // SIZE % 4)
+    slot = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + slot, scale * tl.load(x + slot, slot < n), slot < n)
+
+
+def run_scale_channels(size, step):
+    x, scales = random(5000, dtype=torch.float16), random(7)
+    out = torch.empty_like(x)
+    kernel = scale_channels[(5,)](out, x, scales[3:], len(x), size, step)
+    slot = torch.arange(len(x), device=DEVICE)
+    at = (slot // 1024 * step + slot % 1024).int()
+    channels = at.div(size, rounding_mode="trunc").fmod(4)
+    assert torch.equal(out, (scales[3 + channels] * x).half())
+    return len(re.findall(r"ld\.global\S*\.b32 %r", kernel.asm["ptx"]))
+
+
+@pytest.mark.parametrize(("size", "loads"), [(3136, 1), (12, 2), (49, 8)])
+def test_neighbours_with_one_quotient_share_a_load(size, loads):
+    assert run_scale_channels(size, step=1024) == loads
+
+
+def test_offsets_that_wrap_share_no_load():
+    """The third program starts at -2^31, and negative neighbours round the other way."""
+    assert run_scale_channels(16, step=2**30) == 8
