@@ -7,7 +7,7 @@ from typing import Any
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
-from tilewright.frontend.function import is_ours
+from tilewright.frontend.function import KernelFunction, is_ours
 from tilewright.frontend.scope import suggestion
 from tilewright.frontend.structure import leaves
 from tilewright.language.operators import is_single_pointer
@@ -20,6 +20,9 @@ _ONLY_A_POINTER = "A tensor argument is only a pointer: pass its sizes and strid
 
 def refuse_host_function(function: Any, arguments: tuple[Any, ...]) -> None:
     """NumPy would take a block for one opaque element, and give its mean as the block itself."""
+    # PyTorch also has functions that are written for kernels, such as Inductor's helpers.
+    if isinstance(function, KernelFunction) or hasattr(function, "is_constexpr_function"):
+        return
     # A ufunc has no module of its own before NumPy 2.2.
     library = (getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
     if library in _HOST_LIBRARIES and (values := leaves(arguments)):
