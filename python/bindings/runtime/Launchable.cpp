@@ -33,6 +33,8 @@ PyTypeObject boundLaunchType = {.ob_base = PyVarObject_HEAD_INIT(nullptr, 0)};
 /// The last `BoundLaunch` that died, to be used again.
 BoundLaunch *spare = nullptr;
 
+py::handle compilationError;
+
 Launchable *asLaunchable(PyObject *object) { return reinterpret_cast<Launchable *>(object); }
 BoundLaunch *asBoundLaunch(PyObject *object) { return reinterpret_cast<BoundLaunch *>(object); }
 
@@ -64,12 +66,20 @@ py::object launch(const BoundLaunch &bound, const CallArguments &arguments) {
   return callRun(bound.kernel, bound.grid, false, arguments.positional, keywords);
 }
 
+/// A compilation error shows the kernel's lines, beside which our own frames are noise.
+void restore(py::error_already_set &error) {
+  if (!error.matches(compilationError))
+    return error.restore();
+  PyException_SetTraceback(error.value().ptr(), Py_None);
+  PyErr_Restore(error.type().inc_ref().ptr(), error.value().inc_ref().ptr(), nullptr);
+}
+
 PyObject *callBoundLaunch(PyObject *self, PyObject *const *values, size_t count, PyObject *names) {
   try {
     CallArguments arguments = {{values, size_t(PyVectorcall_NARGS(count))}, names};
     return untraced([&] { return launch(*asBoundLaunch(self), arguments); }).release().ptr();
   } catch (py::error_already_set &error) {
-    error.restore();
+    restore(error);
   } catch (const std::exception &) {
     py::detail::try_translate_exceptions();
   }
@@ -195,6 +205,8 @@ Interception &interception() {
 
 void bindLaunchable(py::module_ &module) {
   defineTypes();
+  compilationError =
+      py::getattr(py::module_::import("tilewright.errors"), "CompilationError").release();
   module.attr("Launchable") = py::handle(reinterpret_cast<PyObject *>(&launchableType));
   module.attr("BoundLaunch") = py::handle(reinterpret_cast<PyObject *>(&boundLaunchType));
 

@@ -26,7 +26,7 @@ def write_kernel(function: KernelFunction, arguments: Sequence[Any], options: Op
             return writer.write(arguments)
     except CompilationError as error:
         if error.calls:
-            raise
+            raise error.with_traceback(None) from error.__cause__
         kind, message, cause = type(error), error.message, None
     except RecursionError:
         kind, message, cause = CompilationError, "the kernel is nested too deeply", None

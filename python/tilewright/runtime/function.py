@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from tilewright import _runtime
-from tilewright.errors import CompilationError
 from tilewright.frontend import KernelFunction, generate
 from tilewright.language import dtypes
 from tilewright.language.constants import constexpr, like
@@ -110,11 +109,7 @@ class JITFunction(KernelFunction, KernelInterface):
         """The launcher calls this for types, constants, options or settings that are new to it."""
         hidden = set(self.arg_names).difference(options.SHARED_WITH_PARAMETERS) | {"stream"}
         given = {n: named[n] for n in options.OPTION_NAMES if n in named and n not in hidden}
-        try:
-            return self.specialize(kinds, [named[name] for name in self.arg_names], given, place)
-        except CompilationError as error:
-            # It shows the kernel's lines, beside which the frontend's own frames are noise.
-            raise error.with_traceback(None) from error.__cause__
+        return self.specialize(kinds, [named[name] for name in self.arg_names], given, place)
 
     def _simulate(self, *fields: Any) -> None:
         simulator.simulate(Launch(*fields))
