@@ -16,9 +16,8 @@ namespace {
 struct PassFilter : OptPassGate {
   bool isEnabled() const override { return true; }
   bool shouldRunPass(StringRef name, StringRef) const override {
-    return !is_contained<StringRef>({"slsr", "nary-reassociate", "loop-reduce",
-                                     "separate-const-offset-from-gep", "load-store-vectorizer",
-                                     "machine-scheduler"},
+    return !is_contained<StringRef>({"slsr", "nary-reassociate", "separate-const-offset-from-gep",
+                                     "load-store-vectorizer", "machine-scheduler"},
                                     name);
   }
 };
