@@ -169,7 +169,10 @@ Value *bytesToHalves(Builder &builder, Value *pair, bool isSigned, llvm::Type *h
   Value *spread = builder.CreateIntrinsic(intrinsic::nvvm_prmt,
                                           {bytes, builder.getInt32(0), builder.getInt32(0x1100)});
   auto abovePower = [&](uint32_t bits) {
-    return builder.CreateBitCast(builder.CreateOr(builder.CreateAnd(spread, bits), powers), halves);
+    // With two constants, the assembler would keep `and` and `or` apart.
+    Values merged = emitPtx(builder, "lop3.b32 $0, $1, $2, $3, 0xEA;", spread->getType(),
+                            {spread, builder.getInt32(bits), powers}, Effects::None);
+    return builder.CreateBitCast(merged[0], halves);
   };
   Value *low = abovePower(0x007f007f);
   Value *top = abovePower(0x00800080);
