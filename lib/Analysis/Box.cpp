@@ -34,6 +34,19 @@ std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t s
   return Box::Axis{start, extent, lower.has_value()};
 }
 
+/// The bounds on `axis`, unless a lower one seems meant to mask rows off, which sliding cannot do.
+SmallVector<Bound, 0> findSlidingBounds(const MaskForm &mask, unsigned axis) {
+  SmallVector<Bound, 0> bounds;
+  for (const Bound &bound : mask.bounds) {
+    if (bound.axis != axis)
+      continue;
+    if (!bound.isUpper && (bound.limit * -1).hasNegativeTerm())
+      return {};
+    bounds.push_back(bound);
+  }
+  return bounds;
+}
+
 } // namespace
 
 std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
@@ -69,8 +82,13 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
   MaskForm maskForm = affine.maskFormOf(mask);
   std::optional<Box::Axis> inner = findAxis(maskForm, innerAxis, shape[innerAxis], affine);
   std::optional<Box::Axis> outer = findAxis(maskForm, outerAxis, shape[outerAxis], affine);
+  SmallVector<Bound, 0> slidingBounds;
+  if (!outer)
+    slidingBounds = findSlidingBounds(maskForm, outerAxis);
+  if (!slidingBounds.empty())
+    outer = {Polynomial(shape[outerAxis]), Polynomial(shape[outerAxis])};
   if (!maskForm.isComplete || !inner || !outer)
-    return "the mask is not a bound on rows and columns that is known at launch";
+    return "the mask is not a last row, and a last column that is known at launch";
 
   Polynomial corner = address->first - inner->start * bytes - outer->start * rowStride;
   Polynomial base = affine.knownAtLaunch(corner);
@@ -96,7 +114,8 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
              offset,
              maskForm.uniform,
              TileSwizzle::widest(shape, innerAxis, bytes),
-             address->edges};
+             address->edges,
+             slidingBounds};
 }
 
 } // namespace tilewright

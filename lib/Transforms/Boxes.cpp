@@ -23,6 +23,8 @@ Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnal
   return total;
 }
 
+bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
+
 unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, AffineAnalysis &affine,
                       LaunchPlan &plan) {
   TensorMapRecipe map{
@@ -32,7 +34,7 @@ unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, Affi
       {affine.expressionOf(box.rowStride)},
       {box.swizzle.panelBytes / elementBytes, rows},
       box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0};
-  if (!box.offset.isZero()) {
+  if (hasOffset(box)) {
     map.extents.push_back(constantExpression(kMaxBoxCoordinate));
     map.strides.push_back(constantExpression(kBoxAlignment));
     map.box.push_back(1);
@@ -55,29 +57,48 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
   BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, plan)};
   operands.fits = boolean(builder, true);
   Type wide = builder.getI64Type();
+  auto require = [&](arith::CmpIPredicate predicate, Value left, Value right) {
+    operands.fits = builder.createOrFold<arith::AndIOp>(
+        builder.createOrFold<arith::CmpIOp>(predicate, left, right), operands.fits);
+  };
   auto addCoordinate = [&](Value coordinate, bool mayBeNegative) {
     int64_t least = mayBeNegative ? -kMaxBoxCoordinate : 0;
-    Value inRange = builder.createOrFold<arith::CmpIOp>(
-        arith::CmpIPredicate::ult,
-        builder.createOrFold<arith::SubIOp>(coordinate, integer(builder, wide, least)),
-        integer(builder, wide, kMaxBoxCoordinate - least));
-    operands.fits = builder.createOrFold<arith::AndIOp>(inRange, operands.fits);
+    require(arith::CmpIPredicate::ult,
+            builder.createOrFold<arith::SubIOp>(coordinate, integer(builder, wide, least)),
+            integer(builder, wide, kMaxBoxCoordinate - least));
     operands.coordinates.push_back(
         builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), coordinate));
   };
-  for (const Box::Axis &axis : {box.inner, box.outer})
-    addCoordinate(evaluate(builder, axis.start, affine), axis.clipsBelow);
-  if (!box.offset.isZero())
-    addCoordinate(arith::ShRSIOp::create(builder, evaluate(builder, box.offset, affine),
-                                         integer(builder, wide, bitsOf(kBoxAlignment))),
-                  false);
+  auto valueOf = [&](const Polynomial &polynomial) {
+    return evaluate(builder, polynomial, affine);
+  };
+
+  Value firstRow = valueOf(box.outer.start);
+  Value offset = valueOf(box.offset);
+  if (!box.slidingBounds.empty()) {
+    Value zero = integer(builder, wide, 0);
+    Value inside = valueOf(box.outer.extent);
+    for (const Bound &bound : box.slidingBounds) {
+      if (bound.isUpper)
+        inside = arith::MinSIOp::create(builder, inside, valueOf(bound.limit));
+      else
+        require(arith::CmpIPredicate::sle, valueOf(bound.limit), zero);
+    }
+    inside = arith::MaxSIOp::create(builder, inside, zero);
+    firstRow = arith::SubIOp::create(builder, firstRow, inside);
+    offset = arith::AddIOp::create(builder, offset,
+                                   arith::MulIOp::create(builder, inside, valueOf(box.rowStride)));
+  }
+  addCoordinate(valueOf(box.inner.start), box.inner.clipsBelow);
+  addCoordinate(firstRow, box.outer.clipsBelow);
+  if (hasOffset(box))
+    addCoordinate(
+        arith::ShRSIOp::create(builder, offset, integer(builder, wide, bitsOf(kBoxAlignment))),
+        false);
 
   for (const Edge &edge : box.edges) {
     plan.conditions.push_back({affine.expressionOf(edge.limit), 1, INT32_MAX, edge.size});
-    Value isInside = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
-                                           evaluate(builder, edge.first, affine),
-                                           evaluate(builder, edge.limit, affine));
-    operands.fits = arith::AndIOp::create(builder, isInside, operands.fits);
+    require(arith::CmpIPredicate::slt, valueOf(edge.first), valueOf(edge.limit));
   }
 
   // A block that is masked off as a whole starts past the last row.

@@ -3,6 +3,10 @@
 // The matrix's base, extents and row stride must be the same in every program, since the launcher
 // encodes them. What varies is the box's start along each axis, and an `offset` for everything
 // else, such as a batch's or a head's base. The tensor map has a third axis of stride 16 for that.
+//
+// Rows may also end at a limit that only the program knows, such as a sequence's length. The matrix
+// is then one block high, and *slides*: for a block of 64 rows of which 10 are inside, the box
+// starts at row 54, and the offset makes up for those 54 rows.
 
 #pragma once
 
@@ -40,6 +44,8 @@ struct Box {
   /// The access is this box only inside these. Each limit is known at launch, and if `size` divides
   /// it, a block is either all inside or all outside.
   llvm::SmallVector<Edge, 0> edges;
+  /// If there are any, the matrix slides. The access is this box only if no lower one is above 0.
+  llvm::SmallVector<Bound, 0> slidingBounds;
 };
 
 /// The box, or in words for the user why there is none.

@@ -105,7 +105,9 @@ private:
     Corner corner = readCorner(warp, lane, map);
     uint64_t total = map.boxBytes();
     sharedPlace(warp, start, total, kBoxAlignment);
-    Origins origins = warp.machine.global.originsOf(map.base);
+    // A matrix may also end where its tensor starts, and be moved over it by a third axis.
+    Origins origins = warp.machine.global.originsOf(map.base) |
+                      warp.machine.global.originsOf(map.base + map.extents[1] * map.strides[1]);
     auto elementBytes = static_cast<int64_t>(map.strides[0]);
     int64_t rowBytes = map.box[0] * elementBytes;
     int64_t rowEnd = static_cast<int64_t>(map.extents[0]) * elementBytes;

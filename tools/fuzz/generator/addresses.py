@@ -26,6 +26,9 @@ def new_axis(k: Builder, size: int, moves_with: Counting | None) -> Axis:
             shift = k.one_of(1, 3, 8, 16, 64)
             start, reach, extent = f"{start} + {k.number(shift)}", reach + shift, extent + shift
         bound = k.number(extent)
+    if k.suits_hopper and k.chance(0.15):
+        # The same in every program, but the launcher cannot tell.
+        bound = f"({bound} + tl.program_id(2) // 64)"
     index = f"tl.arange(0, {size})" if start == "0" else f"{start} + tl.arange(0, {size})"
     if k.chance(0.08):
         index = f"({index}).to(tl.int64)"
