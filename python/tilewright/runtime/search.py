@@ -6,22 +6,28 @@ import copy
 import json
 import math
 import os
-import sys
 import time
 import warnings
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Any
 
 from tilewright import _runtime
 from tilewright.errors import AssemblerError
 from tilewright.language.dtypes import dtype
 from tilewright.runtime import cache, launches, settings
 from tilewright.runtime.autotuner import QUANTILES, UNFIT, Autotuner
+from tilewright.runtime.backup import Backup
 from tilewright.runtime.interface import innermost
+from tilewright.runtime.progress import Progress
 from tilewright.runtime.timing import Stopwatch, quantile
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from tilewright.runtime.compiled import CompiledKernel
     from tilewright.runtime.config import Config
+
+    Trials = dict[Config, list[launches.Launch]]
 
 # Each round gives every contender so many more runs, and keeps those within a factor of the best.
 _ROUNDS = ((2, 1.6), (4, 1.2), (8, 1.07), (18, 1.0))
@@ -31,66 +37,8 @@ _SURE_ROUNDS = 2
 # An idle GPU runs at a low clock.
 _WAKING_FLUSHES = 30
 
-_QUIET_SECONDS = 1
 _FORMAT_VERSION = "1"
 _UNTIMED = [math.inf] * len(QUANTILES)
-
-
-class Backup:
-    """Copies of the memory that trial runs write, which is put back on leaving the `with`."""
-
-    def __init__(
-        self, trials: Iterable[launches.Launch], device: _runtime.CudaDevice, stream: int
-    ) -> None:
-        self._device, self._stream = device, stream
-        spans: dict[range, bool] = {}
-        for launch in trials:
-            read = [tensor for tensor in launch.tensors if tensor.is_read]
-            for tensor in launch.tensors:
-                if tensor.is_written and tensor.span:
-                    feeds_back = any(map(tensor.may_overlap, read))
-                    spans[tensor.span] = spans.get(tensor.span, False) or feeds_back
-        self._copies = [
-            (span, feeds_back, _runtime.Scratch(device, len(span)))
-            for span, feeds_back in spans.items()
-        ]
-
-    def restore_inputs(self) -> None:
-        """Puts back what the kernel also reads, so that every trial does the same work."""
-        for span, feeds_back, saved in self._copies:
-            if feeds_back:
-                self._device.copy(span.start, saved.address, len(span), self._stream)
-
-    def __enter__(self) -> Backup:
-        for span, _, saved in self._copies:
-            self._device.copy(saved.address, span.start, len(span), self._stream)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for span, _feeds_back, saved in self._copies:
-            self._device.copy(span.start, saved.address, len(span), self._stream)
-        self._device.synchronize(self._stream)
-        self._copies = []
-
-
-class Progress:
-    """One line on a terminal, once the wait is long enough to notice."""
-
-    def __init__(self, name: str) -> None:
-        self._name, self._start, self._is_shown = name, time.monotonic(), False
-
-    def show(self, text: str) -> None:
-        is_long = time.monotonic() - self._start >= _QUIET_SECONDS
-        if is_long and sys.stderr is not None and sys.stderr.isatty():
-            print(f"\r\x1b[Ktuning {self._name}: {text}", end="", file=sys.stderr, flush=True)
-            self._is_shown = True
-
-    def __enter__(self) -> Progress:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._is_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _is_plain(value: Any) -> bool:
@@ -103,6 +51,12 @@ def _is_plain(value: Any) -> bool:
 
 def _unshared(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, TensorDescriptor) else value
+
+
+def _load(made: list[launches.Launch]) -> list[launches.Launch]:
+    for launch in made:
+        launch.compiled.load()
+    return made
 
 
 class Search:
@@ -120,6 +74,7 @@ class Search:
         self._device, self._stream = device, stream
         self._name = getattr(tuner.base_fn, "__name__", "a kernel")
         self._configs = list(dict.fromkeys(tuner.prune_configs(kwargs)))
+        self._first_with_ptx: dict[bytes, CompiledKernel] = {}
 
     def timings(self, key: tuple[Any, ...]) -> dict[Config, list[float]]:
         """The quantiles of each config's time in ms. The best config has the least median."""
@@ -152,23 +107,31 @@ class Search:
         inputs = repr((key, [v for v in fixed if _is_plain(v)], self._configs, overrides))
         return "tuning-" + cache.digest(_FORMAT_VERSION, source, self._device.name, inputs)
 
-    def _compile_all(self, progress: Progress) -> dict[Config, list[launches.Launch]]:
+    def _compile_all(self, progress: Progress) -> Trials:
         """The launches that each config would make, loaded and ready. Leaves out those unfit."""
         from concurrent.futures import ThreadPoolExecutor
 
-        ready, errors = {}, []
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            jobs = {c: pool.submit(self._compile, *self._arguments_for(c)) for c in self._configs}
+        errors: list[Exception] = []
+
+        def gather(jobs: dict[Config, Future[list[launches.Launch]]]) -> Trials:
+            fit = {}
             try:
                 for count, (config, job) in enumerate(jobs.items()):
                     progress.show(f"compiled {count} of {len(jobs)} configurations")
                     try:
-                        ready[config] = job.result()
+                        fit[config] = job.result()
                     except UNFIT as error:
                         errors.append(error)
             finally:
                 for job in jobs.values():
                     job.cancel()
+            return fit
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            ready = gather(
+                {c: pool.submit(self._compile, *self._arguments_for(c)) for c in self._configs}
+            )
+            ready = gather({config: pool.submit(_load, made) for config, made in ready.items()})
         if not ready:
             raise errors[0]
         for refusal in (each for each in errors if isinstance(each, AssemblerError)):
@@ -184,14 +147,14 @@ class Search:
         return args, keywords
 
     def _compile(self, args: list[Any], keywords: dict[str, Any]) -> list[launches.Launch]:
+        """Configs often give the same PTX. Only the first assembles it, into the disk cache."""
         made = launches.record(lambda: self._tuner.fn.run(*args, **keywords))
-        for launch in made:
-            launch.compiled.load()
+        for compiled in (launch.compiled for launch in made):
+            if self._first_with_ptx.setdefault(compiled._kernel.ptx, compiled) is compiled:
+                compiled.load()
         return made
 
-    def _measure(
-        self, ready: dict[Config, list[launches.Launch]], progress: Progress
-    ) -> dict[Config, list[float]]:
+    def _measure(self, ready: Trials, progress: Progress) -> dict[Config, list[float]]:
         tuner = self._tuner
         trials = [launch for made in ready.values() for launch in made]
         handled = {*tuner.restore_value, *tuner.reset_to_zero}

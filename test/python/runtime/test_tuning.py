@@ -2,6 +2,7 @@
 
 import io
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +12,7 @@ from small_kernels import over, scale
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.runtime import search
+from tilewright.runtime import cache, progress
 
 
 @tw.jit
@@ -51,6 +52,25 @@ def test_clear_losers_are_dropped_early():
     kernel = tuned(100, 51, 50, pre_hook=lambda named, **_: runs.append(named["COST"]))
     kernel[(1,)](*arguments(), 1)
     assert runs.count(100) == 2 and runs.count(51) > 10
+
+
+@on_mock_gpu
+def test_configs_with_the_same_code_are_assembled_once():
+    cached, assembled = cache.cached, []
+
+    def watched(kind, key, make):
+        def slowly():
+            assembled.extend([key] * (kind == "image"))
+            time.sleep(0.1)
+            return make()
+
+        return cached(kind, key, slowly)
+
+    cache.cached = watched
+    configs = [tw.Config({"COST": c}, num_stages=s) for c in (90, 40) for s in (2, 3, 4)]
+    kernel = tw.autotune(configs, key=[])(work)
+    kernel[(1,)](*arguments(), 1)
+    assert len(assembled) == 2 and kernel.best_config.kwargs == {"COST": 40}
 
 
 @on_mock_gpu
@@ -154,7 +174,7 @@ def test_a_terminal_shows_progress():
         def isatty(self):
             return True
 
-    search._QUIET_SECONDS = 0
+    progress._QUIET_SECONDS = 0
     for n, stream in enumerate((io.StringIO(), Terminal())):
         sys.stderr = stream
         tuned(2, 1)[(1,)](*arguments(), n)
