@@ -147,3 +147,22 @@ def test_install_reaches_child_processes(python):
 
 def test_command_line_keeps_the_exit_status(python):
     python("raise SystemExit(7)", "-m", "tilewright.compat", "main.py", status=7)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="Python does not keep its options")
+@pytest.mark.parametrize(
+    "start",
+    [
+        "-O -X utf8 -m tilewright.compat",
+        "-Xutf8 -Om tilewright.compat",
+        "-Xutf8 -Omtilewright.compat",
+    ],
+)
+def test_command_line_keeps_the_interpreters_options(python, start):
+    source = "import sys; print(__debug__, sys.flags.utf8_mode, *sys.argv)"
+    assert python(source, *start.split(), "main.py", "-u") == "False 1 main.py -u"
+
+
+def test_command_line_refuses_to_ignore_the_environment(python):
+    refusal = python("import triton", "-m", "tilewright.compat", "-E", "main.py", status=1)
+    assert "would hide tilewright's `triton`" in refusal
