@@ -8,6 +8,7 @@ tilewright_compiler_library(Analysis
     Formulas.cpp
     IndexChains.cpp
     Interface.cpp
+    Magnitudes.cpp
     PatternRules.cpp
     Patterns.cpp
     Polynomial.cpp

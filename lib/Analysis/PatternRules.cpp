@@ -1,5 +1,6 @@
 #include "PatternRules.h"
 
+#include "Magnitudes.h"
 #include "tilewright/Dialect/Blocks.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -246,14 +247,15 @@ Pattern applyPromise(tile::PromiseOp op, Pattern pattern) {
 
 class Rules {
 public:
-  Rules(Operation *op, const PatternAnalysis &known) : op(op), result(op->getResult(0)) {
+  Rules(Operation *op, const PatternAnalysis &known)
+      : op(op), result(op->getResult(0)), known(known) {
     for (Value operand : op->getOperands())
       in.push_back(known.of(operand));
   }
 
   Pattern infer() const {
     if (std::optional<int64_t> number = integerOf(result))
-      return uniform(divisorOf(*number), *number >= 0 ? std::optional(Provisos()) : std::nullopt);
+      return constant(*number);
     if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op))
       return rearrange(in[0], *sourceIndex);
     if (isa<arith::ConstantOp>(op) && tile::constantOf(result))
@@ -262,14 +264,11 @@ public:
     if (element.isInteger(1))
       return inferMask();
     Pattern pattern = inferNumber();
-    // A scalar product may be a hash, which wraps. Its sign is cheap to test where it matters.
-    bool mayBeHash = isa<arith::MulIOp, arith::ShLIOp>(op) && !tile::isBlock(result) &&
-                     !cast<arith::ArithIntegerOverflowFlagsInterface>(op).hasNoSignedWrap();
-    if (mayBeHash || isa<arith::TruncIOp>(op))
-      pattern.nonNegative.reset();
-    if (element.isInteger() && element.getIntOrFloatBitWidth() < 32)
+    if (!element.isInteger())
+      return pattern;
+    if (element.getIntOrFloatBitWidth() < 32)
       return allowWrapping(pattern, element.getIntOrFloatBitWidth());
-    return pattern;
+    return withMagnitude(std::move(pattern), op, known);
   }
 
 private:
@@ -315,6 +314,13 @@ private:
 
   Pattern uniform(uint64_t divisor, std::optional<Provisos> nonNegative) const {
     return {SmallVector<Step>(tile::indexBitsOf(result), 0), divisor, {}, std::move(nonNegative)};
+  }
+
+  Pattern constant(int64_t number) const {
+    Pattern pattern =
+        uniform(divisorOf(number), number >= 0 ? std::optional(Provisos()) : std::nullopt);
+    pattern.largest = number;
+    return pattern;
   }
 
   Pattern range() const {
@@ -404,6 +410,7 @@ private:
 
   Operation *op;
   Value result;
+  const PatternAnalysis &known;
   SmallVector<Pattern, 3> in;
 };
 
@@ -412,6 +419,7 @@ private:
 Pattern eitherOf(const Pattern &a, const Pattern &b) {
   Pattern result = zipSteps(a, b, [](int64_t x, int64_t y) { return x == y ? x : Step(); });
   result.nonNegative = bothNonNegative(a, b);
+  result.largest = std::max(a.largest, b.largest);
   return result;
 }
 

@@ -45,6 +45,8 @@ uint64_t Pattern::divisorWithout(uint32_t clearBits) const {
 }
 
 PatternAnalysis::PatternAnalysis(func::FuncOp kernel) {
+  if (auto most = kernel->getAttrOfType<IntegerAttr>(tile::kMostPrograms))
+    gridLimit = most.getInt();
   for (BlockArgument argument : kernel.getArguments()) {
     Pattern &pattern = patterns[argument];
     unsigned number = argument.getArgNumber();
@@ -115,6 +117,7 @@ void PatternAnalysis::visitLoop(LoopLikeOpInterface loop) {
   if (counted) {
     Pattern start = of(counted.getLowerBound());
     start.divisor = std::min(start.divisor, of(counted.getStep()).divisor);
+    start.largest = of(counted.getUpperBound()).largestForSure();
     patterns[counted.getInductionVar()] = start;
   }
   // Starting from the last visit's patterns keeps nested loops from taking exponential time.
@@ -132,6 +135,8 @@ void PatternAnalysis::visitLoop(LoopLikeOpInterface loop) {
     changed = false;
     for (auto [carried, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues())) {
       Pattern merged = eitherOf(of(carried), leaving(loop, next));
+      if (merged.largest > of(carried).largest)
+        merged.largest = UINT64_MAX;
       changed |= merged != of(carried);
       patterns[carried] = std::move(merged);
     }

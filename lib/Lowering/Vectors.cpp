@@ -35,8 +35,12 @@ llvm::SmallVector<uint32_t> Vectors::starts() const {
 llvm::Value *Vectors::provisosHold() const {
   Builder &builder = emitter.builder;
   llvm::Value *hold = builder.getTrue();
-  for (mlir::Value scalar : access.provisos())
-    hold = builder.CreateAnd(builder.CreateIsNotNeg(emitter.get(scalar)), hold);
+  for (mlir::Value scalar : access.provisos()) {
+    llvm::Value *value = emitter.get(scalar);
+    unsigned width = value->getType()->getIntegerBitWidth();
+    hold = builder.CreateAnd(
+        builder.CreateICmpULE(value, builder.getIntN(width, largestUnderProviso(width))), hold);
+  }
   return hold;
 }
 

@@ -4,8 +4,7 @@
 !pointers = tensor<1024x!tile.ptr<f32>>
 
 // CHECK-LABEL: @only_an_offset_whose_sign_matters
-// CHECK: arith.muli {{.*}}, %c1024_i32 overflow<nsw>
-// CHECK: arith.muli {{.*}}, %c2048_i32 : i32
+// CHECK-SAME: tile.most_programs = 2097152
 func.func @only_an_offset_whose_sign_matters(%p: !tile.ptr<f32>) {
   %all = arith.constant dense<true> : tensor<1024xi1>
   %zero = arith.constant dense<0.0> : tensor<1024xf32>

@@ -6,8 +6,8 @@
 //     index bit    1    2    4 (the row)
 //     step         4    8    unknown          divisor 16
 //
-// so four neighbours are one aligned 16-byte vector. A step of zero is always exact. Other steps
-// and signs take it that adds and multiplies of 32 bits or more do not wrap, so they may decide
+// so four neighbours are one aligned 16-byte vector. A step of zero, and a sign, are always exact.
+// Other steps take it that adds and multiplies of 32 bits or more do not wrap, so they may decide
 // only how memory is accessed, never a value.
 
 #pragma once
@@ -16,8 +16,10 @@
 
 namespace tilewright {
 
-/// Scalars that are taken to be zero or more. Code that relies on this tests it at run time.
+/// Scalars that are taken to lie in `0..largestUnderProviso`, which leaves room to add to them.
+/// Code that relies on this tests it at run time.
 using Provisos = llvm::SmallVector<mlir::Value, 1>;
+constexpr uint64_t largestUnderProviso(unsigned width) { return (uint64_t{1} << (width - 2)) - 1; }
 
 struct Pattern {
   static constexpr uint64_t kMaxDivisor = uint64_t{1} << 30;
@@ -35,6 +37,8 @@ struct Pattern {
   /// In a rotated row, steps other than zero hold only among the elements whose index sets one of
   /// these bits. The others are its *seam*. Zero if there is none.
   uint32_t pastSeam = 0;
+  /// Where `nonNegative` holds, no element is larger.
+  uint64_t largest = UINT64_MAX;
 
   static Pattern unknown(mlir::Value value);
 
@@ -47,6 +51,9 @@ struct Pattern {
   uint64_t divisorWithout(uint32_t clearBits) const;
   bool isNonNegative() const { return nonNegative && nonNegative->empty(); }
 
+  /// A bound that needs no proviso, on the elements read as unsigned.
+  uint64_t largestForSure() const { return isNonNegative() ? largest : UINT64_MAX; }
+
   bool operator==(const Pattern &) const = default;
 };
 
@@ -56,6 +63,8 @@ public:
 
   /// Nothing is known of a value that was made after the analysis.
   Pattern of(mlir::Value value) const;
+  /// Along any axis of the grid.
+  uint64_t mostPrograms() const { return gridLimit; }
 
 private:
   void visit(mlir::Block &block);
@@ -64,6 +73,7 @@ private:
   Pattern leaving(mlir::Operation *op, mlir::Value yielded) const;
 
   llvm::DenseMap<mlir::Value, Pattern> patterns;
+  uint64_t gridLimit = INT32_MAX;
 };
 
 } // namespace tilewright

@@ -15,6 +15,8 @@ constexpr llvm::StringLiteral kArgumentDivisor = "tile.divisor";
 constexpr llvm::StringLiteral kArgumentNonNegative = "tile.non_negative";
 /// On the kernel: no argument that it writes overlaps another.
 constexpr llvm::StringLiteral kDisjointArguments = "tile.disjoint";
+/// On the kernel: no axis of the grid has more programs.
+constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
 /// On a loop: the user's `num_stages`.
 constexpr llvm::StringLiteral kLoopStages = "tile.num_stages";
 /// On an operation that takes shared memory: where, in bytes from the program's share.

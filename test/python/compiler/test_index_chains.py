@@ -7,6 +7,7 @@ import kernels_memory
 import numpy as np
 import pytest
 import torch
+from subject import DEVICE
 
 import tilewright as tw
 import tilewright.language as tl
@@ -88,6 +89,63 @@ def test_wraps_that_reach_no_address_are_no_fault():
     # The kernel's name does not make its assertions overflows.
     with tw.checks(overflow="off"), pytest.raises(tw.KernelFault, match="too big"):
         overflow[(1,)](out, 2**17)
+
+
+DIVIDENDS = {
+    "sum": lambda at, seed: at + seed,
+    "two sums": lambda at, seed: at + seed // 32 * 16 + seed // 32 * 16,
+    "product": lambda at, seed: (at + seed % 2**20) * 2048 + at,
+    "hash": lambda at, seed: (at + seed % 2**20) * 1664525,
+    "shift": lambda at, seed: (at // 512 + 1 << 30) + at,
+}
+
+
+@tw.jit
+def look_up(out, table, seed, FORM: tl.constexpr, BY_REMAINDER: tl.constexpr):
+    at = tl.arange(0, 1024)
+    if FORM == "sum":
+        x = at + seed
+    elif FORM == "two sums":
+        x = at + seed // 32 * 16 + seed // 32 * 16
+    elif FORM == "product":
+        x = (at + seed % 2**20) * 2048 + at
+    elif FORM == "hash":
+        x = (at + seed % 2**20) * 1664525
+    else:
+        x = (at // 512 + 1 << 30) + at
+    tl.store(out + at, tl.load(table + (x % 256 + 256 if BY_REMAINDER else x // 8 & 511)))
+
+
+@pytest.mark.parametrize("seed", [16, 2**30 - 16, 2**31 - 16])
+@pytest.mark.parametrize("by_remainder", [False, True])
+@pytest.mark.parametrize("form", DIVIDENDS)
+def test_a_dividend_that_wraps_rounds_toward_zero(form, by_remainder, seed, unchecked):
+    table = torch.arange(512, dtype=torch.int32, device=DEVICE)
+    out = table.new_empty(1024)
+    look_up[(1,)](out, table, seed, form, by_remainder)
+    x = DIVIDENDS[form](torch.arange(1024, device=DEVICE), seed).int()
+    expected = x.fmod(256) + 256 if by_remainder else x.div(8, rounding_mode="trunc") & 511
+    assert torch.equal(out, expected)
+
+
+@tw.jit
+def sum_part_of_a_channel(out, x, SIZE: tl.constexpr):
+    """As TorchInductor splits the sums of a batch normalisation."""
+    slot = tl.program_id(0) * 2 + tl.arange(0, 2)[:, None]
+    total = tl.zeros((2, 1024), tl.float32)
+    for start in range(0, 2 * SIZE, 1024):
+        within = start + tl.arange(0, 1024)[None, :]
+        at = within + 2 * SIZE * (slot // 4)
+        total += tl.load(x + (at // SIZE * 4 + slot % 4) * SIZE + at % SIZE, within < 2 * SIZE, 0)
+    tl.store(out + slot, tl.sum(total, 1)[:, None])
+
+
+def test_a_small_grid_keeps_the_sign_of_a_product(unchecked):
+    x = torch.arange(6 * 4 * 784.0, device=DEVICE).reshape(3, 2, 4, 784) % 11
+    out = x.new_empty(3, 4)
+    ptx = sum_part_of_a_channel[(6,)](out, x, 784).asm["ptx"]
+    assert torch.equal(out, x.sum((1, 3)))
+    assert all(".v4." in load for load in re.findall(r"ld\.global\S*", ptx))
 
 
 @tw.jit
