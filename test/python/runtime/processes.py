@@ -25,13 +25,13 @@ def mock_directory():
 
 
 def start(function, *args, **env):
-    """Starts a process that calls a function of a test module."""
+    """Starts a process that calls a function of a test module, and sees no real GPU."""
     module = Path(function.__code__.co_filename).stem
     code = f"from {module} import {function.__name__} as f; getattr(f, 'body', f)(*{args!r})"
     path = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
     return subprocess.Popen(
         [sys.executable, "-c", code],
-        env={**os.environ, "PYTHONPATH": path, **env},
+        env={**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "", **env},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

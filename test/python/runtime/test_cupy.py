@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from small_kernels import fresh, increment, over, scale, slow_increment
+from small_kernels import increment, scale, slow_increment
 
 import tilewright as tw
+import tilewright.language as tl
 
 pytestmark = pytest.mark.gpu
 
@@ -43,8 +44,15 @@ def test_two_frameworks_streams_are_ordered(cupy):
         assert x.item() == 5
 
 
+@tw.jit
+def delayed_increment(x, n, DELAY: tl.constexpr):
+    for _ in range(DELAY):
+        tl.load(x + tl.program_id(0) * 1024, volatile=True)
+    increment(x, n, 1024)
+
+
 def test_tuning_in_place(cupy):
-    configs = [tw.Config({"BLOCK": size}) for size in (32, 1024)]
-    kernel, x = tw.autotune(configs, key=["n"])(fresh(increment)), cupy.zeros(1 << 22, "float32")
-    kernel[over(x.size)](x, x.size)
+    configs = [tw.Config({"DELAY": delay}) for delay in (5000, 1)]
+    kernel, x = tw.autotune(configs, key=["n"])(delayed_increment), cupy.zeros(1 << 22, "float32")
+    kernel[(x.size // 1024,)](x, x.size)
     assert kernel.best_config is configs[1] and x.min() == x.max() == 1
