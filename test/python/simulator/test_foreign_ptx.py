@@ -21,10 +21,10 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_kernels_compiled_by_triton_give_right_results():
     paths = os.pathsep.join([str(HERE), os.environ["PYTHONPATH"]])
     settings = {"SUBJECT": "triton", "PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
-    tests = [str(HERE.parent / "test_kernels.py"), "-qx", "-k", "not sm_70"]
+    tests = [str(HERE.parent / "kernels" / "test_benchmark_kernels.py"), "-qx", "-k", "not sm_70"]
     command = [sys.executable, "-m", "pytest", "-p", "triton_on_simulator", *tests]
     result = subprocess.run(command, env={**os.environ, **settings}, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.fixture(scope="module")
