@@ -1,6 +1,5 @@
 """The simulator is held to the hardware, not to our compiler: it must run other compilers' PTX."""
 
-import importlib.util
 import os
 import shutil
 import subprocess
@@ -17,8 +16,10 @@ HERE = Path(__file__).parent
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
 def test_kernels_compiled_by_triton_give_right_results():
+    # The plugin stands in for Triton's launcher, whose parameters change between releases.
+    if not pytest.importorskip("triton").__version__.startswith("3.6."):
+        pytest.skip("needs Triton 3.6")
     paths = os.pathsep.join([str(HERE), os.environ["PYTHONPATH"]])
     settings = {"SUBJECT": "triton", "PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
     tests = [str(HERE.parent / "kernels" / "test_benchmark_kernels.py"), "-qx", "-k", "not sm_70"]
