@@ -1,8 +1,22 @@
 #include "Formulas.h"
 
 #include "Operations.h"
+#include "tilewright/Analysis/Patterns.h"
 
 namespace tilewright::lowering {
+namespace {
+
+/// The index bits that change a dividend but, for certain, not its quotient.
+uint32_t bitsWithinQuotient(mlir::Operation *op, const PatternAnalysis &patterns) {
+  if (!mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp>(op))
+    return 0;
+  Pattern quotient = patterns.of(op->getResult(0));
+  if (!quotient.provisos.empty() || quotient.pastSeam)
+    return 0;
+  return quotient.constantBits() & ~patterns.of(op->getOperand(0)).constantBits();
+}
+
+} // namespace
 
 mlir::Value formulaOf(mlir::Value block) {
   auto convert = block.getDefiningOp<tile::ConvertOp>();
@@ -38,6 +52,9 @@ llvm::Value *Formulas::compute(mlir::Operation *op, const Position &position) {
   if (std::optional<LinearMap> source = tile::sourceIndexMap(op))
     return at(op->getOperand(0),
               {position.variable, position.map.then(*source), (*source)(position.constant)});
+  // Neighbours then share one division, and all that is made from it.
+  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.patterns()))
+    return at(op->getResult(0), {position.variable, position.map, position.constant ^ within});
 
   Values operands;
   for (mlir::Value operand : op->getOperands())

@@ -278,3 +278,19 @@ def test_neighbours_with_one_quotient_share_a_load(size, loads):
 def test_offsets_that_wrap_share_no_load():
     """The third program starts at -2^31, and negative neighbours round the other way."""
     assert run_scale_channels(16, step=2**30) == 8
+
+
+@pytest.mark.parametrize("start", [0, 4, -4096, 2**31 - 2048])
+@pytest.mark.parametrize("size", [6, 24, 1536])
+def test_quotients_of_neighbours(size, start):
+    @tw.jit
+    def kernel(out, start, SIZE: tl.constexpr):
+        slot = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + slot, (start + slot) // SIZE)
+        tl.store(out + 4096 + slot, slot % (4 * SIZE) // SIZE)
+
+    out = torch.zeros(2, 4096, dtype=torch.int32, device=DEVICE)
+    kernel[(4,)](out, start, size)
+    slot = torch.arange(4096, device=DEVICE)
+    assert torch.equal(out[0], (start + slot).int().div(size, rounding_mode="trunc"))
+    assert torch.equal(out[1].long(), slot % (4 * size) // size)
