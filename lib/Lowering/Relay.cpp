@@ -47,19 +47,23 @@ RelayShare planRelay(Emitter &emitter) {
         builder.CreateUDiv(threads.residentBlocks(), number(mapping.residentBlocks)),
         builder.CreateShl(extra, 1));
     Value *divisor = builder.CreateSelect(builder.CreateIsNull(relayed), number(-1), relayed);
-    Value *legs = least(builder.CreateUDiv(runners, divisor),
-                        least(builder.CreateAdd(waves, number(1)), number(kMaxLegs)));
-    Value *pays = builder.CreateICmpUGT(legs, number(1));
-    legs = builder.CreateSelect(pays, legs, number(1));
+    Value *mostLegs = least(builder.CreateAdd(waves, number(1)), number(kMaxLegs));
+    Value *pays =
+        builder.CreateICmpUGT(least(builder.CreateUDiv(runners, divisor), mostLegs), number(1));
 
     Value *leg = builder.CreateUDiv(threads.residentBlock(), divisor);
+    Value *program = builder.CreateURem(threads.residentBlock(), divisor);
+    // The runners that are left over give the first programs one more leg.
+    Value *laterRunners = builder.CreateUDiv(
+        builder.CreateSub(builder.CreateSub(runners, number(1)), program), divisor);
+    Value *legs = builder.CreateSelect(
+        pays, least(builder.CreateAdd(laterRunners, number(1)), mostLegs), number(1));
     auto partsAfter = [&](Value *count) {
       return builder.CreateUDiv(builder.CreateMul(count, number(tile::kLegParts)), legs);
     };
     Value *runs = builder.CreateAnd(pays, builder.CreateICmpULT(leg, legs));
     return Values{builder.CreateSelect(pays, relayed, number(0)),
-                  builder.CreateSelect(runs, leg, number(-1)),
-                  builder.CreateURem(threads.residentBlock(), divisor), partsAfter(leg),
+                  builder.CreateSelect(runs, leg, number(-1)), program, partsAfter(leg),
                   partsAfter(builder.CreateAdd(leg, number(1)))};
   };
   Values share = emitter.emitIf(builder.CreateIsNotNull(emitter.workspace()), shareOut, [&] {
