@@ -55,7 +55,9 @@ std::vector<uint32_t> Access::order() const {
   };
   std::vector<uint32_t> rest =
       splitBits(((1U << addressPattern.steps.size()) - 1) & ~longestRun.mask());
-  llvm::stable_sort(rest, [&](uint32_t a, uint32_t b) { return distance(a) < distance(b); });
+  llvm::sort(rest, [&](uint32_t a, uint32_t b) {
+    return std::pair(distance(a), a) < std::pair(distance(b), b);
+  });
   rest.insert(rest.begin(), longestRun.bits.begin(), longestRun.bits.end());
   return rest;
 }

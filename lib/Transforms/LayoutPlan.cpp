@@ -4,6 +4,8 @@
 #include "tilewright/Analysis/Access.h"
 #include "tilewright/Analysis/Aliasing.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace tilewright {
@@ -73,16 +75,15 @@ LayoutPlan::LayoutPlan(func::FuncOp kernel, Team team, FormulaAnalysis &formulas
 
   // Larger blocks first, as converting them costs more. Then the program's own data, since what
   // all programs share is in the cache. Then the widest access, whose layout the others can use.
-  SmallVector<std::pair<std::tuple<unsigned, bool, unsigned>, Node *>> waiting;
+  std::multimap<std::tuple<unsigned, bool, unsigned>, Node *, std::greater<>> waiting;
   for (Node &node : nodes) {
     if (node.layout)
       continue;
     std::optional<Access> access = accessOf(node.op, patterns);
     bool isOwn = access && dependsOnProgram(GlobalAccess::of(node.op)->pointer);
-    waiting.push_back(
+    waiting.insert(
         {{tile::indexBitsOf(node.block), isOwn, access ? access->vector().length() : 0}, &node});
   }
-  llvm::stable_sort(waiting, [](const auto &a, const auto &b) { return a.first > b.first; });
   for (auto [strength, node] : waiting) {
     if (!node->layout) {
       node->layout = wishOf(*node);
