@@ -35,6 +35,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"pair-blocks", pairBlocks},
       {"pipeline-loads", pipelineLoads},
       {"stagger-dots", staggerDots},
+      {"take-turns", takeTurns},
 
       {"assign-layouts", assignLayouts},
       {"defer-reductions", deferReductions},

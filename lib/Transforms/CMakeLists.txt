@@ -15,9 +15,9 @@ tilewright_compiler_library(Transforms
     InsertChecks.cpp
     LayoutPlan.cpp
     LayoutRules.cpp
-    OrderPrograms.cpp
     Messages.cpp
-  OverlapDots.cpp
+    OrderPrograms.cpp
+    OverlapDots.cpp
     PairBlocks.cpp
     PipelineLoads.cpp
     PlaceBarriers.cpp
@@ -31,5 +31,6 @@ tilewright_compiler_library(Transforms
     StaggerDots.cpp
     Staging.cpp
     StoreWithTma.cpp
+    TakeTurns.cpp
     WidenIndices.cpp
   LINKS TilewrightAnalysis MLIRTransforms)

@@ -45,6 +45,7 @@ void selectDots(Kernel kernel, Planning &planning);
 void specializeWarps(Kernel kernel, Planning &planning);
 void pairBlocks(Kernel kernel, Planning &planning);
 void staggerDots(Kernel kernel, Planning &planning);
+void takeTurns(Kernel kernel, Planning &planning);
 void pipelineLoads(Kernel kernel, Planning &planning);
 void assignLayouts(Kernel kernel, Planning &planning);
 void deferReductions(Kernel kernel, Planning &planning);

@@ -1,0 +1,13 @@
+// DEFINE: %{turns} = tilewright-opt --select-dots --specialize-warps --take-turns
+// DEFINE: %{taller} = sed 's/tile.disjoint/tile.disjoint, tile.warps = 8/' %S/Inputs/gemm.mlir
+
+// RUN: %{taller} | sed 's/scf.yield %%next/%%worked = math.exp2 %%next : !single scf.yield %%worked/' | \
+// RUN:   %{turns} | FileCheck %s
+
+// CHECK: tile.mma {{.*}} tile.passes_turn, tile.takes_turn
+
+// A dot that only accumulates leaves nothing to overlap with.
+// RUN: %{taller} | %{turns} | FileCheck %s --check-prefix=PLAIN
+
+// PLAIN: tile.has_producer = 1
+// PLAIN-NOT: _turn
