@@ -53,6 +53,10 @@ RankedTensorType withLayout(Type block, const Layout &layout) {
   return asBlock(block).cloneWithEncoding(LayoutAttr::get(block.getContext(), layout));
 }
 
+TileSwizzle swizzleOf(SharedType matrix) {
+  return TileSwizzle::match(matrix.getOffsets(), shapeOf(matrix), elementBytesOf(matrix)).value();
+}
+
 std::optional<LinearMap> sourceIndexMap(Operation *op) {
   if (auto reshape = dyn_cast<ReshapeOp>(op))
     return LinearMap::identity(indexBitsOf(reshape));

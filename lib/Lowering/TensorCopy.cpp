@@ -3,7 +3,6 @@
 #include "Operations.h"
 #include "Piecemeal.h"
 #include "Rings.h"
-#include "tilewright/Layout/TileSwizzle.h"
 #include "tilewright/Support/LaunchPlan.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -33,52 +32,119 @@ void emitProxyFence(Emitter &emitter) {
   emitter.threads.warpBarrier();
 }
 
-void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
-  Builder &builder = emitter.builder;
-  tile::SharedType type = op.getRing().getType().getSlot();
-  Shape shape = tile::shapeOf(type);
-  unsigned bytes = tile::elementBytesOf(type);
-  TileSwizzle swizzle = TileSwizzle::match(type.getOffsets(), shape, bytes).value();
-  unsigned outerAxis = 1 - swizzle.innerAxis;
-  const std::vector<unsigned> &box = emitter.plan.tensorMaps[op.getMap()].box;
-  unsigned rank = box.size();
+/// The copies that fill a slot with the boxes of one tensor map.
+class BoxCopies {
+public:
+  /// They are numbered so that their position along `slowAxis` changes last.
+  BoxCopies(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot, unsigned map, unsigned slowAxis)
+      : emitter(emitter), op(op), slot(slot), map(map), type(op.getRing().getType().getSlot()),
+        shape(tile::shapeOf(type)), innerAxis(tile::swizzleOf(type).innerAxis),
+        corners(stepsAlong(1 - slowAxis).concat(stepsAlong(slowAxis))) {}
 
-  // The copies' first elements, by their number.
-  LinearMap corners(splitBits(type.getOffsets().size() - 1 -
-                              along(shape, swizzle.innerAxis, box[0] - 1) -
-                              along(shape, outerAxis, box[1] - 1)));
-  auto copy = [&](llvm::Value *number, llvm::StringRef multicast) {
+  unsigned count() const { return corners.size(); }
+  unsigned countAlong(unsigned axis) const { return stepsAlong(axis).size(); }
+
+  /// Starts the first `wanted` copies, or where the put is joint, every other one for both.
+  void start(llvm::Value *wanted) {
+    Builder &builder = emitter.builder;
+    auto startEach = [&](llvm::Value *first, unsigned step, llvm::StringRef multicast) {
+      if (wanted != builder.getInt32(count()))
+        return emitter.emitLoop(first, wanted, builder.getInt32(step), {},
+                                [&](llvm::Value *number, ValuesRef) {
+                                  startOne(number, multicast);
+                                  return Values();
+                                });
+      for (unsigned number = 0; number < count(); number += step)
+        startOne(builder.CreateOr(first, number), multicast);
+      return Values();
+    };
+    auto halfForBoth = [&] {
+      emitter.rings().meetPartner();
+      return startEach(emitter.threads.rankInPair(), 2, ".multicast::cluster");
+    };
+    auto allAlone = [&] { return startEach(builder.getInt32(0), 1, ""); };
+    llvm::Value *bytes = builder.CreateMul(wanted, builder.getInt32(type.getBytes() / count()));
+    emitInOneLane(builder, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+                  {slot.full, bytes});
+    emitter.emitIf(emitter.get(op.getJoint()), halfForBoth, allAlone);
+  }
+
+private:
+  LinearMap stepsAlong(unsigned axis) const {
+    unsigned size = emitter.plan.tensorMaps[map].box[axis != innerAxis];
+    return LinearMap(splitBits(axisMask(shape, axis) - along(shape, axis, size - 1)));
+  }
+
+  void startOne(llvm::Value *number, llvm::StringRef multicast) {
+    Builder &builder = emitter.builder;
     auto position = [&](unsigned axis) {
       return applyMap(builder, corners.then(dropBits(indexBits(shape), ~axisMask(shape, axis))),
                       number);
     };
-    Values operands = boxOperands(emitter, op.getMap(), op.getCoordinates(),
-                                  position(swizzle.innerAxis), position(outerAxis));
-    llvm::Value *offset = applyMap(builder, corners.then(type.getOffsets()), number);
-    operands.append(
-        {addBytes(builder, slot.memory, builder.CreateShl(offset, bitsOf(bytes))), slot.full});
+    Values operands = boxOperands(emitter, map, op.getCoordinates(), position(innerAxis),
+                                  position(1 - innerAxis));
+    llvm::Value *offset =
+        builder.CreateShl(applyMap(builder, corners.then(type.getOffsets()), number),
+                          bitsOf(tile::elementBytesOf(type)));
+    operands.append({addBytes(builder, slot.memory, offset), slot.full});
+    unsigned rank = op.getCoordinates().size();
     emitInOneLane(builder,
                   llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::"
                                 "complete_tx::bytes{4} [${2}], [$0, {1}], [${3}]{5};",
                                 rank, operandList(1, rank), rank + 1, rank + 2, multicast,
                                 multicast.empty() ? "" : ", 3"),
                   operands);
-  };
-  auto halfForBoth = [&] {
-    emitter.rings().meetPartner();
-    llvm::Value *half = emitter.threads.rankInPair();
-    for (unsigned number = 0; number < corners.size(); number += 2)
-      copy(builder.CreateOr(half, number), ".multicast::cluster");
+  }
+
+  Emitter &emitter;
+  tile::PutBoxOp op;
+  Rings::Slot slot;
+  unsigned map;
+  tile::SharedType type;
+  Shape shape;
+  unsigned innerAxis;
+  /// From a copy's number to the index of its first element.
+  LinearMap corners;
+};
+
+/// Whether the loop around `op` has yet to fill each slot once.
+llvm::Value *isInFirstRound(Emitter &emitter, tile::PutBoxOp op) {
+  Builder &builder = emitter.builder;
+  auto loop = mlir::cast<mlir::scf::ForOp>(op->getParentOp());
+  llvm::Value *iteration = builder.CreateUDiv(
+      builder.CreateSub(emitter.get(loop.getInductionVar()), emitter.get(loop.getLowerBound())),
+      emitter.get(loop.getStep()));
+  return builder.CreateICmpULT(
+      iteration, llvm::ConstantInt::get(iteration->getType(), op.getRing().getType().getDepth()));
+}
+
+void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
+  Builder &builder = emitter.builder;
+  auto loadAll = [&] {
+    BoxCopies copies(emitter, op, slot, op.getMap(), /*slowAxis=*/0);
+    copies.start(builder.getInt32(copies.count()));
     return Values();
   };
-  auto allAlone = [&] {
-    for (unsigned number : llvm::seq(corners.size()))
-      copy(builder.getInt32(number), "");
+  std::optional<unsigned> axis = op.getAxis();
+  std::optional<unsigned> partMap = op.getPartMap();
+  if (!axis || !partMap) {
+    loadAll();
+    return;
+  }
+
+  BoxCopies parts(emitter, op, slot, *partMap, *axis);
+  unsigned size = tile::shapeOf(op.getRing().getType().getSlot())[*axis];
+  unsigned step = size / parts.countAlong(*axis);
+  llvm::Value *length = emitter.get(op.getLength());
+  auto loadSome = [&] {
+    llvm::Value *steps =
+        builder.CreateLShr(builder.CreateAdd(length, builder.getInt32(step - 1)), bitsOf(step));
+    parts.start(builder.CreateShl(steps, bitsOf(parts.countAlong(1 - *axis))));
     return Values();
   };
-  emitInOneLane(builder, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
-                {slot.full, builder.getInt32(type.getBytes())});
-  emitter.emitIf(emitter.get(op.getJoint()), halfForBoth, allAlone);
+  llvm::Value *needsAll = builder.CreateICmpUGT(length, builder.getInt32(size - step));
+  emitter.emitIf(builder.CreateOr(needsAll, isInFirstRound(emitter, op)), loadAll, loadSome,
+                 Emitter::Odds::Likely);
 }
 
 /// Stores the chunk in `buffer`, whose first element has the index `origin` in the block.

@@ -18,10 +18,7 @@ class Descriptor {
 public:
   explicit Descriptor(const MmaOperand &operand)
       : operand(operand),
-        swizzle(
-            TileSwizzle::match(mlir::cast<tile::SharedType>(operand.value.getType()).getOffsets(),
-                               operand.shape, operand.elementBytes)
-                .value()),
+        swizzle(tile::swizzleOf(mlir::cast<tile::SharedType>(operand.value.getType()))),
         offsets(swizzle.plainOffsets(operand.shape, operand.elementBytes)) {}
 
   bool isTransposed() const { return swizzle.innerAxis != operand.depthAxis; }

@@ -6,6 +6,10 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kMaxStride = (int64_t{1} << 40) - 1;
+/// A block with this many rows is loaded in parts at the matrix's end. Each copy takes the producer
+/// some 100 cycles to start, so more parts would hold it up.
+constexpr unsigned kLeastRowsForParts = 64;
+constexpr unsigned kRowParts = 4;
 
 Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
   Type wide = builder.getI64Type();
@@ -25,6 +29,14 @@ Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnal
 
 bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
 
+/// Adds the map to the plan, unless it is there.
+unsigned numberOf(const TensorMapRecipe &map, LaunchPlan &plan) {
+  unsigned number = llvm::find(plan.tensorMaps, map) - plan.tensorMaps.begin();
+  if (number == plan.tensorMaps.size())
+    plan.tensorMaps.push_back(map);
+  return number;
+}
+
 unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, AffineAnalysis &affine,
                       LaunchPlan &plan) {
   TensorMapRecipe map{
@@ -39,15 +51,20 @@ unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, Affi
     map.strides.push_back(constantExpression(kBoxAlignment));
     map.box.push_back(1);
   }
-  if (auto same = llvm::find(plan.tensorMaps, map); same != plan.tensorMaps.end())
-    return same - plan.tensorMaps.begin();
-
+  // `LaunchPlan::simplify` drops repeated conditions.
   plan.conditions.push_back({map.base, 1, INT64_MAX, kBoxAlignment});
   plan.conditions.push_back({map.extents[0], 1, kMaxBoxCoordinate});
   plan.conditions.push_back({map.extents[1], 1, kMaxBoxCoordinate});
   plan.conditions.push_back({map.strides[0], 1, kMaxStride, kBoxAlignment});
-  plan.tensorMaps.push_back(std::move(map));
-  return plan.tensorMaps.size() - 1;
+  return numberOf(map, plan);
+}
+
+bool isSameInEachIteration(Value value, scf::ForOp loop) {
+  std::optional<SmallVector<Operation *>> slice = sliceWithin(loop, value);
+  return slice && value != loop.getInductionVar() &&
+         llvm::none_of(loop.getInductionVar().getUsers(), [&](Operation *user) {
+           return llvm::any_of(*slice, [&](Operation *op) { return op->isAncestor(user); });
+         });
 }
 
 } // namespace
@@ -107,6 +124,34 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
     row = arith::SelectOp::create(builder, condition, row,
                                   integer(builder, row.getType(), kMaxBoxCoordinate));
   return operands;
+}
+
+void keepZeros(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine, LaunchPlan &plan) {
+  auto loop = dyn_cast<scf::ForOp>(put->getParentOp());
+  Shape shape = tile::shapeOf(put.getPointer());
+  for (bool isOuter : {true, false}) {
+    unsigned axis = box.swizzle.innerAxis ^ isOuter;
+    unsigned size = shape[axis];
+    Value start = put.getCoordinates()[isOuter];
+    const Polynomial &extent = isOuter ? box.outer.extent : box.inner.extent;
+    TensorMapRecipe parts = plan.tensorMaps[put.getMap()];
+    if (isOuter && size >= kLeastRowsForParts && plan.tensorMaps.size() < kMaxLoadMaps)
+      parts.box[1] = std::min(parts.box[1], size / kRowParts);
+    bool isUnbounded = tile::isAllZero(start) && extent.asConstant() >= size;
+    if (!loop || isUnbounded || parts.box[isOuter] == size || !isSameInEachIteration(start, loop))
+      continue;
+
+    LocatedBuilder builder(put.getLoc(), put);
+    Value end =
+        builder.createOrFold<arith::TruncIOp>(start.getType(), evaluate(builder, extent, affine));
+    // This overflows only for a block that lies wholly before the matrix, and is zero anyway.
+    put.getLengthMutable().assign(arith::MaxSIOp::create(
+        builder, arith::SubIOp::create(builder, end, start), integer(builder, start.getType(), 0)));
+    put.setAxis(axis);
+    put.setPartMap(numberOf(parts, plan));
+    put.emitRemark("zeros past the matrix's end are loaded only once for each stage");
+    return;
+  }
 }
 
 } // namespace tilewright

@@ -7,6 +7,9 @@
 
 namespace tilewright {
 
+/// Kernel parameters may take 4 KiB.
+constexpr unsigned kMaxLoadMaps = 16;
+
 struct BoxOperands {
   /// The number of the tensor map in the plan.
   unsigned map;
@@ -19,5 +22,9 @@ struct BoxOperands {
 /// One copy moves one panel of `rows` rows.
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
                      AffineAnalysis &affine, LaunchPlan &plan);
+
+/// If a loop's puts all reach equally far past the matrix's end, lets them keep the zeros that are
+/// in the ring. TMA takes longer over those than over real rows: 5% of a GEMM with 4,100 rows.
+void keepZeros(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine, LaunchPlan &plan);
 
 } // namespace tilewright

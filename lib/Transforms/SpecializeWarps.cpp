@@ -27,8 +27,6 @@ namespace {
 
 /// The largest team that leaves room for the producer's warpgroup and for enough registers.
 constexpr unsigned kMaxConsumerWarps = 16;
-/// Kernel parameters may take 4 KiB.
-constexpr unsigned kMaxTensorMaps = 16;
 /// Two buffers for a TMA store.
 constexpr unsigned kEpilogueBytesPerWarp = 4096;
 
@@ -133,7 +131,7 @@ private:
   }
 
   std::optional<std::string> obstacleToProducer(tile::LoadOp load) {
-    if (boxes == kMaxTensorMaps)
+    if (boxes == kMaxLoadMaps)
       return "the kernel has too many tensor maps";
     if (load.getIsVolatile() || aliases.mayChangeIn(kernel, load.getPointer()))
       return "the kernel may change what it reads";
@@ -270,8 +268,12 @@ private:
     unsigned depth = cast<tile::RingType>(ring.getType()).getDepth();
     load.emitRemark("loaded with TMA by a producer warp")
         << (depth > 1 ? ", in " + std::to_string(depth) + " stages" : "");
-    return tile::PutBoxOp::create(builder, ring, load.getPointer(), load.getMask(), operands.fits,
-                                  boolean(builder, false), operands.coordinates, operands.map);
+    auto put = tile::PutBoxOp::create(
+        builder, ring, load.getPointer(), load.getMask(), operands.fits,
+        /*joint=*/boolean(builder, false), /*length=*/integer(builder, builder.getI32Type(), 0),
+        operands.coordinates, operands.map, /*axis=*/nullptr, /*partMap=*/nullptr);
+    keepZeros(put, box, affine, planning.plan);
+    return put;
   }
 
   static void consume(tile::LoadOp load, Value ring) {

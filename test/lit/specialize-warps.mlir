@@ -19,3 +19,11 @@
 
 // ALIASED: remark: no TMA: the kernel may change what it reads
 // ALIASED-NOT: tile.specialize
+
+// Rows that end at the same place in every iteration keep their zeros. The other load has no end.
+// RUN: sed 's/%%x = tile.load %%a_tile, %%all/%%inside = arith.cmpi slt, %%rows, %%strides : !offsets %%x = tile.load %%a_tile, %%inside/' \
+// RUN:   %S/Inputs/gemm.mlir | tilewright-opt --select-dots --specialize-warps | \
+// RUN:   FileCheck %s --check-prefix=EDGE
+
+// EDGE: tile.put_box {{.*}}axis = 0 {{.*}} partMap = 1
+// EDGE-NOT: partMap

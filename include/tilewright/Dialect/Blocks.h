@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tilewright/Dialect/Tile.h"
+#include "tilewright/Layout/TileSwizzle.h"
 
 namespace tilewright::tile {
 
@@ -32,6 +33,9 @@ bool hasLayout(mlir::Value value);
 /// The layout of a block that has one.
 const Layout &layoutOf(mlir::Value value);
 mlir::RankedTensorType withLayout(mlir::Type block, const Layout &layout);
+
+/// How a matrix that TMA writes or `wgmma` reads is arranged.
+TileSwizzle swizzleOf(SharedType matrix);
 
 /// For a broadcast, reshape or transpose: from an index of its result to one of its source.
 std::optional<LinearMap> sourceIndexMap(mlir::Operation *op);

@@ -154,9 +154,14 @@ def Tile_PutBoxOp : Tile_RingUser<"put_box"> {
     the formulas `pointer` and `mask` describe. Elsewhere they are followed element by element.
     Where `joint`, the other thread block of the pair puts the same box at the same point of its
     program, and each loads half of it for both.
+
+    With an `axis`, the put is the only one for its ring in the loop that it is directly in, and in
+    every iteration the block is zero past `length` along that axis. Once each slot holds those
+    zeros, only the rest is loaded, in boxes of the tensor map `partMap`.
   }];
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
-                       I1:$joint, Variadic<I32>:$coordinates, I32Attr:$map);
+                       I1:$joint, I32:$length, Variadic<I32>:$coordinates, I32Attr:$map,
+                       OptionalAttr<I32Attr>:$axis, OptionalAttr<I32Attr>:$partMap);
 }
 
 def Tile_GetOp : Tile_RingUser<"get"> {

@@ -98,7 +98,7 @@ def dot(k: Builder) -> None:
 
 
 def trip_count(k: Builder) -> int:
-    return k.choose({0: 0.3, 1: 1, 2: 2, 3: 3, 4: 2, 6: 2, 9: 1})
+    return k.choose({0: 0.3, 1: 1, 2: 2, 3: 3, 4: 2, 6: 2, 9: 1, 12: 2 * k.suits_hopper})
 
 
 def gemm(k: Builder, body: control.Body) -> None:

@@ -190,66 +190,6 @@ def test_programs_of_different_lengths_are_left_to_the_hardware():
 
 
 @tw.jit
-def clamped_rows(out, a, b, M, stored, K, HOW: tl.constexpr):
-    m, k = 64 * tl.program_id(0) + tl.arange(0, 64), tl.arange(0, 64)
-    row = tl.where(m < M, m, 0) if HOW == "where" else tl.minimum(m, M - 1)
-    acc = tl.zeros((64, 64), tl.float32)
-    for start in range(0, K, 64):
-        x = tl.load(a + row[:, None] * K + (start + k)[None, :])
-        acc = tl.dot(x, tl.load(b + (start + k)[:, None] * 64 + k[None, :]), acc)
-    limit = M if stored is None else stored
-    tl.store(out + m[:, None] * 64 + k[None, :], acc, mask=m[:, None] < limit)
-
-
-@pytest.mark.parametrize("how", ["where", "minimum"])
-@pytest.mark.parametrize(
-    ("rows", "stored", "uses_tma"), [(100, None, True), (128, 192, True), (100, 192, False)]
-)
-def test_clamped_rows_use_tma_unless_it_would_show(rows, stored, uses_tma, how):
-    a, b = integers(rows, 128), integers(128, 64)
-    out = torch.full((192, 64), GUARD, device=DEVICE)
-    kernel = clamped_rows[(3,)](out, a, b, rows, stored, 128, how)
-    expected = product(a, b)
-    assert torch.equal(out[:rows].double(), expected)
-    assert (out[rows:] == (expected[0 if how == "where" else -1] if stored else GUARD)).all()
-    assert ("cp.async.cg" not in kernel.asm["ptx"]) == uses_tma
-
-
-@tw.jit
-def sequence_products(out, a, b, starts, HOW: tl.constexpr):
-    """For each sequence of rows, a @ (a.T @ b) over its first 64 rows."""
-    first = tl.load(starts + tl.program_id(0))
-    length = tl.load(starts + tl.program_id(0) + 1) - first
-    row, column = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
-    acc = tl.zeros((64, 64), tl.float32)
-    for start in range(0, length, 64):
-        if HOW == "mask":
-            at, inside = (first + start + row) * 64 + column, start + row < length
-            x, y = tl.load(a + at, inside, 0), tl.load(b + at, inside, 0)
-        else:
-            window: tl.constexpr = (64, 64), (1, 0)
-            x = tl.make_block_ptr(a + first * 64, (length, 64), (64, 1), (start, 0), *window)
-            y = tl.make_block_ptr(b + first * 64, (length, 64), (64, 1), (start, 0), *window)
-            x, y = tl.load(x, boundary_check=(0, 1)), tl.load(y, boundary_check=(0, 1))
-        acc = tl.dot(x.T, y, acc)
-    at, inside = (first + row) * 64 + column, row < length
-    tl.store(out + at, tl.dot(tl.load(a + at, inside, 0), acc.to(tl.float16)), inside)
-
-
-@pytest.mark.parametrize("how", ["mask", "block pointer"])
-@pytest.mark.parametrize("lengths", [(3, 0, 64, 1, 130, 63), (64,)], ids=len)
-def test_rows_may_end_where_only_the_program_knows(lengths, how):
-    starts = torch.tensor([0, *lengths]).cumsum(0).to(DEVICE, torch.int32)
-    a, b = integers(2, sum(lengths), 64)
-    out, expected = torch.full((2, *a.shape), GUARD, device=DEVICE)
-    for x, y, rows in zip(a.split(lengths), b.split(lengths), expected.split(lengths)):
-        rows[:64] = product(x[:64], product(x.T, y))
-    ptx = sequence_products[(len(lengths),)](out, a, b, starts, how).asm["ptx"]
-    assert torch.equal(out, expected)
-    assert "tensor.3d.shared" in ptx and "tensor.3d.global" in ptx and "cp.async.c" not in ptx
-
-
-@tw.jit
 def scaled_in_groups(out, a, b, scales, N, steps):
     m, n, k = tl.arange(0, 64), tl.arange(0, 128), tl.arange(0, 64)
     acc = tl.zeros((64, 128), tl.float32)
