@@ -71,6 +71,16 @@ void continueIn(Builder &builder, llvm::BasicBlock *block) {
   builder.SetInsertPoint(block);
 }
 
+/// Whether an index below `stop` can overflow when it grows by `step`.
+bool mayStepPastLargest(llvm::Value *stop, llvm::Value *step) {
+  auto *knownStop = llvm::dyn_cast<llvm::ConstantInt>(stop);
+  auto *knownStep = llvm::dyn_cast<llvm::ConstantInt>(step);
+  bool overflows = !knownStep || !knownStep->isOne();
+  if (knownStop && knownStep)
+    std::ignore = knownStop->getValue().sadd_ov(knownStep->getValue(), overflows);
+  return overflows;
+}
+
 } // namespace
 
 Values Emitter::emitIf(llvm::Value *condition, Arm then, Arm otherwise, Odds odds) {
@@ -146,11 +156,9 @@ Values Emitter::emitLoop(llvm::Value *start, llvm::Value *stop, llvm::Value *ste
   llvm::PHINode *index = builder.CreatePHI(start->getType(), 2);
   Values next = body(index, arguments.take(builder));
   llvm::Value *nextIndex = builder.CreateAdd(index, step);
-  // By the distance that is left, since a larger step could carry the index past its largest value.
-  auto *constantStep = llvm::dyn_cast<llvm::ConstantInt>(step);
-  llvm::Value *goesOn = constantStep && constantStep->isOne()
-                            ? builder.CreateICmpSLT(nextIndex, stop)
-                            : builder.CreateICmpUGT(builder.CreateSub(stop, index), step);
+  llvm::Value *goesOn = mayStepPastLargest(stop, step)
+                            ? builder.CreateICmpUGT(builder.CreateSub(stop, index), step)
+                            : builder.CreateICmpSLT(nextIndex, stop);
   arguments.addIncoming(builder, next);
   results.addIncoming(builder, next);
   index->addIncoming(start, before);

@@ -11,8 +11,7 @@ void forEachElement(Emitter &emitter, const Piecemeal &copy,
                     llvm::function_ref<llvm::Value *(llvm::Value *)> formulaIndex, Move move) {
   Builder &builder = emitter.builder;
   auto body = [&](llvm::Value *index, ValuesRef) {
-    // The assembler must not unroll what is meant to stay small.
-    emitPtx(builder, ".pragma \"nounroll\";");
+    keepLoopRolled(builder);
     Position position{formulaIndex(index), LinearMap::identity(tile::indexBitsOf(copy.pointer))};
     move(emitter.formulas().at(copy.pointer, position),
          builder.CreateGEP(copy.shared.element, copy.shared.base,

@@ -202,6 +202,8 @@ Values unpackWords(Builder &builder, ValuesRef words, llvm::Type *element) {
   return elements;
 }
 
+void keepLoopRolled(Builder &builder) { emitPtx(builder, ".pragma \"nounroll\";"); }
+
 llvm::Value *applyMap(Builder &builder, const LinearMap &map, llvm::Value *input) {
   // All the bits that move by the same distance take one mask and one shift.
   std::map<int, uint32_t> byDistance;

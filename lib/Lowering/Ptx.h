@@ -48,6 +48,9 @@ void emitPtx(Builder &builder, const llvm::Twine &text, ValuesRef operands = {})
 Values emitPtxInPlace(Builder &builder, const llvm::Twine &text, ValuesRef updated,
                       ValuesRef operands, Effects effects);
 
+/// At the start of a loop's body: stops the assembler from unrolling what is meant to stay small.
+void keepLoopRolled(Builder &builder);
+
 /// "{$first, ..., $first+count-1}".
 std::string operandList(unsigned first, unsigned count);
 

@@ -48,12 +48,13 @@ public:
   void start(llvm::Value *wanted) {
     Builder &builder = emitter.builder;
     auto startEach = [&](llvm::Value *first, unsigned step, llvm::StringRef multicast) {
+      auto startNext = [&](llvm::Value *number, ValuesRef) {
+        keepLoopRolled(builder);
+        startOne(number, multicast);
+        return Values();
+      };
       if (wanted != builder.getInt32(count()))
-        return emitter.emitLoop(first, wanted, builder.getInt32(step), {},
-                                [&](llvm::Value *number, ValuesRef) {
-                                  startOne(number, multicast);
-                                  return Values();
-                                });
+        return emitter.emitLoop(first, wanted, builder.getInt32(step), {}, startNext);
       for (unsigned number = 0; number < count(); number += step)
         startOne(builder.CreateOr(first, number), multicast);
       return Values();
@@ -137,8 +138,10 @@ void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
   unsigned step = size / parts.countAlong(*axis);
   llvm::Value *length = emitter.get(op.getLength());
   auto loadSome = [&] {
-    llvm::Value *steps =
-        builder.CreateLShr(builder.CreateAdd(length, builder.getInt32(step - 1)), bitsOf(step));
+    // As assembly, this stays on the rare path, and holds none of the producer's few registers.
+    llvm::Value *steps = emitPtx(
+        builder, "add.u32 $0, $1, $2;\n\tshr.u32 $0, $0, $3;", length->getType(),
+        {length, builder.getInt32(step - 1), builder.getInt32(bitsOf(step))}, Effects::Ordered)[0];
     parts.start(builder.CreateShl(steps, bitsOf(parts.countAlong(1 - *axis))));
     return Values();
   };
