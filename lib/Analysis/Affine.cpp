@@ -1,5 +1,6 @@
 #include "tilewright/Analysis/Affine.h"
 
+#include "tilewright/Analysis/IndexChains.h"
 #include "tilewright/Dialect/Blocks.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -50,11 +51,6 @@ bool isUniform(const AffineForm &form) {
          llvm::all_of(form.steps, [](const Polynomial &step) { return step.isZero(); });
 }
 
-bool isWide(Value value) {
-  Type element = tile::elementTypeOf(value);
-  return isa<tile::PointerType>(element) || element.isInteger(32) || element.isInteger(64);
-}
-
 bool isSimple(const Polynomial &polynomial) {
   return polynomial.terms().size() <= kMaxTerms &&
          llvm::all_of(polynomial.terms(),
@@ -95,7 +91,7 @@ std::optional<Clamp> Clamp::of(Operation *op) {
 std::optional<Edge> AffineAnalysis::edgeOf(const Clamp &clamp) {
   Form index = formOf(clamp.index);
   Form bound = formOf(clamp.bound);
-  int64_t size = int64_t{1} << tile::indexBitsOf(clamp.index);
+  int64_t size = tile::elementsOf(clamp.index);
   if (!index || !bound || !isUniform(*bound) || index->strideAlong({&size, 1}, 0) != Polynomial(1))
     return std::nullopt;
   return Edge{index->first, size, bound->first + Polynomial(clamp.isInclusive)};
@@ -109,7 +105,7 @@ Form AffineAnalysis::formOf(Value value) {
 Form AffineAnalysis::formWithinEdges(Value value) {
   if (auto found = forms.find(value); found != forms.end())
     return found->second;
-  if (!isWide(value))
+  if (!mayBeIndex(value))
     return std::nullopt;
   llvm::SaveAndRestore deeper(depth, depth + 1);
   Form form = depth < kMaxDepth ? derive(value) : std::nullopt;
@@ -124,8 +120,8 @@ Form AffineAnalysis::formWithinEdges(Value value) {
 }
 
 Form AffineAnalysis::derive(Value value) {
-  if (auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(value)))
-    return uniform(Polynomial(constant.getValue().getSExtValue()), value);
+  if (std::optional<int64_t> constant = tile::integerOf(value))
+    return uniform(Polynomial(*constant), value);
   Operation *op = value.getDefiningOp();
   if (!op)
     return std::nullopt;
@@ -272,10 +268,10 @@ Expression AffineAnalysis::expressionOf(const Polynomial &polynomial) {
 
 std::optional<Expression> AffineAnalysis::expressionOf(Value scalar, unsigned depth) {
   using enum Expression::Op;
-  if (!isWide(scalar) || depth > kMaxLaunchDepth)
+  if (!mayBeIndex(scalar) || depth > kMaxLaunchDepth)
     return std::nullopt;
-  if (auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(scalar)))
-    return constantExpression(constant.getValue().getSExtValue());
+  if (std::optional<int64_t> constant = tile::integerOf(scalar))
+    return constantExpression(*constant);
   if (auto argument = dyn_cast<BlockArgument>(scalar)) {
     if (!isa<func::FuncOp>(argument.getOwner()->getParentOp()))
       return std::nullopt;

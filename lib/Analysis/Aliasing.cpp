@@ -11,17 +11,13 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-bool isPointer(Value value) { return isa<tile::PointerType>(tile::elementTypeOf(value)); }
-
 bool isAtomic(Operation *op) { return isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op); }
 
 /// Whether the kernel ever learns of a value that another program wrote.
 bool polls(func::FuncOp kernel) {
-  auto check = [](Operation *op) {
-    bool learns = isAtomic(op) ? !op->use_empty() : observesOtherPrograms(op);
-    return learns ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return kernel.walk(check).wasInterrupted();
+  return anyWithin(kernel, [](Operation *op) {
+    return isAtomic(op) ? !op->use_empty() : observesOtherPrograms(op);
+  });
 }
 
 } // namespace
@@ -52,13 +48,11 @@ bool observesOtherPrograms(Operation *op) {
 }
 
 bool needsOwnThreadBlock(func::FuncOp kernel) {
-  auto check = [](Operation *op) {
+  return anyWithin(kernel, [](Operation *op) {
     auto assembly = dyn_cast<tile::InlineAsmOp>(op);
     bool readsHardwareId = assembly && assembly.getText().contains('%');
-    bool needs = isAtomic(op) || observesOtherPrograms(op) || readsHardwareId;
-    return needs ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return kernel.walk(check).wasInterrupted();
+    return isAtomic(op) || observesOtherPrograms(op) || readsHardwareId;
+  });
 }
 
 AliasAnalysis::AliasAnalysis(func::FuncOp kernel)
@@ -77,7 +71,7 @@ Roots AliasAnalysis::rootsOf(Value pointer) {
       result.arguments.set(argument.getArgNumber());
       continue;
     }
-    auto inputs = llvm::filter_to_vector(inputsOf(value), isPointer);
+    auto inputs = llvm::filter_to_vector(inputsOf(value), tile::holdsPointers);
     Operation *definition = value.getDefiningOp();
     if (inputs.empty() || (definition && GlobalAccess::of(definition)))
       result.unknown = true;

@@ -40,6 +40,13 @@ SmallVector<Value> inputsOf(Value value) {
   return definition ? SmallVector<Value>(definition->getOperands()) : SmallVector<Value>();
 }
 
+bool anyWithin(Operation *scope, function_ref<bool(Operation *)> passes) {
+  auto visit = [&](Operation *op) {
+    return passes(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return scope->walk(visit).wasInterrupted();
+}
+
 bool dependsOnProgram(Value value) {
   llvm::SetVector<Value> sources;
   sources.insert(value);

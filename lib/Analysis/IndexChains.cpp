@@ -9,12 +9,6 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-/// Whoever computes in 8 or 16 bits means it.
-bool mayBeIndex(Value value) {
-  Type element = tile::elementTypeOf(value);
-  return isa<tile::PointerType>(element) || element.isInteger(32) || element.isInteger(64);
-}
-
 bool isScaling(arith::ShLIOp shift) {
   auto amount = dyn_cast_or_null<IntegerAttr>(tile::constantOf(shift.getRhs()));
   return amount && amount.getValue().ult(amount.getValue().getBitWidth());
@@ -28,6 +22,11 @@ SmallVector<Value> linksBehind(Value value) {
 }
 
 } // namespace
+
+bool mayBeIndex(Value value) {
+  Type element = tile::elementTypeOf(value);
+  return isa<tile::PointerType>(element) || element.isInteger(32) || element.isInteger(64);
+}
 
 bool keepsValues(Operation *op) {
   return isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::PromiseOp>(

@@ -29,11 +29,6 @@ std::optional<Provisos> bothNonNegative(const Pattern &a, const Pattern &b) {
   return unite(*a.nonNegative, *b.nonNegative);
 }
 
-std::optional<int64_t> integerOf(Value value) {
-  auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(value));
-  return constant ? std::optional(constant.getValue().getSExtValue()) : std::nullopt;
-}
-
 /// Combines two patterns' steps. The divisor is one that both operands share.
 Pattern zipSteps(const Pattern &a, const Pattern &b, function_ref<Step(int64_t, int64_t)> combine) {
   Pattern result;
@@ -228,7 +223,7 @@ Pattern cycle(tile::CycleOp op, Pattern pattern) {
 
 Pattern applyPromise(tile::PromiseOp op, Pattern pattern) {
   Shape shape = tile::shapeOf(op.getResult());
-  bool isPointer = isa<tile::PointerType>(tile::elementTypeOf(op.getResult()));
+  bool isPointer = tile::holdsPointers(op.getResult());
   for (auto [axis, amount] : llvm::enumerate(op.getAmounts())) {
     if (amount <= 0)
       continue;
@@ -254,7 +249,7 @@ public:
   }
 
   Pattern infer() const {
-    if (std::optional<int64_t> number = integerOf(result))
+    if (std::optional<int64_t> number = tile::integerOf(result))
       return constant(*number);
     if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op))
       return rearrange(in[0], *sourceIndex);
@@ -358,18 +353,18 @@ private:
 
   Pattern product() const {
     for (unsigned side : {0, 1})
-      if (std::optional<int64_t> factor = integerOf(op->getOperand(side)))
+      if (std::optional<int64_t> factor = tile::integerOf(op->getOperand(side)))
         return scale(in[1 - side], *factor);
     return multiply(in[0], in[1]);
   }
 
   Division division(std::optional<Provisos> roundsDown) const {
-    std::optional<int64_t> constant = integerOf(op->getOperand(1));
+    std::optional<int64_t> constant = tile::integerOf(op->getOperand(1));
     return {in[0], in[1], constant > 0 ? constant : std::nullopt, std::move(roundsDown)};
   }
 
   Pattern shift() const {
-    std::optional<int64_t> amount = integerOf(op->getOperand(1));
+    std::optional<int64_t> amount = tile::integerOf(op->getOperand(1));
     if (!amount || *amount < 0 || *amount > bitsOf(kMaxDivisor))
       return constantWhereAll();
     int64_t power = int64_t{1} << *amount;
@@ -382,7 +377,7 @@ private:
   }
 
   Pattern bitwiseAnd() const {
-    std::optional<int64_t> mask = integerOf(op->getOperand(1));
+    std::optional<int64_t> mask = tile::integerOf(op->getOperand(1));
     if (mask && *mask >= 0 && *mask < int64_t{kMaxDivisor} && llvm::isMask_64(*mask)) {
       Pattern modulus = uniform(*mask + 1, Provisos());
       return withSign(Division{in[0], modulus, *mask + 1, Provisos()}.remainder(), Provisos());

@@ -17,8 +17,6 @@ constexpr int64_t kMaxTinyReducedBytes = 2048;
 constexpr int64_t kMaxTinyLoopBytes = kWarpSize * kVectorBytes;
 constexpr int64_t kMaxTinyElements = 1024;
 
-int64_t elementsOf(Value value) { return int64_t{1} << tile::indexBitsOf(value); }
-
 bool keepsElementsApart(Operation *op) {
   if (isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op))
     return false;
@@ -39,7 +37,7 @@ int64_t bytesHeldAcross(Operation *reduction) {
     for (Value result : op.getResults())
       if (tile::isBlock(result) && !formulas.contains(result) &&
           llvm::any_of(result.getUsers(), comesLater))
-        bytes += elementsOf(result) * tile::elementBytesOf(result);
+        bytes += tile::bytesOf(result);
   return bytes;
 }
 
@@ -55,10 +53,10 @@ int64_t bytesHeldAcrossReductions(func::FuncOp kernel) {
 Workload::Workload(func::FuncOp kernel) : seesItsThreads(needsOwnThreadBlock(kernel)) {
   kernel.walk([&](Operation *op) {
     for (Value result : op->getResults())
-      elements = std::max(elements, elementsOf(result));
+      elements = std::max(elements, tile::elementsOf(result));
     if (std::optional<GlobalAccess> access = GlobalAccess::of(op))
-      accessBytes = std::max(accessBytes,
-                             elementsOf(access->pointer) * tile::pointeeBytesOf(access->pointer));
+      accessBytes = std::max(accessBytes, tile::elementsOf(access->pointer) *
+                                              tile::pointeeBytesOf(access->pointer));
     hasDot |= isa<tile::DotOp, tile::MmaOp>(op);
     hasLoop |= isa<LoopLikeOpInterface>(op);
     hasReduction |= isa<tile::ReduceOp, tile::ScanOp>(op);

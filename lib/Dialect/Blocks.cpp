@@ -77,6 +77,11 @@ Attribute constantOf(Value value) {
   return splat ? splat.getSplatValue<Attribute>() : Attribute();
 }
 
+std::optional<int64_t> integerOf(Value value) {
+  auto constant = dyn_cast_or_null<IntegerAttr>(constantOf(value));
+  return constant ? std::optional(constant.getValue().getSExtValue()) : std::nullopt;
+}
+
 bool isAllZero(Value value) {
   Attribute constant = constantOf(value);
   return constant && (matchPattern(constant, m_Zero()) || matchPattern(constant, m_PosZeroFloat()));

@@ -1,5 +1,5 @@
 // Gives every block that is no formula the layout that `LayoutPlan` chose, and puts a `convert`
-// wherever an operand is needed in another. No later pass adds or removes conversions.
+// wherever an operand is needed in another. No later pass moves data between layouts.
 
 #include "LayoutPlan.h"
 #include "LayoutRules.h"

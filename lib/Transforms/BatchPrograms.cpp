@@ -105,16 +105,12 @@ private:
   DenseMap<OpOperand *, SmallVector<Value, 2>> targets;
 };
 
-Value likeShapeOf(LocatedBuilder &builder, Value scalar, Value shaped) {
-  return tile::isBlock(shaped) ? splatLike(builder, scalar, shaped) : scalar;
-}
-
 void restrict(Operation *access, Value condition) {
   LocatedBuilder builder(access->getLoc(), access);
   OpOperand &mask = isa<tile::LoadOp>(access) ? cast<tile::LoadOp>(access).getMaskMutable()
                                               : cast<tile::StoreOp>(access).getMaskMutable();
   mask.set(
-      builder.createOrFold<arith::AndIOp>(likeShapeOf(builder, condition, mask.get()), mask.get()));
+      builder.createOrFold<arith::AndIOp>(splatLike(builder, condition, mask.get()), mask.get()));
 }
 
 /// Runs both sides of a branch, each with its accesses masked.
@@ -135,7 +131,7 @@ void flatten(scf::IfOp branch) {
   for (OpResult result : branch.getResults()) {
     unsigned number = result.getResultNumber();
     result.replaceAllUsesWith(arith::SelectOp::create(
-        builder, likeShapeOf(builder, condition, result), branch.thenYield().getOperand(number),
+        builder, splatLike(builder, condition, result), branch.thenYield().getOperand(number),
         branch.elseYield().getOperand(number)));
   }
   branch.erase();

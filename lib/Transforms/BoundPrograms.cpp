@@ -7,6 +7,7 @@
 // the kernel needs no second way to make the access, and a thread loads `mean` once.
 
 #include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Patterns.h"
 #include "tilewright/Analysis/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -41,13 +42,11 @@ std::vector<Pattern> accessPatternsOf(Kernel kernel) {
 }
 
 bool dividesBlocks(Kernel kernel) {
-  auto check = [](Operation *op) {
-    bool divides =
-        isa<arith::DivSIOp, arith::RemSIOp, arith::DivUIOp, arith::RemUIOp, arith::ShRUIOp>(op);
-    return divides && tile::isBlock(op->getResult(0)) ? WalkResult::interrupt()
-                                                      : WalkResult::advance();
-  };
-  return kernel.walk(check).wasInterrupted();
+  return anyWithin(kernel, [](Operation *op) {
+    return isa<arith::DivSIOp, arith::RemSIOp, arith::DivUIOp, arith::RemUIOp, arith::ShRUIOp>(
+               op) &&
+           tile::isBlock(op->getResult(0));
+  });
 }
 
 } // namespace

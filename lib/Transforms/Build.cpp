@@ -19,6 +19,8 @@ Value widen(LocatedBuilder &builder, Value value) {
 }
 
 Value splatLike(LocatedBuilder &builder, Value scalar, Value shaped) {
+  if (!tile::isBlock(shaped))
+    return scalar;
   return tile::SplatOp::create(builder, tile::withElementType(shaped.getType(), scalar.getType()),
                                scalar);
 }
@@ -34,6 +36,14 @@ Value scalarOf(LocatedBuilder &builder, Value block) {
 Value runsOnce(LocatedBuilder &builder, scf::ForOp loop) {
   return builder.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, loop.getLowerBound(),
                                              loop.getUpperBound());
+}
+
+scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {
+  auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runsOnce(builder, loop), true);
+  builder.setInsertionPointToStart(guard.elseBlock());
+  scf::YieldOp::create(builder, loop.getInitArgs());
+  builder.setInsertionPointToStart(guard.thenBlock());
+  return guard;
 }
 
 std::optional<SmallVector<Operation *>> sliceWithin(scf::ForOp scope, ValueRange values) {

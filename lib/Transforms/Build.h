@@ -20,7 +20,7 @@ inline mlir::Value boolean(LocatedBuilder &builder, bool value) {
 /// Sign-extends integers, scalar or block, to 64 bits.
 mlir::Value widen(LocatedBuilder &builder, mlir::Value value);
 
-/// A block like `shaped`, filled with `scalar`.
+/// A block like `shaped`, filled with `scalar`. If `shaped` is no block, the scalar itself.
 mlir::Value splatLike(LocatedBuilder &builder, mlir::Value scalar, mlir::Value shaped);
 
 /// The scalar that fills a block, if it is a splat or a constant.
@@ -28,6 +28,10 @@ mlir::Value scalarOf(LocatedBuilder &builder, mlir::Value block);
 
 /// Whether a counted loop runs at all.
 mlir::Value runsOnce(LocatedBuilder &builder, mlir::scf::ForOp loop);
+
+/// A branch that gives the loop's initial values if it would not run. The builder is left in the
+/// other arm, which is empty.
+mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);
 
 /// The operations inside `scope` that `values` are computed from, in order. Fails if they depend
 /// on a value that `scope` carries from one iteration to the next.

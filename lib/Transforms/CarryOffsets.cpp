@@ -16,8 +16,6 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-bool isPointer(Value value) { return isa<tile::PointerType>(tile::elementTypeOf(value)); }
-
 /// What an iteration adds to a carried value, or subtracts.
 struct Advance {
   Value amount;
@@ -39,8 +37,8 @@ std::optional<SmallVector<Advance>> advancesOf(scf::ForOp loop, BlockArgument ca
 }
 
 Type offsetTypeOf(Value carried) {
-  return isPointer(carried) ? IntegerType::get(carried.getContext(), 64)
-                            : tile::elementTypeOf(carried);
+  return tile::holdsPointers(carried) ? IntegerType::get(carried.getContext(), 64)
+                                      : tile::elementTypeOf(carried);
 }
 
 /// The sum of the advances: a scalar if they are all uniform.
@@ -49,9 +47,9 @@ Value totalOf(LocatedBuilder &builder, ArrayRef<Advance> advances, Value carried
   for (auto [amount, isSubtracted] : advances) {
     if (Value scalar = scalarOf(builder, amount); scalar && !tile::isBlock(total))
       amount = scalar;
-    if (isPointer(carried))
+    if (tile::holdsPointers(carried))
       amount = widen(builder, amount);
-    if (tile::isBlock(amount) && !tile::isBlock(total))
+    if (!tile::isBlock(total))
       total = splatLike(builder, total, amount);
     total = isSubtracted ? builder.createOrFold<arith::SubIOp>(total, amount)
                          : builder.createOrFold<arith::AddIOp>(total, amount);
@@ -60,9 +58,9 @@ Value totalOf(LocatedBuilder &builder, ArrayRef<Advance> advances, Value carried
 }
 
 Value advance(LocatedBuilder &builder, Value start, Value offset) {
-  if (tile::isBlock(start) && !tile::isBlock(offset))
+  if (!tile::isBlock(offset))
     offset = splatLike(builder, offset, start);
-  if (isPointer(start))
+  if (tile::holdsPointers(start))
     return tile::AddPointerOp::create(builder, start, offset);
   return arith::AddIOp::create(builder, start, offset);
 }
@@ -110,9 +108,8 @@ void computeFromIndex(scf::ForOp loop, BlockArgument carried, ArrayRef<Advance> 
       count = arith::TruncIOp::create(builder, type, count);
     else if (count.getType() != type)
       count = arith::ExtSIOp::create(builder, type, count);
-    if (tile::isBlock(step))
-      count = splatLike(builder, count, step);
-    return advance(builder, start, arith::MulIOp::create(builder, count, step));
+    return advance(builder, start,
+                   arith::MulIOp::create(builder, splatLike(builder, count, step), step));
   };
   Value after = valueAfter(trips);
   builder.setInsertionPointToStart(loop.getBody());

@@ -15,8 +15,7 @@ namespace tilewright {
 namespace {
 
 Value constantLike(LocatedBuilder &builder, Value shaped, int64_t number) {
-  Value scalar = integer(builder, tile::elementTypeOf(shaped), number);
-  return tile::isBlock(shaped) ? splatLike(builder, scalar, shaped) : scalar;
+  return splatLike(builder, integer(builder, tile::elementTypeOf(shaped), number), shaped);
 }
 
 Value isZero(LocatedBuilder &builder, Value value) {
@@ -45,7 +44,7 @@ void checkMultiple(tile::PromiseOp promise) {
     return;
   LocatedBuilder builder(promise.getLoc(), promise);
   Value value = promise.getSource();
-  bool isPointer = isa<tile::PointerType>(tile::elementTypeOf(value));
+  bool isPointer = tile::holdsPointers(value);
   if (isPointer)
     value = tile::CastPointerOp::create(
         builder, tile::withElementType(value.getType(), builder.getI64Type()), value);

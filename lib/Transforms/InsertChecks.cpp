@@ -55,8 +55,8 @@ public:
 
 private:
   uint64_t magnitudeOf(Value value) const {
-    if (auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(value)))
-      return std::abs(constant.getValue().getSExtValue());
+    if (std::optional<int64_t> constant = tile::integerOf(value))
+      return std::abs(*constant);
     if (value.getDefiningOp<tile::RangeOp>())
       return tile::shapeOf(value).front();
     return links.lookup(value).magnitude;
@@ -134,9 +134,8 @@ private:
     LocatedBuilder builder(op->getLoc(), op);
     if (access.mask)
       wrapped = builder.createOrFold<arith::AndIOp>(wrapped, access.mask);
-    Value ones = boolean(builder, true);
-    Value holds = arith::XOrIOp::create(
-        builder, wrapped, tile::isBlock(wrapped) ? splatLike(builder, ones, wrapped) : ones);
+    Value holds = arith::XOrIOp::create(builder, wrapped,
+                                        splatLike(builder, boolean(builder, true), wrapped));
     std::string message = "the offset from " + nameOfBase(access.pointer) +
                           " overflows 32 bits: convert an index with .to(tl.int64) first";
     tile::AssertOp::create(builder, holds, message)

@@ -178,7 +178,7 @@ bool LayoutPlan::accepts(const Node &node, const Layout &layout) const {
   // For a few elements, any way of reaching them is cheaper than a conversion, unless their
   // addresses crowd out an accumulator.
   constexpr unsigned kFewElements = 512;
-  if (1U << tile::indexBitsOf(node.block) <= std::max(kFewElements, team.threads()))
+  if (tile::elementsOf(node.block) <= std::max(kFewElements, team.threads()))
     return !(isBesideDots && isa<tile::LoadOp>(node.op) && access->sharedAmongLanes(layout));
   // Full vectors that share a sector with the thread's next vector are merged by the caches.
   bool isFullWidth =

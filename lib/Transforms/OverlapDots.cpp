@@ -40,11 +40,7 @@ void insertWait(LocatedBuilder &builder, ValueRange values, unsigned pending) {
 /// initial values move while a dot may be running, and would then run the dots one by one.
 void guardAgainstNoIteration(scf::ForOp loop) {
   LocatedBuilder builder(loop.getLoc(), loop);
-  auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runsOnce(builder, loop), true);
-  loop.replaceAllUsesWith(guard);
-  builder.setInsertionPointToStart(guard.elseBlock());
-  scf::YieldOp::create(builder, loop.getInitArgs());
-  builder.setInsertionPointToStart(guard.thenBlock());
+  loop.replaceAllUsesWith(ifRuns(builder, loop));
   loop->moveBefore(scf::YieldOp::create(builder, loop.getResults()));
 }
 

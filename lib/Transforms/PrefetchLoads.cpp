@@ -34,15 +34,11 @@ constexpr int64_t kMaxBytesAhead = 12 << 20;
 /// as much is slower than nothing.
 constexpr int64_t kBytesAhead = 2 << 20;
 
-int64_t bytesOf(Value block) {
-  return int64_t{tile::elementBytesOf(block)} << tile::indexBitsOf(block);
-}
-
 /// Whether it loads, waits for a reduction and stores, so that it mostly has no load under way.
 bool hasPhases(Block &block) {
   return llvm::any_of(block, llvm::IsaPred<tile::ReduceOp, tile::ScanOp>) &&
          llvm::any_of(block.getOps<tile::StoreOp>(), [](tile::StoreOp store) {
-           return bytesOf(store.getValue()) >= kMinBlockBytes;
+           return tile::bytesOf(store.getValue()) >= kMinBlockBytes;
          });
 }
 
@@ -52,7 +48,7 @@ struct Streams {
     FormulaAnalysis formulas;
     for (tile::LoadOp load : block.getOps<tile::LoadOp>()) {
       // What all programs read is in the cache already, where requests for one line queue up.
-      if (bytesOf(load) < kMinBlockBytes || load.getIsVolatile() ||
+      if (tile::bytesOf(load) < kMinBlockBytes || load.getIsVolatile() ||
           !dependsOnProgram(load.getPointer()) || !formulas.contains(load.getPointer()) ||
           !formulas.contains(load.getMask()))
         continue;
@@ -60,7 +56,7 @@ struct Streams {
       if (access.elementBytes() * access.run().length() < kSectorBytes)
         continue;
       loads.push_back(load);
-      bytes += bytesOf(load);
+      bytes += tile::bytesOf(load);
     }
   }
 

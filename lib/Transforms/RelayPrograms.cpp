@@ -13,6 +13,7 @@
 #include "Build.h"
 #include "tilewright/Analysis/Affine.h"
 #include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Mapping.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -31,27 +32,26 @@ scf::ForOp onlyLoop(Block &block) {
   auto loops = llvm::to_vector(block.getOps<scf::ForOp>());
   if (loops.size() != 1 || !loops[0].getConstantStep())
     return {};
-  auto check = [&](Operation *op) {
-    bool isOutside =
-        isa<tile::PutBoxOp, tile::GetOp, tile::ReleaseOp>(op) && op->getParentOp() != loops[0];
-    return isOutside ? WalkResult::interrupt() : WalkResult::advance();
+  auto usesRing = [&](Operation *op) {
+    return isa<tile::PutBoxOp, tile::GetOp, tile::ReleaseOp>(op) && op->getParentOp() != loops[0];
   };
-  return block.walk(check).wasInterrupted() ? scf::ForOp() : loops[0];
+  bool usesRingElsewhere =
+      llvm::any_of(block, [&](Operation &op) { return anyWithin(&op, usesRing); });
+  return usesRingElsewhere ? scf::ForOp() : loops[0];
 }
 
 /// Whether it makes no difference which thread blocks run the loop and all that comes before it.
 bool isRepeatableUpTo(scf::ForOp loop, Kernel kernel) {
   AliasAnalysis aliases(kernel);
-  auto check = [&](Operation *op) {
-    auto load = dyn_cast<tile::LoadOp>(op);
-    bool isHarmless = load ? !aliases.mayChangeIn(kernel, load.getPointer())
-                           : isa<scf::ForOp, scf::IfOp, tile::GetOp, tile::ReleaseOp, tile::MmaOp,
-                                 tile::GetScalarsOp, tile::UnstageOp, tile::AssertOp>(op) ||
-                                 isMemoryEffectFree(op);
-    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
+  auto matters = [&](Operation *op) {
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      return aliases.mayChangeIn(kernel, load.getPointer());
+    return !isa<scf::ForOp, scf::IfOp, tile::GetOp, tile::ReleaseOp, tile::MmaOp,
+                tile::GetScalarsOp, tile::UnstageOp, tile::AssertOp>(op) &&
+           !isMemoryEffectFree(op);
   };
   return llvm::none_of(llvm::make_range(loop->getBlock()->begin(), ++loop->getIterator()),
-                       [&](Operation &op) { return op.walk(check).wasInterrupted(); });
+                       [&](Operation &op) { return anyWithin(&op, matters); });
 }
 
 bool fitsBaton(ValueRange carried, Team team) {

@@ -10,6 +10,7 @@
 #include "Build.h"
 #include "tilewright/Analysis/Access.h"
 #include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Formulas.h"
 #include "tilewright/Analysis/Workload.h"
 #include "tilewright/Transforms/Passes.h"
@@ -42,12 +43,12 @@ public:
 
 private:
   uint64_t compute(Value value) {
-    bool isPointer = isa<tile::PointerType>(tile::elementTypeOf(value));
+    bool isPointer = tile::holdsPointers(value);
     if (patterns.of(value).divisorWithout(~0U) >= (isPointer ? kVectorBytes : vector) &&
         patterns.of(value).knownBits() + 1 == 1U << tile::indexBitsOf(value))
       return 0;
-    if (auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(value)))
-      return constant.getValue().getSExtValue() & (vector - 1);
+    if (std::optional<int64_t> constant = tile::integerOf(value))
+      return *constant & (vector - 1);
     Operation *op = value.getDefiningOp();
     if (isa_and_nonnull<tile::SplatOp, arith::ExtSIOp, arith::ExtUIOp>(op))
       return of(op->getOperand(0));
@@ -123,11 +124,9 @@ public:
 private:
   /// A promise about a block speaks of the elements in their own order.
   bool hasPromises() {
-    return kernel
-        .walk([](tile::PromiseOp promise) {
-          return tile::isBlock(promise) ? WalkResult::interrupt() : WalkResult::advance();
-        })
-        .wasInterrupted();
+    return anyWithin(kernel, [](Operation *op) {
+      return isa<tile::PromiseOp>(op) && tile::isBlock(op->getResult(0));
+    });
   }
 
   bool areMisalignedAlike() {

@@ -15,6 +15,7 @@
 #include "Slice.h"
 #include "Staging.h"
 #include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Formulas.h"
 #include "tilewright/Analysis/SharedUses.h"
 #include "tilewright/Dialect/Mapping.h"
@@ -302,7 +303,7 @@ private:
 
 void specializeWarps(Kernel kernel, Planning &planning) {
   if (!planning.options.gpu.hasTensorMaps() || !planning.facts.allowsConditions ||
-      !kernel.walk([](tile::MmaOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      !anyWithin(kernel, llvm::IsaPred<tile::MmaOp>))
     return;
   Specializer(kernel, planning).run();
   eraseDeadCode(kernel);

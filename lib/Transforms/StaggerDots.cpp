@@ -35,10 +35,7 @@ struct Chain {
   unsigned carried;
 };
 
-int64_t registersOf(Value block, Team team) {
-  return (int64_t{1} << tile::indexBitsOf(block)) * tile::elementBytesOf(block) / 4 /
-         team.threads();
-}
+int64_t registersOf(Value block, Team team) { return tile::bytesOf(block) / 4 / team.threads(); }
 
 bool runsAtMostOnce(scf::ForOp loop, AffineAnalysis &affine) {
   std::optional<AffineForm> start = affine.formOf(loop.getLowerBound());
@@ -95,11 +92,7 @@ public:
         if (tile::constantOf(operand) && !loop.isDefinedOutsideOfLoop(operand))
           operand.getDefiningOp()->moveBefore(loop);
 
-    auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runsOnce(builder, loop), true);
-    builder.setInsertionPointToStart(guard.elseBlock());
-    scf::YieldOp::create(builder, loop.getInitArgs());
-
-    builder.setInsertionPointToStart(guard.thenBlock());
+    scf::IfOp guard = ifRuns(builder, loop);
     SmallVector<Value> state = cloneIteration(loop.getLowerBound(), loop.getInitArgs(), false);
     // The index stays below the bound, where adding the step could wrap it.
     auto steady =

@@ -5,6 +5,7 @@
 
 #include "Boxes.h"
 #include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Mapping.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Transforms/Passes.h"
@@ -20,13 +21,10 @@ Value beforeConversion(Value value) {
 }
 
 bool isOnlyAccess(Kernel kernel, tile::StoreOp store, AliasAnalysis &aliases) {
-  auto check = [&](Operation *op) {
+  return !anyWithin(kernel, [&](Operation *op) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
-    bool overlaps =
-        access && op != store && aliases.mayOverlap(access->pointer, store.getPointer());
-    return overlaps ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return !kernel.walk(check).wasInterrupted();
+    return access && op != store && aliases.mayOverlap(access->pointer, store.getPointer());
+  });
 }
 
 void tryRewrite(tile::StoreOp store, AffineAnalysis &affine, LaunchPlan &plan) {

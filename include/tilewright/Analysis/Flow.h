@@ -20,6 +20,9 @@ llvm::SmallVector<Junction> junctionsOf(mlir::Operation *op);
 /// for a loop's index the start and the step.
 llvm::SmallVector<mlir::Value> inputsOf(mlir::Value value);
 
+/// Whether `passes` holds for `scope` or for any operation within it.
+bool anyWithin(mlir::Operation *scope, llvm::function_ref<bool(mlir::Operation *)> passes);
+
 /// Whether `value` is made from a program's id, so that it probably differs between programs.
 bool dependsOnProgram(mlir::Value value);
 

@@ -18,6 +18,9 @@ namespace tilewright {
 /// On an assertion: it fails where an index chain overflows.
 constexpr llvm::StringLiteral kReportsOverflow = "tile.overflow";
 
+/// Pointers, and integers of 32 or 64 bits. Whoever computes in 8 or 16 bits means them to wrap.
+bool mayBeIndex(mlir::Value value);
+
 /// Whether the operation only repeats, moves or passes on the elements of its one operand.
 bool keepsValues(mlir::Operation *op);
 

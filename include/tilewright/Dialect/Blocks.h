@@ -14,6 +14,7 @@ Shape shapeOf(mlir::Type type);
 inline Shape shapeOf(mlir::Value value) { return shapeOf(value.getType()); }
 
 inline unsigned indexBitsOf(mlir::Value value) { return indexBits(shapeOf(value)); }
+inline int64_t elementsOf(mlir::Value value) { return int64_t{1} << indexBitsOf(value); }
 
 /// The type of a scalar, or of each element of a block in registers or in shared memory.
 mlir::Type elementTypeOf(mlir::Type type);
@@ -22,6 +23,11 @@ inline mlir::Type elementTypeOf(mlir::Value value) { return elementTypeOf(value.
 /// The bytes that one element takes in memory.
 unsigned elementBytesOf(mlir::Type type);
 inline unsigned elementBytesOf(mlir::Value value) { return elementBytesOf(value.getType()); }
+
+/// The bytes of all the elements together.
+inline int64_t bytesOf(mlir::Value value) { return elementsOf(value) * elementBytesOf(value); }
+
+inline bool holdsPointers(mlir::Value value) { return isa<PointerType>(elementTypeOf(value)); }
 
 /// The bytes of what a pointer, or each of a block of pointers, points to.
 unsigned pointeeBytesOf(mlir::Value pointer);
@@ -42,6 +48,8 @@ std::optional<LinearMap> sourceIndexMap(mlir::Operation *op);
 
 /// The value of a constant scalar, or of every element of a constant block.
 mlir::Attribute constantOf(mlir::Value value);
+/// The same for integers, read as signed.
+std::optional<int64_t> integerOf(mlir::Value value);
 /// Whether every bit of every element is known to be zero.
 bool isAllZero(mlir::Value value);
 /// Whether a mask is known to be true everywhere.
