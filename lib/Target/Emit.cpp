@@ -22,12 +22,16 @@ struct PassFilter : OptPassGate {
   }
 };
 
-std::string withoutAsmMarkers(StringRef ptx) {
+/// The numbers of calls count all that the thread has compiled, so equal kernels would differ.
+std::string withoutMarkers(StringRef ptx) {
   std::string text;
   text.reserve(ptx.size());
-  for (StringRef line : split(ptx.rtrim('\n'), '\n'))
+  for (StringRef line : split(ptx.rtrim('\n'), '\n')) {
+    if (line.starts_with("\t{ // callseq") || line.starts_with("\t} // callseq"))
+      line = line.take_front(2);
     if (line != "\t// begin inline asm" && line != "\t// end inline asm")
       text.append(line).push_back('\n');
+  }
   return text;
 }
 
@@ -52,7 +56,7 @@ Expected<std::string> emitPtxText(Module &module, const Options &options) {
   });
   if (error)
     return error;
-  return withoutAsmMarkers(ptx);
+  return withoutMarkers(ptx);
 }
 
 } // namespace tilewright

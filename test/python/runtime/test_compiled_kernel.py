@@ -93,3 +93,12 @@ def test_explain_counts_uncoalesced_accesses(capsys):
 
     kernel[(1,)](np.zeros(8192, np.float32), np.zeros(128, np.float32)).explain()
     assert "accesses uncoalesced" in capsys.readouterr().out
+
+
+def test_the_same_source_gives_the_same_ptx(monkeypatch):
+    def greet(x):
+        tl.device_print("hello", tl.load(x))
+
+    monkeypatch.setenv("TILEWRIGHT_CACHE_SIZE", "0")
+    first, second = (tw.jit(greet).warmup(torch.half).asm["ptx"] for _ in range(2))
+    assert "vprintf" in first and first == second
