@@ -47,6 +47,21 @@ SmallVector<Bound, 0> findSlidingBounds(const MaskForm &mask, unsigned axis) {
   return bounds;
 }
 
+/// The term of `address` that is a pointer which the kernel was given.
+std::optional<Polynomial> findPointerArgument(const Polynomial &address, AffineAnalysis &affine) {
+  Polynomial known = affine.knownAtLaunch(address);
+  for (const auto &[factors, coefficient] : known.terms()) {
+    if (factors.size() != 1 || coefficient != 1)
+      continue;
+    Value value = affine.unknown(factors[0]);
+    while (auto promise = value.getDefiningOp<tile::PromiseOp>())
+      value = promise->getOperand(0);
+    if (isa<BlockArgument>(value) && isa<tile::PointerType>(value.getType()))
+      return Polynomial::unknown(factors[0]);
+  }
+  return std::nullopt;
+}
+
 } // namespace
 
 std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
@@ -91,23 +106,20 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
     return "the mask is not a last row, and a last column that is known at launch";
 
   Polynomial corner = address->first - inner->start * bytes - outer->start * rowStride;
-  Polynomial base = affine.knownAtLaunch(corner);
-  auto isPointer = [&](unsigned number) {
-    return isa<tile::PointerType>(affine.unknown(number).getType());
-  };
-  if (base.termsOver(isPointer).asConstant())
+  std::optional<Polynomial> base = findPointerArgument(corner, affine);
+  if (!base)
     return "the base is not one of the kernel's arguments";
-  Polynomial offset = corner - base;
-  if (offset.hasNegativeTerm())
+  Polynomial offset = corner - *base;
+  if ((offset - affine.knownAtLaunch(offset)).hasNegativeTerm())
     return "the mask and the addresses count from different places";
 
   // A store clips the inner edge only to 16 bytes.
-  for (const Polynomial &distance : {base, offset, rowStride, inner->start * bytes,
+  for (const Polynomial &distance : {*base, offset, rowStride, inner->start * bytes,
                                      isStore ? inner->extent * bytes : Polynomial()})
     if (affine.divisorOf(distance) < kBoxAlignment)
       return "the rows are not known to be aligned to 16 bytes";
 
-  return Box{base,
+  return Box{*base,
              *inner,
              *outer,
              rowStride,

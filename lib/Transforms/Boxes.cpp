@@ -10,6 +10,10 @@ constexpr int64_t kMaxStride = (int64_t{1} << 40) - 1;
 /// some 100 cycles to start, so more parts would hold it up.
 constexpr unsigned kLeastRowsForParts = 64;
 constexpr unsigned kRowParts = 4;
+/// Strides are unsigned, but addresses wrap: this many steps of this stride go back 16 GiB.
+constexpr int64_t kSetbackSteps = int64_t{1} << 30;
+constexpr int64_t kSetbackStride = (int64_t{1} << 34) - kBoxAlignment;
+constexpr int64_t kSetback = kSetbackSteps * kBoxAlignment;
 
 Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
   Type wide = builder.getI64Type();
@@ -29,6 +33,11 @@ Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnal
 
 bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
 
+/// How far a fourth axis moves the matrix back, so that the third can give negative offsets.
+int64_t setbackOf(const Box &box) {
+  return box.offset.hasNegativeTerm() || !box.slidingBounds.empty() ? kSetback : 0;
+}
+
 /// Adds the map to the plan, unless it is there.
 unsigned numberOf(const TensorMapRecipe &map, LaunchPlan &plan) {
   unsigned number = llvm::find(plan.tensorMaps, map) - plan.tensorMaps.begin();
@@ -46,11 +55,15 @@ unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, Affi
       {affine.expressionOf(box.rowStride)},
       {box.swizzle.panelBytes / elementBytes, rows},
       box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0};
-  if (hasOffset(box)) {
+  auto addAxis = [&](int64_t stride) {
     map.extents.push_back(constantExpression(kMaxBoxCoordinate));
-    map.strides.push_back(constantExpression(kBoxAlignment));
+    map.strides.push_back(constantExpression(stride));
     map.box.push_back(1);
-  }
+  };
+  if (hasOffset(box))
+    addAxis(kBoxAlignment);
+  if (setbackOf(box))
+    addAxis(kSetbackStride);
   // `LaunchPlan::simplify` drops repeated conditions.
   plan.conditions.push_back({map.base, 1, INT64_MAX, kBoxAlignment});
   plan.conditions.push_back({map.extents[0], 1, kMaxBoxCoordinate});
@@ -91,7 +104,7 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
   };
 
   Value firstRow = valueOf(box.outer.start);
-  Value offset = valueOf(box.offset);
+  Value offset = valueOf(box.offset + Polynomial(setbackOf(box)));
   if (!box.slidingBounds.empty()) {
     Value zero = integer(builder, wide, 0);
     Value inside = valueOf(box.outer.extent);
@@ -112,6 +125,8 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
     addCoordinate(
         arith::ShRSIOp::create(builder, offset, integer(builder, wide, bitsOf(kBoxAlignment))),
         false);
+  if (setbackOf(box))
+    operands.coordinates.push_back(integer(builder, builder.getI32Type(), kSetbackSteps));
 
   for (const Edge &edge : box.edges) {
     plan.conditions.push_back({affine.expressionOf(edge.limit), 1, INT32_MAX, edge.size});

@@ -3,6 +3,8 @@
 // The matrix's base, extents and row stride must be the same in every program, since the launcher
 // encodes them. What varies is the box's start along each axis, and an `offset` for everything
 // else, such as a batch's or a head's base. The tensor map has a third axis of stride 16 for that.
+// Its base is always a pointer argument as it came: the GPU reads there to fill in zeros, and a
+// shifted base may be memory that is not mapped.
 //
 // Rows may also end at a limit that only the program knows, such as a sequence's length. The matrix
 // is then one block high, and *slides*: for a block of 64 rows of which 10 are inside, the box

@@ -105,9 +105,11 @@ private:
     Corner corner = readCorner(warp, lane, map);
     uint64_t total = map.boxBytes();
     sharedPlace(warp, start, total, kBoxAlignment);
-    // A matrix may also end where its tensor starts, and be moved over it by a third axis.
-    Origins origins = warp.machine.global.originsOf(map.base) |
-                      warp.machine.global.originsOf(map.base + map.extents[1] * map.strides[1]);
+    const GlobalMemory &memory = warp.machine.global;
+    Origins origins = memory.originsOf(map.base);
+    // The GPU reads the base in place of what it fills with zeros.
+    if (direction == Direction::Load && origins == 0 && !memory.find(kOpaque, map.base, 1))
+      warp.fail(FaultKind::OutOfBounds, "a load's tensor map starts outside every array");
     auto elementBytes = static_cast<int64_t>(map.strides[0]);
     int64_t rowBytes = map.box[0] * elementBytes;
     int64_t rowEnd = static_cast<int64_t>(map.extents[0]) * elementBytes;

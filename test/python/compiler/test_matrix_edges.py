@@ -6,6 +6,7 @@ from subject import DEVICE, tl, tw
 from test_tensor_cores import (  # noqa: F401
     GUARD,
     MULTIPROCESSORS,
+    ON_GPU,
     integers,
     product,
     pytestmark,
@@ -70,7 +71,39 @@ def test_rows_may_end_where_only_the_program_knows(lengths, how):
         rows[:64] = product(x[:64], product(x.T, y))
     ptx = sequence_products[(len(lengths),)](out, a, b, starts, how).asm["ptx"]
     assert torch.equal(out, expected)
-    assert "tensor.3d.shared" in ptx and "tensor.3d.global" in ptx and "cp.async.c" not in ptx
+    assert "tensor.4d.shared" in ptx and "tensor.4d.global" in ptx and "cp.async.c" not in ptx
+
+
+@pytest.mark.skipif(ON_GPU, reason="the simulator counts the accesses")
+def test_a_short_first_sequence_is_not_copied_piecemeal():
+    a, b = integers(2, 3, 64)
+    starts = torch.tensor([0, 3], dtype=torch.int32)
+    kernel = sequence_products[(1,)](torch.empty(3, 64), a, b, starts, "mask")
+    assert sum(line["global_requests"] for line in kernel.statistics) < 32
+
+
+@tw.jit
+def earlier_rows(out, a, b, M, K, BACK: tl.constexpr):
+    """Each program but the first multiplies rows from `BACK` before its own."""
+    m, k = 64 * tl.program_id(0) + tl.arange(0, 64), tl.arange(0, 64)
+    if tl.program_id(0) > 0:
+        acc = tl.zeros((64, 64), tl.float32)
+        for start in range(0, K, 64):
+            x = tl.load(a + (m - BACK)[:, None] * K + (start + k)[None, :], m[:, None] < M, 0)
+            acc = tl.dot(x, tl.load(b + (start + k)[:, None] * 64 + k[None, :]), acc)
+        tl.store(out + m[:, None] * 64 + k[None, :], acc)
+
+
+@pytest.mark.parametrize("back", [64, 1, 0, -3])
+def test_a_matrix_may_start_before_its_tensor(back):
+    rows = 150
+    a, b = integers(rows - back, 128), integers(128, 64)
+    out, expected = torch.zeros(2, 192, 64, device=DEVICE)
+    kernel = earlier_rows[(3,)](out, a, b, rows, 128, back)
+    expected[64:rows] = product(a[64 - back :], b)
+    assert torch.equal(out, expected)
+    assert "cp.async.c" not in kernel.asm["ptx"]
+    assert ("tensor.4d" in kernel.asm["ptx"]) == (back > 0)
 
 
 @tw.jit

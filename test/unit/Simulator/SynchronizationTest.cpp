@@ -159,6 +159,15 @@ TEST(TensorCopy, Swizzles) {
         {});
 }
 
+TEST(TensorCopy, ALoadsBaseMustBeMemoryEvenIfNoRowStartsThere) {
+  Kernel kernel(kPipeline, 160);
+  kernel.without("{0, 0}", "{0, 1}");
+  encodeTensorMap(kernel.map.data(), {reinterpret_cast<uint64_t>(kernel.in.data()) - 128, 4,
+                                      std::array<uint64_t, 2>{26, 3}, std::array<uint64_t, 1>{128},
+                                      std::array<uint32_t, 2>{32, 4}, 0});
+  EXPECT_EQ(kernel.fault().kind, FaultKind::OutOfBounds);
+}
+
 TEST(TensorCopy, AStoreNeedsAFenceABarrierAndAWait) {
   check(withMap(R"(
     st.shared.u32 [%smemAt], %t; fence.proxy.async; bar.sync 1; setp.eq.u32 %p0, %t, 96;
