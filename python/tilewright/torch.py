@@ -22,6 +22,12 @@ _SOME_SIZE = 2
 _NEEDS_DATA = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
 
 
+class _TrialMode(fake_tensor.FakeTensorMode):
+    # Without a GPU, PyTorch 2.11 would give the whole process a stand-in device that is freed with
+    # the trial's thread, and the next `backward` would crash.
+    avoid_device_init = False
+
+
 class _Likeness(NamedTuple):
     """What a function can see of a tensor without reading it."""
 
@@ -58,7 +64,7 @@ def _storage_of(value: Any) -> int | None:
 def _find_written(fn: Callable[..., Any], likenesses: dict[str, Any]) -> tuple[str, ...]:
     """Calls `fn` on tensors without memory, and asks the compiler what each launch writes."""
     tensors: dict[str, list[torch.Tensor]] = {name: [] for name in likenesses}
-    with fake_tensor.FakeTensorMode(allow_non_fake_inputs=True):
+    with _TrialMode(allow_non_fake_inputs=True):
         named = {name: _imitate(value, tensors[name]) for name, value in likenesses.items()}
         try:
             made = launches.record(lambda: fn(**named), compiles=False)

@@ -66,6 +66,19 @@ def test_the_compiler_finds_what_is_written():
     assert torch.equal(x, ramp()) and torch.equal(out, ramp())
 
 
+def test_finding_them_leaves_no_stand_in_for_a_missing_gpu(monkeypatch):
+    stand_ins = []
+    monkeypatch.setattr(
+        torch._C, "_ensureCUDADeviceGuardSet", lambda: stand_ins.append(1), raising=False
+    )
+
+    @tw.torch.op("tests::doubled")
+    def doubled(x: Tensor) -> Tensor:
+        return 2 * x
+
+    assert written_by(doubled.operator_for(ramp())) == [] and not stand_ins
+
+
 def test_writes_by_pytorch_and_into_lists_are_found():
     @tw.torch.op("tests::mixed")
     def mixed(tensors: List[Tensor], count: Tensor, untouched: Tensor) -> None:
