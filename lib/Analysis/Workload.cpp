@@ -4,6 +4,8 @@
 #include "tilewright/Analysis/Formulas.h"
 #include "tilewright/Dialect/Blocks.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 using namespace mlir;
 
 namespace tilewright {
@@ -16,6 +18,7 @@ constexpr int64_t kMaxTinyReducedBytes = 2048;
 /// A loop runs for longer, and is tiny only if it cannot give one warp a vector for each lane.
 constexpr int64_t kMaxTinyLoopBytes = kWarpSize * kVectorBytes;
 constexpr int64_t kMaxTinyElements = 1024;
+constexpr int64_t kRegisterBytes = 4;
 
 bool keepsElementsApart(Operation *op) {
   if (isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op))
@@ -41,7 +44,35 @@ int64_t bytesHeldAcross(Operation *reduction) {
   return bytes;
 }
 
+/// The blocks that exist as a whole in `scope`, apart from those of the scopes around and within.
+SetVector<Value> wholeBlocksIn(Block &scope) {
+  SetVector<Value> blocks;
+  if (isa<LoopLikeOpInterface>(scope.getParentOp())) {
+    blocks.insert_range(scope.getArguments());
+    getUsedValuesDefinedAbove(*scope.getParent(), *scope.getParent(), blocks);
+  }
+  // What goes to shared memory, or takes a carried block's place, needs no registers of its own.
+  for (Operation &op : scope)
+    if (isa<tile::MmaOp, tile::LoadOp>(op) &&
+        !llvm::all_of(op.getUsers(), llvm::IsaPred<tile::StageOp, scf::YieldOp>))
+      blocks.insert(op.getResult(0));
+  return blocks;
+}
+
 } // namespace
+
+int64_t registersForWholeBlocks(func::FuncOp kernel, unsigned threads) {
+  FormulaAnalysis formulas;
+  int64_t most = 0;
+  kernel.walk([&](Block *scope) {
+    int64_t count = 0;
+    for (Value block : wholeBlocksIn(*scope))
+      if (tile::isBlock(block) && !formulas.contains(block))
+        count += tile::bytesOf(block) / kRegisterBytes / threads;
+    most = std::max(most, count);
+  });
+  return most;
+}
 
 int64_t bytesHeldAcrossReductions(func::FuncOp kernel) {
   int64_t most = 0;

@@ -5,6 +5,13 @@ using namespace mlir;
 namespace tilewright::tile {
 namespace {
 
+/// Registers are given out in multiples of this.
+constexpr unsigned kRegisterStep = 8;
+
+unsigned registersOfEach(unsigned threads, unsigned pool) {
+  return llvm::alignDown(std::min(kMaxRegistersPerThread, pool / threads), kRegisterStep);
+}
+
 /// Calls `visit` with the attribute name and the field of everything in a mapping.
 template <typename MappingType, typename Visitor>
 void forEachField(MappingType &mapping, Visitor visit) {
@@ -36,6 +43,15 @@ void Mapping::attachTo(func::FuncOp kernel) const {
   forEachField(*this, [&](StringRef name, unsigned field) {
     kernel->setAttr(name, builder.getI64IntegerAttr(field));
   });
+}
+
+unsigned Mapping::registersAtEntry() const {
+  return registersOfEach(threadsPerBlock() * residentBlocks, kRegistersPerMultiprocessor);
+}
+
+unsigned Mapping::consumerRegisters() const {
+  return registersOfEach(team.threads(), registersAtEntry() * threadsPerBlock() -
+                                             kProducerRegisters * kWarpsPerGroup * kWarpSize);
 }
 
 } // namespace tilewright::tile

@@ -156,7 +156,7 @@ llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options, L
   Builder builder(module.getContext());
   llvm::Function *function = declareEntry(kernel, plan, builder, module);
   function->addFnAttr("nvvm.reqntid", std::to_string(plan.threads));
-  if (unsigned registers = mapping.hasProducer ? registersAtEntry(mapping) : options.maxRegisters)
+  if (unsigned registers = mapping.hasProducer ? mapping.registersAtEntry() : options.maxRegisters)
     function->addFnAttr("nvvm.maxnreg", std::to_string(registers));
   else if (mapping.residentBlocks > 1 || wantsRegistersForLoads(kernel))
     function->addFnAttr("nvvm.minctasm", std::to_string(mapping.residentBlocks));

@@ -80,8 +80,6 @@ void emit(Emitter &emitter, tile::HandOverOp op);
 void emit(Emitter &emitter, tile::TakeOverOp op);
 
 // Specialize.cpp
-/// The registers that each thread of a kernel with a producer starts with.
-unsigned registersAtEntry(const tile::Mapping &mapping);
 void emit(Emitter &emitter, tile::SpecializeOp op);
 void emit(Emitter &emitter, tile::PutScalarsOp op);
 void emit(Emitter &emitter, tile::GetScalarsOp op);

@@ -8,35 +8,13 @@
 #include "tilewright/Support/LaunchPlan.h"
 
 namespace tilewright::lowering {
-namespace {
-
-/// Registers are given out in multiples of this.
-constexpr unsigned kRegisterStep = 8;
-constexpr unsigned kMostRegisters = kMaxRegistersPerThread / kRegisterStep * kRegisterStep;
-/// Enough for 64-bit coordinates without spills.
-constexpr unsigned kProducerRegisters = 40;
-
-unsigned consumerRegisters(const tile::Mapping &mapping) {
-  unsigned pool = registersAtEntry(mapping) * mapping.threadsPerBlock() -
-                  kProducerRegisters * kWarpsPerGroup * kWarpSize;
-  return std::min<unsigned>(kMostRegisters,
-                            llvm::alignDown(pool / mapping.team.threads(), kRegisterStep));
-}
-
-} // namespace
-
-unsigned registersAtEntry(const tile::Mapping &mapping) {
-  unsigned threads = mapping.threadsPerBlock() * mapping.residentBlocks;
-  return std::min<unsigned>(kMostRegisters,
-                            llvm::alignDown(kRegistersPerMultiprocessor / threads, kRegisterStep));
-}
 
 void emit(Emitter &emitter, tile::SpecializeOp op) {
   Builder &builder = emitter.builder;
   Threads &threads = emitter.threads;
   const tile::Mapping &mapping = threads.mapping();
   bool movesRegisters = mapping.team.warps >= kWarpsPerGroup &&
-                        consumerRegisters(mapping) > registersAtEntry(mapping);
+                        mapping.consumerRegisters() > mapping.registersAtEntry();
 
   emitter.emitIf(builder.CreateIsNull(threads.thread()), [&] {
     for (unsigned map : llvm::seq(emitter.plan.tensorMaps.size()))
@@ -48,7 +26,8 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
 
   auto produce = [&] {
     if (movesRegisters)
-      emitPtx(builder, "setmaxnreg.dec.sync.aligned.u32 $0;", builder.getInt32(kProducerRegisters));
+      emitPtx(builder, "setmaxnreg.dec.sync.aligned.u32 $0;",
+              builder.getInt32(tile::kProducerRegisters));
     emitter.emitIf(threads.isProducerWarp(0), [&] {
       threads.forEachProgram([&] { emitter.emitBlock(op.getProducer().front(), {}); });
     });
@@ -61,7 +40,7 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
   auto consume = [&] {
     if (movesRegisters)
       emitPtx(builder, "setmaxnreg.inc.sync.aligned.u32 $0;",
-              builder.getInt32(consumerRegisters(mapping)));
+              builder.getInt32(mapping.consumerRegisters()));
     bool takesTurns = false;
     op.walk([&](tile::MmaOp mma) { takesTurns |= mma->hasAttr(tile::kTakesTurn); });
     if (takesTurns)

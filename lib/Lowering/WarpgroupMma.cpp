@@ -69,7 +69,7 @@ unsigned instructionColumns(const Layout &layout, Shape result) {
 /// if it has taken more since. Each accumulator is two columns.
 unsigned columnsThatFit(const Emitter &emitter) {
   constexpr unsigned kOtherRegisters = 32;
-  unsigned registers = registersAtEntry(emitter.threads.mapping());
+  unsigned registers = emitter.threads.mapping().registersAtEntry();
   if (!emitter.threads.mapping().hasProducer && emitter.options.maxRegisters)
     registers = std::min(registers, emitter.options.maxRegisters);
   return 2 * (std::max(registers, kOtherRegisters + kFragmentColumns) - kOtherRegisters);

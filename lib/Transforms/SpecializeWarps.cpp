@@ -18,7 +18,9 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Formulas.h"
 #include "tilewright/Analysis/SharedUses.h"
+#include "tilewright/Analysis/Workload.h"
 #include "tilewright/Dialect/Mapping.h"
+#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -28,6 +30,8 @@ namespace {
 
 /// The largest team that leaves room for the producer's warpgroup and for enough registers.
 constexpr unsigned kMaxConsumerWarps = 16;
+/// When two teams of two warpgroups share a multiprocessor, each thread has 96 registers in all.
+constexpr int64_t kMaxCrowdedRegisters = 64;
 /// Two buffers for a TMA store.
 constexpr unsigned kEpilogueBytesPerWarp = 4096;
 
@@ -169,16 +173,26 @@ private:
     return std::clamp<int64_t>(room / perStage, 0, planning.stageLimit);
   }
 
+  /// One warpgroup cannot keep the tensor cores busy through its own epilogue, nor two through a
+  /// softmax that takes as long as their dots.
+  bool wantsCompany() const {
+    return mapping.team.warps <= kWarpsPerGroup ||
+           (mapping.team.warps == 2 * kWarpsPerGroup && anyWithin(kernel, tile::leavesGaps) &&
+            registersForWholeBlocks(kernel, mapping.team.threads()) <= kMaxCrowdedRegisters);
+  }
+
   unsigned chooseResidencyAndDepth() {
-    // A single warpgroup cannot keep the tensor cores busy through its own epilogue or softmax.
     unsigned resident = 1;
-    if (planning.mayShareMultiprocessor && !planning.facts.fitsOneWave &&
-        mapping.team.warps <= kWarpsPerGroup && deepestFor(2) >= std::min(requested, kEnoughStages))
+    if (planning.mayShareMultiprocessor && !planning.facts.fitsOneWave && wantsCompany() &&
+        deepestFor(2) >= std::min(requested, kEnoughStages))
       resident = 2;
     mapping.hasProducer = true;
     mapping.residentBlocks = resident;
-    // The hardware balances programs of different lengths better than a fixed order does.
-    bool mayPersist = programsAreEven && !needsOwnThreadBlock(kernel);
+    if (mapping.isCrowded())
+      kernel.emitRemark("two thread blocks share a multiprocessor, and fill each other's gaps");
+    // The hardware balances programs of different lengths better than a fixed order does, and
+    // crowded ones too, by 5%.
+    bool mayPersist = programsAreEven && !mapping.isCrowded() && !needsOwnThreadBlock(kernel);
     // Rows that start within a sector take TMA half as long again, which holds the dots up.
     // Otherwise pairs only add waits: a GEMM of 1024 cubed loses an eighth.
     mapping.isPaired = mayPersist && splitsSectors;

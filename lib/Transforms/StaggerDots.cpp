@@ -167,7 +167,7 @@ bool splitsByRows(tile::MmaOp mma) {
 
 void staggerDots(Kernel kernel, Planning &) {
   tile::Mapping mapping = tile::Mapping::of(kernel);
-  if (!mapping.hasProducer)
+  if (!mapping.hasProducer || mapping.isCrowded())
     return;
   PatternAnalysis patterns(kernel);
   AffineAnalysis affine(patterns);

@@ -14,15 +14,14 @@ namespace tilewright {
 
 void takeTurns(Kernel kernel, Planning &) {
   tile::Mapping mapping = tile::Mapping::of(kernel);
-  if (!mapping.hasProducer || mapping.team.warps <= kWarpsPerGroup)
+  if (!mapping.hasProducer || mapping.isCrowded() || mapping.team.warps <= kWarpsPerGroup)
     return;
   kernel.walk([&](scf::ForOp loop) {
     auto dots = loop.getOps<tile::MmaOp>();
     if (llvm::any_of(dots, [](tile::MmaOp mma) { return mma->hasAttr(tile::kTakesTurn); }))
       return;
     for (tile::MmaOp mma : dots) {
-      if (mma.getUnit() != tile::Unit::Warpgroup ||
-          llvm::all_of(mma->getUsers(), llvm::IsaPred<tile::MmaOp, scf::YieldOp>))
+      if (!tile::leavesGaps(mma))
         continue;
       for (StringRef turn : {tile::kTakesTurn, tile::kPassesTurn})
         mma->setAttr(turn, UnitAttr::get(kernel.getContext()));

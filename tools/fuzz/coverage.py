@@ -30,6 +30,7 @@ SIGNS = {
     "transposed dot": r"dot: transposed",
     "chained dots": r"runs one iteration late",
     "turns": r"take turns at this dot",
+    "crowded blocks": r"fill each other's gaps",
     "TMA store": r"stored with TMA",
     "dropped wrap-around": r"rows that wrap around",
     "padded block": r"arange\(0, (3|6|12|24|48|96|192|384|768)\)",

@@ -18,6 +18,7 @@ llvm::cl::opt<unsigned> numWarps("num-warps", llvm::cl::init(Options().numWarps)
 llvm::cl::opt<unsigned> numStages("num-stages", llvm::cl::init(Options().numStages));
 llvm::cl::opt<bool> checked("checked", llvm::cl::desc("Make a checked build"));
 llvm::cl::opt<bool> manyPrograms("many-programs", llvm::cl::desc("Take the grid to be large"));
+llvm::cl::opt<bool> oneWave("one-wave", llvm::cl::desc("Take all programs to run at once"));
 llvm::cl::opt<bool> hugeTensor("huge-tensor", llvm::cl::desc("Take a tensor to span 2^31"));
 llvm::cl::list<std::string> arguments("arguments", llvm::cl::CommaSeparated,
                                       llvm::cl::desc("For each argument: aligned, one or any"));
@@ -36,6 +37,7 @@ public:
   void runOnOperation() override {
     Facts facts;
     facts.hasManyPrograms = manyPrograms;
+    facts.fitsOneWave = oneWave;
     facts.hasHugeTensor = hugeTensor;
     for (const std::string &kind : arguments)
       facts.arguments.push_back({kind == "aligned" ? kVectorBytes : 1, kind == "one"});

@@ -26,6 +26,10 @@ struct Workload {
 /// The most bytes of blocks that stay in registers through a reduction outside all loops.
 int64_t bytesHeldAcrossReductions(mlir::func::FuncOp kernel);
 
+/// The most registers that each of `threads` needs for the blocks that exist as a whole: those that
+/// a dot or a load gives, or that a loop keeps. The assembler works through the others piecewise.
+int64_t registersForWholeBlocks(mlir::func::FuncOp kernel, unsigned threads);
+
 /// Whether the kernel's blocks all have one axis of one size, and only reductions bring their
 /// elements together. It then does not matter which thread holds which element.
 bool worksOnOneRow(mlir::func::FuncOp kernel);

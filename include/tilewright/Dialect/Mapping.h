@@ -28,6 +28,9 @@ constexpr unsigned kLegParts = 256;
 constexpr unsigned kBatonBytes = 2 * kWorkspaceBytesPerMultiprocessor;
 constexpr unsigned kBatonFlagBytes = 1024;
 
+/// Enough for 64-bit coordinates without spills.
+constexpr unsigned kProducerRegisters = 40;
+
 struct Mapping {
   /// The threads that compute one program. A team of several thread blocks is one cluster.
   Team team;
@@ -54,6 +57,15 @@ struct Mapping {
 
   unsigned threadsPerBlock() const {
     return kWarpSize * (team.warps + (hasProducer ? kWarpsPerGroup : 0));
+  }
+  /// The registers that each thread may start with.
+  unsigned registersAtEntry() const;
+  /// Those of a computing thread, once the producer has given up what it can spare.
+  unsigned consumerRegisters() const;
+  /// Whether several teams of several warpgroups share a multiprocessor. The hardware then finds
+  /// enough to overlap by itself, but registers are scarce.
+  bool isCrowded() const {
+    return hasProducer && residentBlocks > 1 && team.warps > kWarpsPerGroup;
   }
 };
 

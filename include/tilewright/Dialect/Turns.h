@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "tilewright/Dialect/Tile.h"
 
 namespace tilewright::tile {
 
@@ -11,5 +11,14 @@ namespace tilewright::tile {
 constexpr llvm::StringLiteral kTakesTurn = "tile.takes_turn";
 /// On an `mma`: once it has started this dot, the next warpgroup may go.
 constexpr llvm::StringLiteral kPassesTurn = "tile.passes_turn";
+
+/// Whether `op` is a `wgmma` in a loop that does more with its result than feed it to dots. The
+/// tensor cores then idle unless another warpgroup has a dot for them.
+inline bool leavesGaps(mlir::Operation *op) {
+  auto mma = mlir::dyn_cast<MmaOp>(op);
+  return mma && mma.getUnit() == Unit::Warpgroup &&
+         mlir::isa<mlir::scf::ForOp>(op->getParentOp()) &&
+         !llvm::all_of(op->getUsers(), llvm::IsaPred<MmaOp, mlir::scf::YieldOp>);
+}
 
 } // namespace tilewright::tile

@@ -80,13 +80,19 @@ FULL_SIZE = {
         (F16, F16, F16, F16, 256, 1.0, 128, True),
         {"BM": 128, "BN": 128, "num_warps": 8},
     ),
+    "crowded attention": (
+        matrix.attention_kernel,
+        (F16, F16, F16, F16, 256, 1.0, 64, True),
+        {"BM": 128, "BN": 64, "num_warps": 8},
+    ),
 }
 
 
 @pytest.mark.parametrize("name", FULL_SIZE)
-def test_dots_stay_asynchronous_and_in_registers(name, ptxas, tmp_path, unchecked):
+@pytest.mark.parametrize("programs", [1, 1024])
+def test_dots_stay_asynchronous_and_in_registers(name, programs, ptxas, tmp_path, unchecked):
     kernel, arguments, constants = FULL_SIZE[name]
-    ptx = kernel.warmup(*arguments, **constants, grid=(1,), target="sm_90").asm["ptx"]
+    ptx = kernel.warmup(*arguments, **constants, grid=(programs,), target="sm_90").asm["ptx"]
     report = assemble(ptxas, ptx, tmp_path)
     assert "wgmma" in ptx and "serialized" not in report and " 0 bytes spill stores" in report
 

@@ -4,6 +4,7 @@ import kernels_idioms as idioms
 import kernels_matrix as matrix
 import pytest
 import torch
+import torch.nn.functional as F
 from subject import DEVICE, tl, tw
 
 GUARD = 99.0
@@ -239,3 +240,15 @@ def test_an_instruction_too_wide_for_the_registers_is_halved(rows, warps, is_col
     b = integers(248, 72).T if is_column_major else integers(72, 248)
     ptx = multiply(a, b, BM=rows, BN=256, BK=32, num_warps=warps).asm["ptx"]
     assert "m64n128k16" in ptx and "m64n256k16" not in ptx
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("head", "keys", "resident"), [(64, 64, 2), (64, 128, 1), (128, 32, 1)])
+def test_chains_that_need_few_registers_share_a_multiprocessor(head, keys, resident, causal):
+    q, k, v = integers(3, 1, MULTIPROCESSORS, 256, head)
+    out = torch.empty_like(q)
+    kernel = matrix.attention(out, q, k, v, causal, BM=128, BN=keys, num_warps=8)
+    expected = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=causal)
+    torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
+    assert f"tile.resident_blocks = {resident}" in kernel.asm["planned"]
+    assert ("tile.takes_turn" in kernel.asm["planned"]) == (resident == 1)
