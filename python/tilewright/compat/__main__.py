@@ -1,5 +1,7 @@
 """`python -m tilewright.compat ARGUMENTS` is `python ARGUMENTS` with tilewright as Triton."""
 
+from __future__ import annotations
+
 import os
 import sys
 
