@@ -10,7 +10,7 @@ from tilewright import language as tl
 from tilewright.language.constants import constexpr_function
 
 # Inductor relies on private names of Triton, and on others in each release.
-SUPPORTED_RELEASES = ("2.11", "2.12", "2.13")
+SUPPORTED_RELEASES = ("2.11", "2.12", "2.13", "2.14")
 
 
 def prepare() -> None:
