@@ -105,19 +105,30 @@ KernelInterface interfaceOf(func::FuncOp kernel) {
     if (tile::elementTypeOf(cast.getResult()).isInteger())
       escaped |= aliases.rootsOf(cast.getSource()).arguments;
   });
+  auto note = [&](Roots roots, bool reads, bool writes) {
+    if (roots.unknown) {
+      roots.arguments |= escaped;
+      interface.readsElsewhere |= reads;
+      interface.writesElsewhere |= writes;
+    }
+    for (unsigned number : roots.arguments.set_bits()) {
+      interface.arguments[number].isRead |= reads;
+      interface.arguments[number].isWritten |= writes;
+    }
+  };
+  kernel.walk([&](tile::InlineAsmOp assembly) {
+    Roots roots{llvm::SmallBitVector(kernel.getNumArguments()), /*unknown=*/true};
+    for (Value operand : llvm::make_filter_range(assembly.getArguments(), tile::holdsPointers))
+      roots.arguments |= aliases.rootsOf(operand).arguments;
+    note(roots, assembly.mayAccessMemory(), assembly.mayWriteMemory());
+  });
   kernel.walk([&](Operation *op) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
     if (!access)
       return;
     auto isDot = [](Operation &other) { return isa<tile::DotOp>(other); };
     questions.askAbout(*access, !access->writes && llvm::any_of(*op->getBlock(), isDot));
-    Roots roots = aliases.rootsOf(access->pointer);
-    if (roots.unknown)
-      roots.arguments |= escaped;
-    for (unsigned number : roots.arguments.set_bits()) {
-      interface.arguments[number].isRead |= access->reads;
-      interface.arguments[number].isWritten |= access->writes;
-    }
+    note(aliases.rootsOf(access->pointer), access->reads, access->writes);
   });
 
   for (auto [number, use] : llvm::enumerate(interface.arguments)) {

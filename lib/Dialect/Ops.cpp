@@ -2,6 +2,9 @@
 
 #include "tilewright/Dialect/Blocks.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Regex.h"
+
 using namespace mlir;
 
 namespace tilewright::tile {
@@ -34,6 +37,17 @@ void InlineAsmOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &eff
     return;
   effects.emplace_back(MemoryEffects::Read::get());
   effects.emplace_back(MemoryEffects::Write::get());
+}
+
+bool InlineAsmOp::mayAccessMemory() {
+  return getText().contains('[') || getText().contains("call");
+}
+
+bool InlineAsmOp::mayWriteMemory() {
+  static const llvm::Regex reads(R"(^[[:space:]{}]*(@[^[:space:]]+[[:space:]]+)?(ld|prefetch))");
+  return llvm::any_of(llvm::split(getText(), ';'), [](StringRef statement) {
+    return statement.contains("call") || (statement.contains('[') && !reads.match(statement));
+  });
 }
 
 } // namespace tilewright::tile

@@ -10,7 +10,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 /// Changes whenever a list of fields below does.
-constexpr uint32_t kFormatVersion = 1;
+constexpr uint32_t kFormatVersion = 2;
 
 template <typename T, typename Wanted>
 concept Is = std::same_as<std::remove_const_t<T>, Wanted>;
@@ -53,25 +53,28 @@ void fields(auto &archive, Is<ArgumentFacts> auto &value) {
   archive(divisor, isOne, isNonNegative);
 }
 void fields(auto &archive, Is<Facts> auto &value) {
-  auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions] =
-      value;
-  archive(arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions);
+  auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions,
+         clusterLimit] = value;
+  archive(arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions,
+          clusterLimit);
 }
 void fields(auto &archive, Is<ArgumentUse> auto &value) {
   auto &[name, isRead, isWritten, wanted] = value;
   archive(name, isRead, isWritten, wanted);
 }
 void fields(auto &archive, Is<KernelInterface> auto &value) {
-  auto &[arguments, wantsDisjoint, wantsManyPrograms, wantsOneWave] = value;
-  archive(arguments, wantsDisjoint, wantsManyPrograms, wantsOneWave);
+  auto &[arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms,
+         wantsOneWave] = value;
+  archive(arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms,
+          wantsOneWave);
 }
 void fields(auto &archive, Is<Gpu> auto &value) {
   auto &[capability, ptxVersion] = value;
   archive(capability, ptxVersion);
 }
 void fields(auto &archive, Is<Options> auto &value) {
-  auto &[gpu, warps, stages, registers, fuses, checked, verifies, libdevice] = value;
-  archive(gpu, warps, stages, registers, fuses, checked, verifies, libdevice);
+  auto &[gpu, warps, stages, registers, cooperative, fuses, checked, verifies, libdevice] = value;
+  archive(gpu, warps, stages, registers, cooperative, fuses, checked, verifies, libdevice);
 }
 
 /// The first byte, which tells the types apart.

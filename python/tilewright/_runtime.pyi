@@ -70,6 +70,7 @@ def pack_options(
     num_warps: int,
     num_stages: int,
     max_registers: int,
+    cooperative: bool,
     fuses: bool,
     checked: bool,
     verifies: bool,

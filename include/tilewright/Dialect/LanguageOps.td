@@ -154,6 +154,12 @@ def Tile_InlineAsmOp : Tile_Op<"inline_asm", [DeclareOpInterfaceMethods<MemoryEf
                        I32Attr:$pack, UnitAttr:$pure);
   let results = (outs Variadic<Tile_Value>:$results);
   let assemblyFormat = kFunctional;
+  let extraClassDeclaration = [{
+    /// Whether the text has an address operand or a call.
+    bool mayAccessMemory();
+    /// Whether it has one in an instruction other than a load or a prefetch.
+    bool mayWriteMemory();
+  }];
 }
 
 def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultType]> {

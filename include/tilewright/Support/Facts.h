@@ -23,6 +23,8 @@ struct ArgumentFacts {
 
 /// From here on, starting a thread block for each program takes longer than a launch does.
 constexpr unsigned kManyPrograms = 4096;
+/// No GPU runs a cluster of more thread blocks.
+constexpr unsigned kLargestCluster = 16;
 
 struct Facts {
   /// One for each run-time argument, or empty when nothing is known.
@@ -37,6 +39,9 @@ struct Facts {
   bool hasManyPrograms = false;
   /// Cleared after a variant's `LaunchPlan::conditions` failed: the code must need none.
   bool allowsConditions = true;
+  /// The most thread blocks in a cluster, a power of two. Lowered after the driver refused a
+  /// variant's clusters, as it does in a small partition of a GPU.
+  unsigned clusterLimit = kLargestCluster;
 
   bool operator==(const Facts &) const = default;
 };
@@ -53,6 +58,10 @@ struct ArgumentUse {
 /// What a kernel does with its run-time arguments.
 struct KernelInterface {
   std::vector<ArgumentUse> arguments;
+  /// Whether it also reads or writes memory that no argument names: through a pointer that it
+  /// loads or makes from an integer, or by inline assembly that may access memory.
+  bool readsElsewhere = false;
+  bool writesElsewhere = false;
   bool wantsDisjoint = false;
   bool wantsManyPrograms = false;
   bool wantsOneWave = false;

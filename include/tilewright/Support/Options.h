@@ -16,6 +16,8 @@ struct Options {
   unsigned numStages = 3;
   /// A cap on each thread's registers, or 0 for none.
   unsigned maxRegisters = 0;
+  /// All programs of a launch must be resident at once.
+  bool isCooperative = false;
   /// Whether a multiply and an add may become one FMA.
   bool fuseMultiplyAdd = true;
   /// Trap on what PTX no longer shows: a broken promise, or an index chain that overflows.

@@ -65,13 +65,13 @@ void bindCompilerInputs(py::module_ &module) {
       .def_property_readonly("max_shared_bytes", &Gpu::maxSharedBytes);
   module.def(
       "pack_options",
-      [](const Gpu &gpu, unsigned warps, unsigned stages, unsigned registers, bool fuses,
-         bool checked, bool verifies, const std::string &libdevice) {
-        return py::bytes(
-            serialize(Options{gpu, warps, stages, registers, fuses, checked, verifies, libdevice}));
+      [](const Gpu &gpu, unsigned warps, unsigned stages, unsigned registers, bool cooperative,
+         bool fuses, bool checked, bool verifies, const std::string &libdevice) {
+        return py::bytes(serialize(Options{gpu, warps, stages, registers, cooperative, fuses,
+                                           checked, verifies, libdevice}));
       },
-      "target"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a, "fuses"_a, "checked"_a,
-      "verifies"_a, "libdevice"_a);
+      "target"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a, "cooperative"_a, "fuses"_a,
+      "checked"_a, "verifies"_a, "libdevice"_a);
   module.def("unpack_interface", [](std::string_view bytes) {
     py::list arguments;
     for (const ArgumentUse &use : deserialize<KernelInterface>(bytes).arguments)

@@ -90,6 +90,7 @@ class LaunchOptions:
             num_warps=self.num_warps,
             num_stages=max(self.num_stages, 1),
             max_registers=min(self.max_registers, MAX_REGISTERS),
+            cooperative=self.is_cooperative,
             fuses=self.fuses,
             checked=self.checked,
             verifies=settings.flag("VERIFY"),
