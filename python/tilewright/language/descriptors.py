@@ -138,7 +138,7 @@ def make_tensor_descriptor(
     rank = len(block_shape)
     if not 1 <= rank <= _MAX_RANK:
         raise CompilationError(f"a descriptor has 1 to {_MAX_RANK} axes, found {rank}")
-    extents = tuple(cast(each, dtypes.int32) for each in per_axis(shape, rank, "shape"))
+    extents = per_axis(shape, rank, "shape")
     strides = tuple(cast(each, dtypes.int64) for each in per_axis(strides, rank, "strides"))
     if strides[-1].known not in (None, 1):
         raise CompilationError(f"a descriptor's last stride must be 1, found {strides[-1].known}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language.conversion import cast, coerce, common_shape, expand
+from tilewright.language.dtypes import int1
 from tilewright.language.operators import expect_bools, is_pointer
 from tilewright.language.padding import live_elements
 from tilewright.language.values import describe, effect_builder, emit, expect_choice, tensor
@@ -47,6 +48,13 @@ def padding_value(option: Any, pointer: tensor) -> float:
     return value
 
 
+def _as_stored(value: Any, pointer: tensor, what: str) -> tensor:
+    """`value` as memory holds it. A number becomes a bool before that becomes a byte."""
+    if pointer.dtype.element_ty is int1:
+        value = coerce(value, int1, getattr(value, "shape", ()))
+    return coerce(value, pointer.dtype.stored_ty, pointer.shape, what)
+
+
 def _refuse(what: str, kind: str) -> CompilationError:
     return CompilationError(f"{what} cannot be used with {kind}")
 
@@ -81,7 +89,7 @@ def load(
     pointer = expand(pointer, common_shape(pointer, mask))
     stored, shape = pointer.dtype.stored_ty, pointer.shape
     mask = access_mask(pointer, mask)
-    other = coerce(0 if other is None else other, stored, shape, "`other`")
+    other = _as_stored(0 if other is None else other, pointer, "`other`")
     properties = _hints(cache_modifier, _LOAD_CACHES, eviction_policy)
     properties += ["isVolatile"] if volatile else []
     result = emit("tile.load", (pointer, mask, other), stored, shape, ", ".join(properties))
@@ -110,7 +118,7 @@ def store(
     elif boundary_check:
         raise _refuse("boundary_check", "plain pointers; use a mask")
     pointer = expect_pointers(pointer, writing=True)
-    value = coerce(value, pointer.dtype.stored_ty, pointer.shape, "the stored value")
+    value = _as_stored(value, pointer, "the stored value")
     operands = (pointer, access_mask(pointer, mask), value)
     properties = ", ".join(_hints(cache_modifier, _STORE_CACHES, eviction_policy))
     effect_builder("tl.store").operation("tile.store", operands, (), properties)

@@ -59,8 +59,34 @@ def test_store_converts_and_broadcasts():
 def test_bools_are_bytes():
     flags = Raw(block([0, 1, 2, 128], "uint8"))
     check("tl.load(p + tl.arange(0, 4))", block([0, 1, 1, 1], "int1"), p=as_bools(flags))
-    run("tl.store(p + tl.arange(0, 4), x)", p=as_bools(flags), x=block([0.5, 1, 0, 1.5], "float32"))
-    same(flags.read(), block([0, 1, 0, 1], "uint8"))
+
+
+@difference
+@pytest.mark.parametrize(
+    "x",
+    [block([0, 2, 256, -1]), block([0, 0.5, NAN, -256], "float16"), block([0, 1, 1, 1], "int1")],
+)
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tl.store(p + tl.arange(0, 4), x)",
+        "tl.store(tl.make_block_ptr(p, [4], [1], [0], [4], [0]), x)",
+        "tl.make_tensor_descriptor(p, [4], [1], [4]).store([0], x)",
+        "i = tl.arange(0, 4)\ntl.store(p + i, tl.load(p + i, mask=i < 0, other=x))",
+        "for i, value in enumerate((0.0, 0.5, 256, 2)):\n    tl.store(p + i, value)",
+    ],
+)
+def test_numbers_stored_through_a_boolean_pointer(line, x):
+    flags = Raw(block([7] * 4, "uint8"))
+    run(line, p=as_bools(flags), x=x)
+    same(flags.read(), block([0, 1, 1, 1], "uint8"))
+
+
+@difference
+def test_descriptor_with_more_than_2_to_the_31_rows():
+    body = "tl.make_tensor_descriptor(p, [rows, 4], [4, 1], [1, 4]).load([1, 0])"
+    x = whole(2, 4)
+    check(body, x[1:], p=Raw(x), rows=Raw(2**32 + 1))
 
 
 def as_bools(raw):
