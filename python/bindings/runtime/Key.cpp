@@ -2,9 +2,31 @@
 
 #include <bit>
 #include <cstring>
+#include <structmember.h>
 #include <unistd.h>
 
 namespace tilewright::python {
+namespace {
+
+bool definesEquality(PyObject *value) {
+  static PyObject *const kEquals = internName("__eq__");
+  PyObject *equals = _PyType_Lookup(Py_TYPE(value), kEquals);
+  return equals && PyFunction_Check(equals);
+}
+
+/// The values in an object's `__slots__`, with null for an empty one.
+std::vector<py::object> slotsOf(PyObject *object) {
+  std::vector<py::object> slots;
+  for (PyTypeObject *type = Py_TYPE(object); PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE);
+       type = type->tp_base)
+    for (PyMemberDef *member = type->tp_members; member && member->name; ++member)
+      if (member->type == T_OBJECT_EX)
+        slots.push_back(py::reinterpret_borrow<py::object>(
+            *reinterpret_cast<PyObject **>(reinterpret_cast<char *>(object) + member->offset)));
+  return slots;
+}
+
+} // namespace
 
 void Key::spill(uint64_t word) {
   if (allWords.empty())
@@ -16,6 +38,9 @@ Constants::Constants(py::list &kept) {
   py::dict table;
   kept.append(table);
   byValue = table.ptr();
+  py::dict others;
+  kept.append(others);
+  byAddress = others.ptr();
 }
 
 PyObject *Constants::representativeOf(PyObject *value, PyObject *name) {
@@ -65,6 +90,51 @@ void Constants::add(Key &key, PyObject *value, PyObject *name, unsigned depth) {
   if (isInstance(value, package.constexprType))
     return add(key, own(PyObject_GetAttr(value, kValue)).ptr(), name, depth + 1);
   key.add(representativeOf(value, name));
+  if (PyAnySet_Check(value) || definesEquality(value))
+    addContents(key, value, name, nullptr);
+  else if (PyObject_CheckBuffer(value) && typeName(value).starts_with("numpy."))
+    key.add(representativeOf(py::handle(value).attr("tobytes")().ptr(), name));
+}
+
+void Constants::addContents(Key &key, PyObject *value, PyObject *name, const Enclosing *outer) {
+  Enclosing enclosing = {value, outer};
+  auto addAll = [&](const py::object &sequence) {
+    key.add(py::len(sequence));
+    for (py::handle item : sequence)
+      addPart(key, item.ptr(), name, enclosing);
+  };
+  if (PyDict_Check(value)) {
+    addAll(own(PyDict_Keys(value)));
+    return addAll(own(PyDict_Values(value)));
+  }
+  if (PyTuple_Check(value) || PyList_Check(value) || PyAnySet_Check(value))
+    return addAll(own(PySequence_Tuple(value)));
+  for (const py::object &slot : slotsOf(value))
+    slot ? addPart(key, slot.ptr(), name, enclosing) : key.add(kAbsent);
+  static PyObject *const kDict = internName("__dict__");
+  if (py::object attributes = py::getattr(value, kDict, py::none()); PyDict_Check(attributes.ptr()))
+    addContents(key, attributes.ptr(), name, &enclosing);
+}
+
+void Constants::addPart(Key &key, PyObject *part, PyObject *name, const Enclosing &enclosing) {
+  unsigned depth = 0;
+  for (const Enclosing *each = &enclosing; each; each = each->outer, ++depth)
+    if (each->object == part) {
+      key.add(kAbsent);
+      return key.add(depth);
+    }
+  if (depth > 2 * kMaxNesting)
+    throw py::value_error("argument '" + py::cast<std::string>(name) + "' is nested too deeply");
+  if (PyTuple_Check(part) || PyList_Check(part) || PyDict_Check(part) || PyAnySet_Check(part) ||
+      definesEquality(part)) {
+    key.add(kSequence);
+    key.add(representativeOf(reinterpret_cast<PyObject *>(Py_TYPE(part)), name));
+    return addContents(key, part, name, &enclosing);
+  }
+  if (Py_TYPE(part)->tp_hash != PyObject_HashNotImplemented)
+    return add(key, part, name);
+  checkStatus(PyDict_SetItem(byAddress, own(PyLong_FromVoidPtr(part)).ptr(), part));
+  key.add(part);
 }
 
 uint64_t hashSettings() {

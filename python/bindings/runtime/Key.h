@@ -59,7 +59,8 @@ using KeyTable = std::unordered_map<std::string, Value, KeyHash, std::equal_to<>
 constexpr unsigned kMaxNesting = 32;
 
 /// Writes compile-time values into keys. Two values give the same words only if they are equal and
-/// of one type, so that 1, 1.0 and True differ, as do 0.0 and -0.0.
+/// of one type, so that 1, 1.0 and True differ, as do 0.0 and -0.0. That holds for the attributes
+/// of objects that define `==`, too. Any other object stands for itself, and guards watch it.
 class Constants {
 public:
   /// `kept` takes the objects whose addresses go into keys.
@@ -72,9 +73,22 @@ public:
   PyObject *representativeOf(PyObject *value, PyObject *name);
 
 private:
+  /// The objects whose contents are being written, the innermost first.
+  struct Enclosing {
+    PyObject *object;
+    const Enclosing *outer;
+  };
+
+  /// Writes what equality may overlook in a set, or in an object that defines it.
+  void addContents(Key &key, PyObject *value, PyObject *name, const Enclosing *outer);
+  /// Like `add`, for a part of such an object, which need not be hashable.
+  void addPart(Key &key, PyObject *part, PyObject *name, const Enclosing &enclosing);
+
   /// A dict from (type, value) to the representative.
   PyObject *byValue;
   std::unordered_set<PyObject *> representatives;
+  /// A dict from address to object, for those that stand for themselves and cannot be hashed.
+  PyObject *byAddress;
 };
 
 /// Changes whenever an environment variable does that could change a kernel's code.

@@ -5,14 +5,14 @@
 // and to simulate.
 
 #include "Classifier.h"
+#include "Guards.h"
 #include "Launchable.h"
 #include "tilewright/Runtime/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
 #include "tilewright/Support/Serialization.h"
 
-#include <algorithm>
 #include <bit>
-#include <deque>
+#include <unordered_map>
 
 namespace tilewright::python {
 namespace {
@@ -28,22 +28,19 @@ struct Variant {
   Kernel *kernel;
 };
 
-/// A global that was folded into the code.
-struct Capture {
-  PyObject *globals;
-  PyObject *name;
-  PyObject *value;
-
-  bool isCurrent() const { return PyDict_GetItemWithError(globals, name) == value; }
-};
-
 struct Specialization {
   PyObject *object;
   Questions questions;
   int64_t multiprocessors;
   Queue queue;
-  std::vector<Capture> captures;
   std::vector<std::pair<std::string, Variant>> variants;
+};
+
+/// What a key stands for, as long as its guards hold.
+struct Entry {
+  Specialization *specialization;
+  /// The position of the guards in `Shortcut::kept`.
+  Py_ssize_t guards;
 };
 
 Grid readGrid(Call &call) {
@@ -212,32 +209,38 @@ private:
     key.add(classified.device);
     key.add(hashSettings());
 
-    auto found = specializations.find(key.bytes());
-    if (found != specializations.end() &&
-        std::ranges::all_of(found->second->captures, &Capture::isCurrent))
-      return *found->second;
+    if (auto found = entries.find(key.bytes()); found != entries.end()) {
+      // A guard may run Python, during which another thread may replace the entry.
+      Entry entry = found->second;
+      auto guards = py::reinterpret_borrow<py::object>(PyList_GET_ITEM(kept.ptr(), entry.guards));
+      if (allHold(guards.ptr()))
+        return *entry.specialization;
+    }
 
-    auto [object, captured] =
+    auto [object, guards] =
         py::handle(kernel)
             .attr("_on_miss")(describe(call).types, call.named(), classified.device)
             .cast<std::pair<py::object, py::tuple>>();
-    Specialization &specialization = adopt(object, captured);
-    specializations[std::string(key.bytes())] = &specialization;
+    Specialization &specialization = adopt(object);
+    auto [found, isNew] =
+        entries.try_emplace(std::string(key.bytes()), nullptr, PyList_GET_SIZE(kept.ptr()));
+    found->second.specialization = &specialization;
+    if (isNew)
+      keep(guards);
+    else
+      kept[found->second.guards] = guards;
     return specialization;
   }
 
-  Specialization &adopt(const py::object &object, const py::tuple &captured) {
+  Specialization &adopt(const py::object &object) {
+    if (auto found = adopted.find(object.ptr()); found != adopted.end())
+      return found->second;
     auto interface = deserialize<KernelInterface>(object.attr("interface").cast<std::string>());
     Queue queue = {.isCooperative = object.attr("is_cooperative").cast<bool>(),
                    .mayStartEarly = object.attr("may_start_early").cast<bool>()};
-    std::vector<Capture> captures;
-    for (py::handle capture : py::handle(keep(captured))) {
-      auto [globals, name, value] = capture.cast<std::tuple<py::dict, py::str, py::handle>>();
-      captures.push_back({globals.ptr(), name.ptr(), value.ptr()});
-    }
-    return adopted.emplace_back(Specialization{keep(object), Questions(std::move(interface)),
-                                               object.attr("multiprocessors").cast<int64_t>(),
-                                               queue, std::move(captures)});
+    Specialization fresh = {keep(object), Questions(std::move(interface)),
+                            object.attr("multiprocessors").cast<int64_t>(), queue};
+    return adopted.try_emplace(object.ptr(), std::move(fresh)).first->second;
   }
 
   Variant findVariant(Specialization &specialization, const Answers &answers) {
@@ -252,9 +255,9 @@ private:
   }
 
   Constants constants{kept};
-  KeyTable<Specialization *> specializations;
+  KeyTable<Entry> entries;
   /// Nothing is ever erased, since a launch on another thread may be using it.
-  std::deque<Specialization> adopted;
+  std::unordered_map<PyObject *, Specialization> adopted;
 };
 
 /// Each parameter is (name, (default,) or (), is constexpr, annotated type or "", specialises,

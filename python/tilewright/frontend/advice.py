@@ -7,13 +7,13 @@ from typing import Any
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
+from tilewright.frontend.dependencies import HOST_LIBRARIES
 from tilewright.frontend.function import KernelFunction, is_ours
 from tilewright.frontend.scope import suggestion
 from tilewright.frontend.structure import leaves
 from tilewright.language.operators import is_single_pointer
 from tilewright.language.values import describe
 
-_HOST_LIBRARIES = ("numpy", "torch", "jax", "cupy")
 _CONVERSIONS = ("astype", "bfloat16", "bool", "double", "float", "half", "int", "long")
 _ONLY_A_POINTER = "A tensor argument is only a pointer: pass its sizes and strides beside it"
 
@@ -25,7 +25,7 @@ def refuse_host_function(function: Any, arguments: tuple[Any, ...]) -> None:
         return
     # A ufunc has no module of its own before NumPy 2.2.
     library = (getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
-    if library in _HOST_LIBRARIES and (values := leaves(arguments)):
+    if library in HOST_LIBRARIES and (values := leaves(arguments)):
         name = getattr(function, "__name__", "function")
         raise CompilationError(
             f"{library}'s {name} needs compile-time values, found {describe(values[0])}; "
@@ -46,6 +46,13 @@ def refuse_unfit_arguments(function: Any, args: list[Any], kwargs: dict[str, Any
         bare = (each.replace(annotation=each.empty) for each in signature.parameters.values())
         shown = f"{function.__name__}({', '.join(map(str, bare))})"
         raise CompilationError(f"{error}, in a call of {shown}") from None
+
+
+def formatted_value(values: Any) -> CompilationError:
+    return CompilationError(
+        f"a string is made while compiling, and cannot hold {describe(leaves(values)[0])}. "
+        'To show its value, write print(f"... {x}"); for its type, format x.dtype or x.shape.'
+    )
 
 
 def assignment_to_part(owner: Any) -> CompilationError:

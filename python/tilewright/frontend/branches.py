@@ -10,7 +10,8 @@ from typing import Any, Callable
 
 from tilewright.errors import CompilationError
 from tilewright.frontend import ir
-from tilewright.frontend.scope import MISSING, Scope, State, Unavailable
+from tilewright.frontend.function import MISSING
+from tilewright.frontend.scope import Scope, State, Unavailable
 from tilewright.frontend.structure import Mismatch, combine, placeholder
 from tilewright.language import cast, int1, item, tensor
 from tilewright.language.values import describe
@@ -116,7 +117,7 @@ class Fork(Branch):
         if values[0] is values[1]:
             return values[0]
         before = self.before.variables.get(name, MISSING)
-        line = self.site.function.line_of(self.site.node)
+        line = self.site.node.lineno
         problem = next((value for value in values if isinstance(value, Unavailable)), None)
         problem = problem or Unavailable(f"only one side of the branch at line {line} sets it")
         for side, state in enumerate(self.states):

@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import ast
 import operator
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, Callable, Iterator
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
-from tilewright.frontend import advice
+from tilewright.frontend import advice, limits
 from tilewright.frontend.branches import Branch, scalar_condition
+from tilewright.frontend.dependencies import is_inlined
+from tilewright.frontend.function import MISSING, KernelFunction, is_ours
 from tilewright.frontend.python_builtins import check_conversion
-from tilewright.frontend.scope import MISSING, Scope
+from tilewright.frontend.scope import Scope
 from tilewright.frontend.structure import Mismatch, is_number, leaves
 from tilewright.language import tensor
 from tilewright.language.constants import unwrap
 from tilewright.language.operators import expect_bools
+from tilewright.language.text import holds_values, joined, shown
 from tilewright.language.values import Composite, describe
-
-_MAX_CONSTANT_SIZE = 1 << 16
 
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -47,9 +48,19 @@ def _not(value: Any) -> Any:
 
 
 def _contains(value: Any, values: Any) -> Any:
+    if hasattr(values, "__next__"):
+        values = limits.counted(values)
     if not leaves((value, values)):
         return value in values
     return _connect(False, (value == each for each in values))
+
+
+def _is(left: Any, right: Any) -> Any:
+    """A bool that an assignment or an argument has made a run-time value is still that bool."""
+    for value, other in ((left, right), (right, left)):
+        if isinstance(value, tensor) and value.type is tl.int1 and isinstance(other, bool):
+            return value == other
+    return left is right
 
 
 def _connect(is_and: bool, operands: Iterator[Any]) -> Any:
@@ -83,37 +94,15 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
+    ast.Is: _is,
+    ast.IsNot: lambda left, right: _not(_is(left, right)),
     ast.In: _contains,
     ast.NotIn: lambda value, values: _not(_contains(value, values)),
 }
 
 
-def _check_constant_size(operation: ast.operator, left: Any, right: Any) -> None:
-    """Refuses what Python would take minutes or gigabytes to compute."""
-    size = 0
-    if isinstance(left, int) and isinstance(right, int):
-        if isinstance(operation, ast.Pow):
-            size = (left.bit_length() - 1) * right
-        elif isinstance(operation, ast.LShift):
-            size = right
-        else:
-            size = left.bit_length()
-    elif isinstance(operation, (ast.Mult, ast.Add)):
-        for items, count in ((left, right), (right, left)):
-            if isinstance(items, (tuple, str)):
-                size = len(items) * (count if isinstance(count, int) else 1)
-    if size > _MAX_CONSTANT_SIZE:
-        raise CompilationError(
-            f"this constant is too large: the limit is {_MAX_CONSTANT_SIZE} bits or items"
-        )
-
-
-def _attribute(owner: Any, name: str) -> Any:
-    value = getattr(owner, name, MISSING)
-    if value is not MISSING:
-        return unwrap(value)
+def _implied_attribute(owner: Any, name: str) -> Any:
+    """What a compile-time value lacks in Python, but has in a kernel."""
     if not isinstance(owner, (tensor, Composite, ModuleType)):
         if name == "value":
             return owner
@@ -132,6 +121,8 @@ class Expressions:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self._shows_types = False
+        """Whether a run-time value formats as its type, as it does for `tl.static_print`."""
 
     def visit(self, node: Any) -> Any:
         method = getattr(self, "visit_" + type(node).__name__, None)
@@ -192,7 +183,9 @@ class Expressions:
         return self.scope.look_up(node)
 
     def visit_Tuple(self, node: ast.Tuple) -> Any:
-        return tuple(self._items(node.elts))
+        items = tuple(self._items(node.elts))
+        self.scope.point_at(node)
+        return limits.measured(items)
 
     visit_List = visit_Tuple
 
@@ -211,25 +204,35 @@ class Expressions:
         self.scope.state.variables = dict(outer)
         result = tuple(items(node.generators))
         self.scope.state.variables = outer
-        return result
+        return limits.measured(result)
 
     visit_GeneratorExp = visit_ListComp
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
-        return "".join(self.visit(part) for part in node.values)
+        text = joined([self.visit(part) for part in node.values])
+        limits.measured(getattr(text, "parts", text))
+        return text
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         value = self.visit(node.value)
-        conversion = f"!{chr(node.conversion)}" if node.conversion >= 0 else ""
         style = self.visit(node.format_spec) if node.format_spec else ""
+        if holds_values(value):
+            return shown(value, hex=str(style).endswith(("x", "X")))
+        conversion = f"!{chr(node.conversion)}" if node.conversion >= 0 else ""
+        self._refuse_formatting(style)
+        limits.check_operation("format", f"{{:{style}}}")
+        self.scope.dependencies.reach(value)
         return f"{{0{conversion}:{{1}}}}".format(value, style)
+
+    def _refuse_formatting(self, values: Any) -> None:
+        if holds_values(values) and not self._shows_types:
+            raise advice.formatted_value(values)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.visit(node.value)
-        if isinstance(owner, ModuleType) and node.attr in vars(owner):
-            return unwrap(self.scope.read_global(vars(owner), node.attr))
         self.scope.point_at(node)
-        return _attribute(owner, node.attr)
+        value = self.scope.dependencies.attribute(owner, node.attr)
+        return _implied_attribute(owner, node.attr) if value is MISSING else value
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         owner, index = self.visit(node.value), self.visit(node.slice)
@@ -244,7 +247,8 @@ class Expressions:
             and not -len(owner) <= index < len(owner)
         ):
             raise advice.index_past_the_end(owner, index)
-        return unwrap(owner[index])
+        item = owner[index]
+        return item if isinstance(item, tensor) else unwrap(limits.measured(item))
 
     def visit_Slice(self, node: ast.Slice) -> Any:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -273,9 +277,15 @@ class Expressions:
 
     def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
         self.scope.point_at(node)
-        if not isinstance(left, tensor) and not isinstance(right, tensor):
-            _check_constant_size(node.op, left, right)
-        return _BINARY[type(node.op)](left, right)
+        operation = _BINARY[type(node.op)]
+        if isinstance(left, str) and operation is operator.mod:
+            self._refuse_formatting(right)
+        elif isinstance(left, tensor) or isinstance(right, tensor):
+            return operation(left, right)
+        limits.check_operation(operation.__name__, left, right)
+        result = operation(left, right)
+        limits.measured(getattr(result, "parts", result))
+        return result
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         def links() -> Iterator[Any]:
@@ -322,11 +332,14 @@ class Expressions:
 
     def visit_Call(self, node: ast.Call, is_used: bool = True) -> Any:
         function = self.visit(node.func)
+        outer = self._shows_types
+        self._shows_types |= function is tl.static_print or function is tl.static_assert
         args, kwargs = self._items(node.args), {}
         for keyword in node.keywords:
             if keyword.arg is None:
                 raise self.scope.error(node, "** in a call is not supported in a kernel")
             kwargs[keyword.arg] = self.visit(keyword.value)
+        self._shows_types = outer
         self.scope.point_at(node)
         if not callable(function):
             raise CompilationError(f"expected a function to call, found {describe(function)}")
@@ -337,10 +350,26 @@ class Expressions:
         check_conversion(function, args)
         advice.refuse_host_function(function, (*args, *kwargs.values()))
         try:
-            return unwrap(function(*args, **kwargs))
+            # What stands for Triton's `constexpr_function` is ours, but runs the user's Python.
+            if is_inlined(function) or (
+                is_ours(function) and not isinstance(function, KernelFunction)
+            ):
+                return unwrap(function(*args, **kwargs))
+            return self._call_python(function, args, kwargs)
         except TypeError:
             advice.refuse_unfit_arguments(function, args, kwargs)
             raise
+
+    def _call_python(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        operands = (*args, *kwargs.values())
+        if function is str or isinstance(getattr(function, "__self__", None), str):
+            self._refuse_formatting(operands)
+        self.scope.dependencies.reach(function, *operands)
+        is_builtin = not isinstance(function, (FunctionType, MethodType, KernelFunction))
+        result = (
+            limits.call_builtin(function, args, kwargs) if is_builtin else function(*args, **kwargs)
+        )
+        return unwrap(limits.measured(result))
 
 
 _CONSTRUCTS = {

@@ -185,7 +185,7 @@ class Builder:
         function = site.function
         if function.file not in self._files:
             self._files[function.file] = quote(function.file)
-        line, column = function.line_of(site.node), site.node.col_offset + 1
+        line, column = site.node.lineno, site.node.col_offset + 1
         text = f"{self._files[function.file]}:{line}:{column}"
         if site.caller:
             text = f"callsite({text} at {site.caller.alias or self._locate(site.caller)})"

@@ -7,16 +7,19 @@ from typing import Any, Sequence
 from tilewright import language as tl
 from tilewright.errors import CompilationError
 from tilewright.frontend import ir
+from tilewright.frontend.dependencies import Dependencies
 from tilewright.frontend.function import KernelFunction
 from tilewright.frontend.program import Options, Program
 from tilewright.frontend.scope import Scope
 from tilewright.frontend.statements import Statements
-from tilewright.language.constants import like, unwrap
+from tilewright.language.constants import like
 from tilewright.language.dtypes import descriptor_type
 
 MAX_CALL_DEPTH = 48
 # Inlining a call takes as long as writing this many operations.
 _WORK_OF_A_CALL = 4
+# The names that `ptxas` keeps for itself, beside those that the lowering avoids.
+_RESERVED_NAMES = ("A7", "function_name", "inlined_at")
 
 
 def write_kernel(function: KernelFunction, arguments: Sequence[Any], options: Options) -> Program:
@@ -49,6 +52,8 @@ def _symbol(name: str) -> str:
     plain = "".join(
         c if c.isascii() and (c.isalnum() or c == "_") else f"_{ord(c):x}" for c in name
     )
+    if plain in _RESERVED_NAMES or plain[:1].isdigit():
+        return f"kernel_{plain}"
     return plain if plain.strip("_") else f"kernel{plain}"
 
 
@@ -57,7 +62,7 @@ class _KernelWriter:
         self.function = function
         self.builder = ir.Builder(options, ir.Site(function, function.tree, None), self._inline)
         self.arguments: list[tuple[str, tl.dtype]] = []
-        self.captured: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self.dependencies = Dependencies()
 
     def write(self, arguments: Sequence[Any]) -> Program:
         function = self.function
@@ -73,7 +78,7 @@ class _KernelWriter:
         self._run(function, variables)
         name = _symbol(function.__name__)
         text = self.builder.module(name, [name for name, _ in self.arguments])
-        return Program(name, text, self.arguments, list(self.captured.values()))
+        return Program(name, text, self.arguments, self.dependencies.guards())
 
     def _receive(self, name: str, argument: Any, is_const: bool = False) -> Any:
         """The value of a parameter, whose run-time parts become arguments of the function."""
@@ -88,7 +93,7 @@ class _KernelWriter:
             block_shape, padding = argument.block_shape, argument.padding
             return tl.make_tensor_descriptor(base, shape, strides, block_shape, padding)
         if not isinstance(argument, tl.dtype):
-            return unwrap(argument)
+            return self.dependencies.admit_argument(argument)
         if is_const and isinstance(argument, tl.pointer_type):
             argument = tl.pointer_type(argument.element_ty, const=True)
         self.arguments.append((name, argument))
@@ -101,11 +106,11 @@ class _KernelWriter:
                 "so recursion must end on a compile-time condition."
             )
         self.builder.spend(_WORK_OF_A_CALL)
-        return self._run(function, _bind_arguments(function, args, kwargs))
+        return self._run(function, _bind_arguments(function, args, kwargs, self.dependencies))
 
     def _run(self, function: KernelFunction, variables: dict[str, Any]) -> Any:
         builder, site = self.builder, self.builder.site
-        scope = Scope(function, variables, self.captured)
+        scope = Scope(function, variables, self.dependencies)
         builder.depth += 1
         result = Statements(scope).run_function()
         builder.depth, builder.site = builder.depth - 1, site
@@ -113,7 +118,10 @@ class _KernelWriter:
 
 
 def _bind_arguments(
-    function: KernelFunction, args: Sequence[Any], kwargs: dict[str, Any]
+    function: KernelFunction,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    dependencies: Dependencies,
 ) -> dict[str, Any]:
     called = function.__name__
     positional = [each.name for each in function.params if not each.is_keyword_only]
@@ -132,5 +140,5 @@ def _bind_arguments(
         if parameter.name not in variables:
             if not parameter.has_default:
                 raise CompilationError(f"{called} needs a value for its parameter {parameter.name}")
-            variables[parameter.name] = unwrap(parameter.default)
+            variables[parameter.name] = dependencies.admit(parameter.default)
     return variables

@@ -3,44 +3,19 @@
 from __future__ import annotations
 
 import ast
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 from tilewright import language as tl
-from tilewright.errors import CompilationError
 from tilewright.frontend import ir
 from tilewright.frontend.branches import Branch
-from tilewright.frontend.scope import MISSING, Scope, State, Unavailable
+from tilewright.frontend.function import MISSING
+from tilewright.frontend.liveness import assigned_names, is_index_read_after
+from tilewright.frontend.ranges import Counter
+from tilewright.frontend.scope import Scope, State, Unavailable
 from tilewright.frontend.structure import Mismatch, combine, leaves, map_leaves, placeholder
 from tilewright.language import tensor
 from tilewright.language.conversion import common_type
-from tilewright.language.values import constant, describe, expect_scalar_integer
-
-
-def _assigned_names(loop: Any) -> dict[str, ast.Name]:
-    """Each name that the body may assign to, with the last place that does."""
-    if not hasattr(loop, "assigned_names"):
-        nodes = [node for statement in loop.body for node in ast.walk(statement)]
-        targets = [_variable_of(node) for node in nodes if _stores(node)]
-        loop.assigned_names = {node.id: node for node in targets if isinstance(node, ast.Name)}
-    return loop.assigned_names
-
-
-def _stores(node: Any) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
-
-
-def _variable_of(target: ast.AST) -> ast.AST:
-    return _variable_of(target.value) if isinstance(target, ast.Subscript) else target
-
-
-def _is_read_after(node: Any, name: str, line: int) -> bool:
-    if isinstance(node, ast.Name):
-        return node.id == name and node.lineno > line and not _stores(node)
-    if getattr(node, "end_lineno", line + 1) <= line:
-        return False
-    if isinstance(node, ast.For) and node.lineno > line and getattr(node.target, "id", "") == name:
-        return _is_read_after(node.iter, name, line)
-    return any(_is_read_after(child, name, line) for child in ast.iter_child_nodes(node))
+from tilewright.language.values import constant, describe
 
 
 def run_iteration(scope: Scope, body: Callable[[], Any]) -> None:
@@ -73,9 +48,9 @@ class _Body:
         node: Any,
         names: list[str],
         run: Callable[..., Any],
-        counter: tensor | None = None,
+        counters: Sequence[tensor] = (),
     ) -> None:
-        self.scope, self.node, self.before = scope, node, scope.state.variables
+        self.scope, self.node, self.before = scope, node, dict(scope.state.variables)
         self.carried = {
             name: self.before[name]
             for name in names
@@ -83,16 +58,16 @@ class _Body:
         }
         while True:
             self.region = ir.Region(scope.builder)
-            counters = [] if counter is None else [_argument(self.region, counter)]
+            self.counters = [_argument(self.region, each) for each in counters]
             entering = self.enter(self.region)
             with self.region:
-                run_iteration(scope, lambda: run(*counters))  # noqa: B023
-            self.end, self.counters = scope.state, counters
+                run_iteration(scope, lambda: run(*self.counters))
+            self.end = scope.state
             scope.point_at(node)
             # A constant that the body changes is a run-time value after all, from the start.
-            count = len(self._leaves(self.carried))
+            counts = len(self.carried), len(self._leaves(self.carried))
             self.carried = self._meet(lambda first, last: first)
-            if len(self._leaves(self.carried)) == count:
+            if (len(self.carried), len(self._leaves(self.carried))) == counts:
                 break
         self.can_stop = self.end.stopping is not False
         flags = (self.end.stopping, self.end.returned)
@@ -111,6 +86,10 @@ class _Body:
     def _leaves(variables: dict[str, Any]) -> list[tensor]:
         return leaves(tuple(variables.values()))
 
+    def add_counter(self, model: tensor) -> None:
+        self.counters.append(_argument(self.region, model))
+        self.region.arguments.insert(len(self.counters) - 1, self.region.arguments.pop())
+
     def enter(self, region: ir.Region) -> dict[str, Any]:
         """Starts a state in which the carried variables are arguments of `region`."""
         entering = {
@@ -128,18 +107,21 @@ class _Body:
                 variables[name] = combine(first, last, join)
             except Mismatch:
                 found = f"it is {describe(first)} before it and {describe(last)} after an iteration"
-                raise self.scope.error(
-                    _assigned_names(self.node).get(name, self.node),
-                    f"{name} must keep its dtype and shape in a loop, but "
-                    + (last.reason if isinstance(last, Unavailable) else found),
-                ) from None
+                found = last.reason if isinstance(last, Unavailable) else found
+                if not (isinstance(self.node, ast.For) and name == vars(self.node.target)["id"]):
+                    raise self.scope.error(
+                        assigned_names(self.node).get(name, self.node),
+                        f"{name} must keep its dtype and shape in a loop, but {found}",
+                    ) from None
+                # Each iteration sets the index anew, so only a later read has a problem.
+                self.before[name] = Unavailable(f"its loop gives it another type: {found}")
         return variables
 
     def leave(self) -> None:
         """Sets the state after the loop, whose operation has been written."""
         kept = [a if same else b for a, b, same in zip(self.initial, self.results, self.unchanged)]
         values = iter(kept + self.results[len(kept) :])
-        line = self.scope.function.line_of(self.node)
+        line = self.node.lineno
         vanished = Unavailable(f"it is set only inside the loop at line {line}; set it before too")
         state = self.scope.state = State({**dict.fromkeys(self.end.variables, vanished)})
         state.variables.update(self.before)
@@ -182,63 +164,63 @@ def write_while(
     with ir.Region(scope.builder):
         if test() is False:
             return
-    _write_while(_Body(scope, node, list(_assigned_names(node)), run), test, [], list)
-
-
-class _Counter:
-    """A range as a counter that goes up. For one that goes down, it is the negated index."""
-
-    def __init__(self, bounds: tl.range) -> None:
-        given = (bounds.start, bounds.end, bounds.step)
-        start, end, step = (expect_scalar_integer(each, "each bound of a range") for each in given)
-        self.index_type = common_type(common_type(start.dtype, end.dtype), step.dtype)
-        element = tl.int32 if self.index_type.get_int_max_value() < 2**31 else tl.int64
-        self.sign: Any = 1
-        if step.known == 0:
-            raise CompilationError("the step of a range must not be zero")
-        if step.known is not None:
-            self.sign = 1 if step.known > 0 else -1
-        elif step.dtype.is_int_signed() and step.handle not in ir.builder().positive:
-            self.sign = tl.where(step < 0, constant(-1, element), constant(1, element))
-        self.first = tl.cast(start, self.index_type)
-        self.bounds = [self._directed(tl.cast(each, element)) for each in (start, end, step)]
-
-    def _directed(self, value: tensor) -> tensor:
-        if isinstance(self.sign, tensor):
-            return value * self.sign
-        return value if self.sign > 0 else -value
-
-    def index(self, counter: tensor) -> tensor:
-        return tl.cast(self._directed(counter), self.index_type)
+    _write_while(_Body(scope, node, list(assigned_names(node)), run), test, [], list)
 
 
 def write_for(scope: Scope, node: Any, bounds: tl.range, run: Callable[[], Any]) -> None:
     if not isinstance(node.target, ast.Name):
         raise scope.error(node.target, "a loop over a range needs one name for its index")
-    name, counter = node.target.id, _Counter(bounds)
-    start, end, step = counter.bounds
-    names = [each for each in _assigned_names(node) if each != name]
-    if not hasattr(node, "index_escapes"):
-        node.index_escapes = _is_read_after(scope.function.tree, name, node.end_lineno)
-    # After the loop, the index has its last value. The body may give the name another type.
-    if node.index_escapes and name not in _assigned_names(node):
-        old = scope.state.variables.get(name)
-        if not (isinstance(old, tensor) and old.type is counter.index_type):
-            scope.state.variables[name] = counter.first
+    name, counter = node.target.id, Counter(bounds)
+    names = [each for each in assigned_names(node) if each != name]
+    old, has_other_type = scope.state.variables.get(name), False
+    if is_index_read_after(scope.function.tree, node):
         names.append(name)
+        has_other_type = not (isinstance(old, tensor) and old.type is counter.index_type)
+        if has_other_type:
+            scope.state.variables[name] = counter.first
 
     def run_with_index(value: tensor) -> None:
         scope.point_at(node)
         scope.state.variables[name] = counter.index(value)
         run()
 
-    body = _Body(scope, node, names, run_with_index, start)
-    if body.can_stop:
-        _write_while(body, lambda value: value < end, [start], lambda value: [value + step])
+    body = _Body(scope, node, names, run_with_index, [counter.lower])
+    # MLIR would read a stride of half the integers or more as a negative one.
+    if body.can_stop or (counter.stride.known or 0) < 0:
+        _write_for_as_while(body, counter)
+    else:
+        with body.region:
+            scope.builder.operation("scf.yield", body.final)
+        stages = "" if bounds.num_stages is None else f"tile.num_stages = {bounds.num_stages} : i32"
+        operands = [counter.lower, counter.upper, counter.stride, *body.initial]
+        scope.builder.define("scf.for", operands, body.results, "", [body.region], stages)
+        body.leave()
+    if has_other_type:
+        scope.state.variables[name] = _last_or_old(counter, scope.state.variables[name], old)
+
+
+def _write_for_as_while(body: _Body, counter: Counter) -> None:
+    lower, upper, stride = counter.lower, counter.upper, counter.stride
+    safe = counter.last_safe_value()
+    if safe is None:
+        _write_while(body, lambda value: value < upper, [lower], lambda value: [value + stride])
         return
-    with body.region:
-        scope.builder.operation("scf.yield", body.final)
-    stages = "" if bounds.num_stages is None else f"tile.num_stages = {bounds.num_stages} : i32"
-    operands = counter.bounds + body.initial
-    scope.builder.define("scf.for", operands, body.results, "", [body.region], stages)
-    body.leave()
+    # A second counter holds the value before the step, which tells whether that wrapped.
+    body.add_counter(lower)
+    _write_while(
+        body,
+        lambda value, previous: (value < upper) & (previous <= safe),
+        [lower, constant(lower.dtype.get_int_min_value(), lower.dtype)],
+        lambda value, _: [value + stride, value],
+    )
+
+
+def _last_or_old(counter: Counter, last: Any, old: Any) -> Any:
+    """The index after a loop, if it had another type before. An empty loop leaves an integer."""
+    old = tl.to_tensor(old) if isinstance(old, int) else old
+    if not (isinstance(last, tensor) and isinstance(old, tensor) and old.type.is_int()):
+        return last
+    element = common_type(old.dtype, last.dtype)
+    if element.is_int_unsigned() and (old.dtype.is_int_signed() or last.dtype.is_int_signed()):
+        element = tl.int64
+    return tl.where(counter.lower < counter.upper, last.to(element), old.to(element))

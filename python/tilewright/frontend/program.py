@@ -6,6 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Sequence
 
+    from tilewright.frontend.dependencies import Guard
     from tilewright.frontend.function import KernelFunction
     from tilewright.language.dtypes import dtype
 
@@ -28,8 +29,7 @@ class Program:
     """One specialisation of a kernel.
 
     `ir_text` holds one function, called `name`. `arguments` has the name and the type of each of
-    its arguments. `captured` has a `(namespace, name, value)` for each global that was read: the
-    IR is out of date once `namespace[name]` is something else.
+    its arguments. The IR is out of date once one of the `guards` fails; see `dependencies`.
     """
 
     def __init__(
@@ -37,9 +37,9 @@ class Program:
         name: str,
         ir_text: str,
         arguments: list[tuple[str, dtype]],
-        captured: list[tuple[dict[str, Any], str, Any]],
+        guards: tuple[Guard, ...],
     ) -> None:
-        self.name, self.ir_text, self.arguments, self.captured = name, ir_text, arguments, captured
+        self.name, self.ir_text, self.arguments, self.guards = name, ir_text, arguments, guards
 
 
 def generate(

@@ -7,14 +7,16 @@ from typing import Any, Callable
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
+from tilewright.frontend.limits import counted
 from tilewright.language.values import describe
 
 
 def _extreme(of_constants: Callable[..., Any], of_values: Callable[..., Any]) -> Callable[..., Any]:
     def extreme(*values: Any, **options: Any) -> Any:
-        values = tuple(values[0]) if len(values) == 1 else values
+        values = tuple(counted(values[0])) if len(values) == 1 else values
         if not any(isinstance(value, tl.tensor) for value in values):
-            return of_constants(values)
+            options.pop("propagate_nan", None)
+            return of_constants(values, **options)
         return functools.reduce(lambda a, b: of_values(a, b, **options), values)
 
     return extreme

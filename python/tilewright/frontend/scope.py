@@ -8,12 +8,11 @@ from typing import Any
 
 from tilewright.errors import CompilationError
 from tilewright.frontend import ir
-from tilewright.frontend.function import KernelFunction, closure_of, is_ours
+from tilewright.frontend.dependencies import Dependencies
+from tilewright.frontend.function import MISSING, KernelFunction, is_ours
 from tilewright.frontend.python_builtins import BUILTINS
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
-
-MISSING: Any = object()
 
 
 class Unavailable:
@@ -51,9 +50,9 @@ class Scope:
         self,
         function: KernelFunction,
         variables: dict[str, Any],
-        captured: dict[tuple[int, str], tuple[dict[str, Any], str, Any]],
+        dependencies: Dependencies,
     ) -> None:
-        self.function, self.captured = function, captured
+        self.function, self.dependencies = function, dependencies
         self.state = State(variables)
         self.builder = ir.builder()
         self.caller = self.builder.site if self.builder.depth else None
@@ -77,23 +76,20 @@ class Scope:
         if value is not MISSING:
             return value
         if name in fn.__code__.co_freevars:
-            value = closure_of(fn).get(name, MISSING)
-        elif name in fn.__globals__:
-            value = self.read_global(fn.__globals__, name)
-        elif name in BUILTINS:
-            return BUILTINS[name]
+            value = self.dependencies.cell(
+                (fn.__closure__ or ())[fn.__code__.co_freevars.index(name)]
+            )
+        elif self.function.is_library:
+            return unwrap(fn.__globals__[name]) if name in fn.__globals__ else BUILTINS[name]
+        else:
+            value = self.dependencies.variable(fn.__globals__, name)
+            if value is MISSING and name in BUILTINS:
+                return BUILTINS[name]
         if value is MISSING:
             raise self.error(node, self._not_defined(name))
-        if not (self.function.is_library or _is_compile_time(value, name, fn.__globals__)):
+        if not _is_compile_time(value, name, fn.__globals__):
             raise self.error(node, _not_compile_time(name, value))
-        return unwrap(value)
-
-    def read_global(self, namespace: dict[str, Any], name: str) -> Any:
-        value = namespace[name]
-        is_fixed = str(namespace.get("__name__")).partition(".")[0] == "tilewright"
-        if not (is_fixed or isinstance(value, ModuleType)):
-            self.captured[id(namespace), name] = (namespace, name, value)
-        return value
+        return self.dependencies.admit(value)
 
     def _not_defined(self, name: str) -> str:
         import builtins

@@ -9,10 +9,14 @@ from tilewright import language as tl
 from tilewright.frontend import loops
 from tilewright.frontend.branches import Fork, unless_jumped
 from tilewright.frontend.expressions import Expressions
-from tilewright.frontend.scope import MISSING
+from tilewright.frontend.function import MISSING
+from tilewright.frontend.limits import measured
 from tilewright.frontend.structure import at_run_time
 from tilewright.language import tensor
 from tilewright.language.values import describe
+
+# Making this many numbers run-time values takes as long as writing one operation.
+_ITEMS_IN_AN_OPERATION = 3
 
 
 class _End(ast.stmt):
@@ -68,6 +72,8 @@ class Statements(Expressions):
     def _assigned(self, node: ast.expr) -> Any:
         value = self.visit(node)
         self.scope.point_at(node)
+        if isinstance(value, tuple):
+            self.scope.builder.spend(len(measured(value)) // _ITEMS_IN_AN_OPERATION)
         return at_run_time(value)
 
     def visit_Assign(self, node: ast.Assign) -> None:

@@ -99,7 +99,7 @@ def explain(compiled: CompiledKernel) -> str:
     if assumed := ", ".join(_assumptions(compiled)):
         lines.append(f"compiled for: {assumed}")
     lines.append("")
-    for number, source in enumerate(function.src.splitlines(), function.line):
+    for number, source in enumerate(function.src.rstrip("\n").split("\n"), function.line):
         lines += _annotated(number, source, notes.pop((function.file, number), []))
 
     # What is left is in helpers, or belongs to no line.

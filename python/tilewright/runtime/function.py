@@ -90,7 +90,7 @@ class JITFunction(KernelFunction, KernelInterface):
     def specialize(
         self, kinds: list[Any], values: list[Any], given: dict[str, Any], place: int
     ) -> tuple[Specialization, tuple[Any, ...]]:
-        """Runs the frontend. Also gives the globals that the code depends on.
+        """Runs the frontend. Also gives the guards, which hold while the code is up to date.
 
         A parameter's kind is its type's name, None for a constant, or a list of kinds for a tuple.
         `given` holds the launch options.
@@ -103,7 +103,12 @@ class JITFunction(KernelFunction, KernelInterface):
         program = generate(self, arguments, chosen.for_frontend())
         constants = {p.name: value for p, value in zip(self.params, values) if p.is_constexpr}
         fresh = Specialization(self, program, constants, chosen)
-        return self._specializations.setdefault(fresh.identity, fresh), tuple(program.captured)
+        guards = (*program.guards, (vars(self), "debug", self.debug))
+        return self._specializations.setdefault(fresh.identity, fresh), guards
+
+    def _settings(self) -> tuple[Any, ...]:
+        unspecialized = self.do_not_specialize, self.do_not_specialize_on_alignment
+        return unspecialized, bool(self.debug), options.dot_precision()
 
     def _on_miss(self, kinds: list[Any], named: dict[str, Any], place: int) -> Any:
         """The launcher calls this for types, constants, options or settings that are new to it."""

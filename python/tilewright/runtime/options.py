@@ -47,6 +47,11 @@ def _integer(
     return operator.index(value)
 
 
+def dot_precision() -> str | None:
+    """The `input_precision` that the environment gives a float32 `tl.dot`."""
+    return settings.text("F32_DEFAULT") or os.environ.get("TRITON_F32_DEFAULT") or None
+
+
 class LaunchOptions:
     """One launch's options, checked and completed from the environment."""
 
@@ -79,9 +84,7 @@ class LaunchOptions:
         return frontend.Options(
             debug=self.debug,
             capability=self.target.capability,
-            dot_precision=settings.text("F32_DEFAULT")
-            or os.environ.get("TRITON_F32_DEFAULT")
-            or None,
+            dot_precision=dot_precision(),
         )
 
     def for_compiler(self) -> bytes:

@@ -159,3 +159,14 @@ def refused(body, message, **inputs):
         run(body, **inputs)
     assert not OURS or re.search(message, caught.value.message), caught.value.message
     return caught.value
+
+
+def matches_python(source, arguments=range(-2, 10)):
+    """Runs `def f(n)` as a helper, one program for each argument, and as plain Python."""
+    source = textwrap.dedent(source).strip()
+    plain = {}
+    exec(source.replace("tl.static_range", "range"), plain)
+    values = Raw(block(arguments))
+    body = "at = values + tl.program_id(0)\ntl.store(at, f(tl.load(at)))"
+    run(body, helpers=f"@tw.jit\n{source}\n", values=values, grid=len(arguments))
+    assert values.read().tolist() == [plain["f"](n) for n in arguments], source

@@ -1,6 +1,5 @@
-"""What errors say, the limits, and where a kernel's source may come from."""
+"""What errors say, and the limits."""
 
-import linecache
 import os
 import pickle
 import subprocess
@@ -49,7 +48,7 @@ def test_error_under_a_decorator_shows_none_of_our_frames():
 
 def test_error_from_the_compilers_positions():
     error = tw.CompilationError("it failed", [(__file__, 3, 8)])
-    assert str(error).splitlines()[2:] == ["    import linecache", "           ^"]
+    assert str(error).splitlines()[2:] == ["    import os", "           ^"]
 
 
 def test_errors_can_be_pickled():
@@ -65,6 +64,8 @@ def test_errors_can_be_pickled():
 
 
 HELPERS = """
+    import itertools
+    import operator
     import numpy
     import torch
 
@@ -171,6 +172,13 @@ def refused_here(line, message):
         ("lambda: 1", "`lambda` is not supported"),
         ("{1: 2}", "a dict is not supported"),
         ("x.name = 1", "only to names"),
+        ("str(n)", "cannot hold a run-time int32 scalar"),
+        ("print('%d' % n)", "cannot hold a run-time int32 scalar"),
+        ("print('%s %s' % (1, x))", "cannot hold a block"),
+        ("print('{a}'.format(a=n))", "cannot hold a run-time"),
+        ("print(', '.join([f'{n}']))", "cannot hold a run-time"),
+        ("tl.device_assert(n > 0, f'n is {n}')", "a string with run-time values"),
+        ("f'{n}' == '2'", "cannot compare a string with run-time values"),
         ("raise ValueError", "this `raise` was reached"),
     ],
 )
@@ -194,7 +202,49 @@ def test_message(line, message):
             "at most 150000 values for each thread",
         ),
         ("9**9**9", "constant is too large"),
-        ("(1,) * 10**12", "constant is too large"),
+        *[
+            (line, "constant is too large")
+            for line in (
+                "(1,) * 10**12",
+                "pow(7, 10**9)",
+                "pow(base=7, exp=10**9)",
+                "3**60000",
+                "1 << 10**12",
+                "(7).__pow__(10**9)",
+                "operator.lshift(1, 10**12)",
+                "math.factorial(10**8)",
+                "math.comb(10**9, 10**8)",
+                "math.perm(10**9, 10**8)",
+                "math.prod((2**200,) * 9999)",
+                "round(1, -(10**9))",
+                "10**12 * 'a'",
+                "b'a' * 10**12",
+                "'a'.ljust(10**12)",
+                "'%999999999999d' % 1",
+                "'%*d' % (10**12, 1)",
+                "f'{1:999999999999}'",
+                "'{:{}}'.format(1, 10**12)",
+                "('a' * 60000).replace('a', 'a' * 60000)",
+                "('a' * 60000).join('a' * 60000)",
+                "t = (x,)\nfor i in tl.static_range(99):\n    t = (t, t)",
+                "t = 'a'\nfor i in tl.static_range(99):\n    t = f'{t}{t}'",
+                "t = f'{n}'\nfor i in tl.static_range(99):\n    t += t",
+                "((0,) * 60000,) * 60000",
+            )
+        ],
+        *[
+            (line, "more than 50000 operations")
+            for line in (
+                "[0 for i in range(10**6) for j in range(10**6)]",
+                "max(itertools.count())",
+                "tuple(itertools.repeat(1))",
+                "-1 in itertools.count()",
+                "sum(itertools.count())",
+                "pow(3, 2**60000 - 1, 2**60000 + 1)",
+                "for i in tl.static_range(9999):\n    3**40000 // 3**20000",
+                "for i in tl.static_range(9999):\n    t = (0,) * 60000",
+            )
+        ],
     ],
 )
 def test_limit_is_refused_within_a_second(line, message):
@@ -205,6 +255,16 @@ def test_limit_is_refused_within_a_second(line, message):
 
     # A busy neighbour on the same core can double one measurement.
     assert any(seconds() < 1 for _ in range(5))
+
+
+def test_constants_within_the_limits():
+    facts = [
+        "pow(7, 10**9, 13) == 9 and 1**10**12 == 1 and 0 << 10**12 == 0",
+        "(2**65535).bit_length() == 65536 and len((0,) * 65536) == 65536",
+        "math.factorial(20) // math.perm(20, 18) == 2 and math.comb(10**9, 1) == 10**9",
+        "math.prod(range(1, 5)) == 24 and '%3d of 100000' % 5 == '  5 of 100000'",
+    ]
+    check(" and ".join(facts), block(True, "int1"))
 
 
 def test_long_sum():
@@ -218,69 +278,6 @@ def test_language_outside_a_kernel():
         tl.cdiv(8, 3)
     with pytest.raises(RuntimeError, match=r"write helper\[grid\]"):
         load_module("@tw.jit\ndef helper():\n    pass").helper()
-
-
-SOURCE = "@tw.jit\ndef kernel(out):\n    tl.store(out, {})\n"
-
-
-def stored_by(kernel):
-    out = Raw(block(0))
-    kernel[(1,)](out.value)
-    return out.read().item()
-
-
-def test_kernel_from_a_string():
-    modules = [tw.from_source(SOURCE.format(value), {"tw": tw, "tl": tl}) for value in (3, 4, "z")]
-    assert [stored_by(module.kernel) for module in modules[:2]] == [3, 4]
-    with pytest.raises(tw.CompilationError, match=r"tl.store\(out, z\)"):
-        stored_by(modules[2].kernel)
-
-
-def test_kernel_from_a_notebook_cell(monkeypatch):
-    """IPython keeps each cell in `linecache`, and a cell may be run again with new text."""
-    namespace = {"tw": tw, "tl": tl, "__name__": "__main__"}
-    for value in (3, 4):
-        text = SOURCE.format(value)
-        monkeypatch.setitem(linecache.cache, "<cell>", (0, None, text.splitlines(True), "<cell>"))
-        exec(compile(text, "<cell>", "exec"), namespace)
-        assert stored_by(namespace["kernel"]) == value
-
-
-def test_kernel_without_source():
-    namespace = {"tw": tw, "tl": tl}
-    exec(SOURCE.format(3), namespace)
-    with pytest.raises(tw.CompilationError, match="from_source"):
-        stored_by(namespace["kernel"])
-
-
-def test_file_edited_before_the_first_launch():
-    module = load_module(SOURCE.format(31))
-    with open(module.__file__, "w") as file:
-        file.write(SOURCE.format(32))
-    linecache.clearcache()
-    assert stored_by(module.kernel) == 31
-
-
-def test_odd_layout_and_names():
-    text = (
-        "if True:\n"
-        "\t@tw.jit(\n\t)\n"
-        "\tdef größe(\n\t\tout,\n\t):\n"
-        '\t\t"""A docstring\nat the margin."""\n'
-        "# a comment\n"
-        "\t\ttl.store(out,\n5)\n"
-        "\tafter = 1\n"
-    )
-    assert stored_by(tw.from_source(text, {"tw": tw, "tl": tl}).größe) == 5
-
-
-def test_file_name_stays_text():
-    file, namespace = 'a "b"\\\n).py', {"tw": tw, "tl": tl}
-    linecache.cache[file] = (0, None, SOURCE.format(6).splitlines(True), file)
-    exec(compile(SOURCE.format(6), file, "exec"), namespace)
-    assert stored_by(namespace["kernel"]) == 6
-    ptx = namespace["kernel"].warmup(tl.int32).asm["ptx"]
-    assert [line.count('"') for line in ptx.splitlines() if ".file" in line] == [2]
 
 
 def test_importing_the_language_loads_little():

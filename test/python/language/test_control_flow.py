@@ -4,18 +4,18 @@ import random
 import textwrap
 
 import pytest
-from harness import Raw, block, check, difference, extension, refused, run, same, whole
-
-
-def matches_python(source, arguments=range(-2, 10)):
-    """Runs `def f(n)` as a helper, one program for each argument, and as plain Python."""
-    source = textwrap.dedent(source).strip()
-    plain = {}
-    exec(source.replace("tl.static_range", "range"), plain)
-    values = Raw(block(arguments))
-    body = "at = values + tl.program_id(0)\ntl.store(at, f(tl.load(at)))"
-    run(body, helpers=f"@tw.jit\n{source}\n", values=values, grid=len(arguments))
-    assert values.read().tolist() == [plain["f"](n) for n in arguments], source
+from harness import (
+    Raw,
+    block,
+    check,
+    difference,
+    extension,
+    matches_python,
+    refused,
+    run,
+    same,
+    whole,
+)
 
 
 def test_branches():

@@ -32,6 +32,32 @@ def test_prefix_stays_text(capfd):
     assert prefix in line
 
 
+@difference
+@pytest.mark.parametrize(
+    ("body", "lines"),
+    [
+        ("print(f'first = {n}')", ["idx () first: 1234"]),
+        ("tl.device_print(f'{n}')", ["idx (): 1234"]),
+        ("print(x)", ["idx (0): -7", "idx (1): 8"]),
+        ("print(f'{N} of 100%s: {n:.2f}, next {n + 1:x} done')", [
+            "idx () 4 of 100%s: 1234", "idx () next: 0x000004d3", "done"
+        ]),
+        ("print('a', n, 'b', n + 1, x.dtype)", ["idx () a: 1234", "idx () b: 1235", "int32"]),
+        ("print(f'at {(n, -n)}')", ["idx () at: (operand 0) 1234", "idx () at: (operand 1) -1234"]),
+        ("s = f'{n}'\nif n > 0:\n    s = f'{n + 1}'\nprint('s ' + s)", ["idx () s: 1235"]),
+    ],
+)  # fmt: skip
+def test_print_of_values_within_text(capfd, body, lines):
+    shown = printed(capfd, body, x=block([-7, 8]), n=Raw(1234), N=4)
+    assert sorted(shown) == sorted(f"pid (0, 0, 0) {line}" for line in lines)
+
+
+@difference
+def test_static_print_formats_a_value_as_its_type(capsys):
+    run("tl.static_print(f'a {x}', str(x), '%s' % x, '{}'.format(x))", x=block([1, 2]))
+    assert capsys.readouterr().out == "a int32[2] int32[2] int32[2] int32[2]\n"
+
+
 @extension
 def test_print_hides_padding(capfd):
     assert len(printed(capfd, "print('x', tl.arange(0, 3)[:, None] + tl.arange(0, 5))")) == 15

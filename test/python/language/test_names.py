@@ -161,6 +161,31 @@ def test_python_builtins():
     refused("float(n)", "compile-time value", n=Raw(3))
 
 
+@extension
+def test_key_of_min_and_max():
+    check("max((1, -5), key=abs), min((), default=7)", (block(-5), block(7)))
+
+
+@difference
+def test_run_time_bool_is_true_or_false():
+    cases = {"t is True": True, "t is not True": False, "f is False": True, "f is None": False}
+    wanted = {expression: block(value, "int1") for expression, value in cases.items()}
+    check_each(wanted, t=Raw(True), f=Raw(False))
+
+
+@difference
+def test_postponed_annotation_may_be_an_alias():
+    source = """from __future__ import annotations
+Index, Size = tl.int64, tl.constexpr
+@tw.jit
+def kernel(out, n: Index, SIZE: Size):
+    tl.store(out + tl.arange(0, SIZE), n * n)
+"""
+    out = Raw(block([0], "int64"))
+    tw.from_source(source, {"tw": tw, "tl": tl}).kernel[(1,)](out.value, 2**20, 1)
+    same(out.read(), block([2**40], "int64"))
+
+
 def test_globals_must_be_constants():
     helpers = """
         SCALE = tl.constexpr(3)
