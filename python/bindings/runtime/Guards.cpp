@@ -28,15 +28,15 @@ bool isSame(PyObject *now, PyObject *then) {
 bool holds(PyObject *guard) {
   PyObject *source = PyTuple_GET_ITEM(guard, 0);
   PyObject *key = PyTuple_GET_ITEM(guard, 1);
+  PyObject *then = PyTuple_GET_ITEM(guard, 2);
   if (PyDict_Check(source)) {
     PyObject *now = PyDict_GetItemWithError(source, key);
-    if (PyTuple_GET_SIZE(guard) == 2)
-      return !now;
-    return now && isSame(now, PyTuple_GET_ITEM(guard, 2));
+    // `MISSING` is a bare `object`.
+    return now ? isSame(now, then) : Py_TYPE(then) == &PyBaseObject_Type;
   }
   auto now = py::reinterpret_steal<py::object>(PyObject_Call(source, key, nullptr));
   if (now)
-    return isSame(now.ptr(), PyTuple_GET_ITEM(guard, 2));
+    return isSame(now.ptr(), then);
   if (!PyErr_ExceptionMatches(PyExc_Exception))
     throw py::error_already_set();
   // The frontend will meet the same error, and say where.

@@ -7,8 +7,7 @@ attributes of modules and classes that any of the code names.
 
 The result is a list of *guards*, which the launcher tests before it uses a kernel again:
 
-    (dictionary, key)               the dictionary still lacks the key
-    (dictionary, key, value)        dictionary[key] is still value
+    (dictionary, key, value)        dictionary.get(key, MISSING) is still value
     (function, arguments, value)    function(*arguments) is still value
 """
 
@@ -30,7 +29,7 @@ from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 from tilewright.language.values import Composite
 
-Guard = Tuple[Any, ...]
+Guard = Tuple[Any, Any, Any]
 
 HOST_LIBRARIES = ("numpy", "torch", "jax", "cupy")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -119,8 +118,7 @@ class Dependencies:
     def variable(self, namespace: dict[str, Any], name: str) -> Any:
         """A global, or `MISSING`."""
         value = namespace.get(name, MISSING)
-        guard = (namespace, name) if value is MISSING else (namespace, name, value)
-        self._guards.setdefault((id(namespace), name), guard)
+        self._guards.setdefault((id(namespace), name), (namespace, name, value))
         return value
 
     def cell(self, cell: Any) -> Any:

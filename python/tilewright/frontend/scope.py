@@ -115,8 +115,16 @@ def _is_compile_time(value: Any, name: str, namespace: dict[str, Any]) -> bool:
         or value is constexpr
         or is_ours(value)
         or (isinstance(value, type) and issubclass(value, tuple))
-        or "constexpr" in str(namespace.get("__annotations__", {}).get(name))
+        or "constexpr" in str(_annotations(namespace).get(name))
     )
+
+
+def _annotations(namespace: dict[str, Any]) -> dict[str, Any]:
+    if "__annotations__" in namespace or not namespace.get("__annotate__"):
+        return namespace.get("__annotations__", {})
+    # From Python 3.14 on, a module's annotations are evaluated on demand.
+    library: Any = __import__("annotationlib")
+    return library.call_annotate_function(namespace["__annotate__"], library.Format.FORWARDREF)
 
 
 def _not_compile_time(name: str, value: Any) -> str:
