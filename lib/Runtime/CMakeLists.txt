@@ -1,4 +1,4 @@
 tilewright_library(Runtime
-  SOURCES Arguments.cpp Assembler.cpp CudaDevice.cpp CudaFunction.cpp DiskCache.cpp DriverApi.cpp
-    Kernel.cpp SimulatedDevice.cpp Workspaces.cpp
+  SOURCES Arguments.cpp Assembler.cpp Context.cpp CudaDevice.cpp CudaFunction.cpp DiskCache.cpp
+    DriverApi.cpp Kernel.cpp SimulatedDevice.cpp Workspaces.cpp
   LINKS TilewrightSupport TilewrightSimulator ${CMAKE_DL_LIBS})

@@ -1,9 +1,9 @@
 #include "tilewright/Runtime/CudaDevice.h"
 
 #include "Assembler.h"
+#include "Context.h"
 #include "CudaFunction.h"
 #include "DriverApi.h"
-#include "Workspaces.h"
 #include "tilewright/Support/Gpu.h"
 
 #include <algorithm>
@@ -17,17 +17,24 @@ using namespace cuda;
 
 namespace {
 
-/// While a CUDA graph is being captured, the driver refuses calls that might be meant for the
-/// graph. Those made in this scope are not.
-class OutsideCapture {
-public:
-  OutsideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode); }
-  OutsideCapture(const OutsideCapture &) = delete;
-  ~OutsideCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode); }
+/// A plan that pairs thread blocks would start none on a single multiprocessor.
+constexpr unsigned kLeastMultiprocessors = 2;
 
-private:
-  int mode = kCaptureModeRelaxed;
-};
+/// Null for a default stream, or if the driver cannot tell.
+Handle contextOf(Handle stream) {
+  const Driver &api = driver();
+  if (std::bit_cast<uintptr_t>(stream) <= kPerThreadStream || !api.cuStreamGetCtx)
+    return nullptr;
+  Handle context = nullptr;
+  Result result = api.cuStreamGetCtx(stream, &context);
+  // Some drivers for CUDA 12 give a green stream's context only in this way.
+  if (Handle green = nullptr; result == kNotSupported && api.cuStreamGetGreenCtx &&
+                              api.cuCtxFromGreenCtx &&
+                              api.cuStreamGetGreenCtx(stream, &green) == kSuccess)
+    result = api.cuCtxFromGreenCtx(&context, green);
+  check(result, "finding a stream's context");
+  return context;
+}
 
 TensorMapType tensorMapType(unsigned elementBytes) {
   return elementBytes == 8 ? kUint64 : TensorMapType(std::countr_zero(elementBytes));
@@ -44,6 +51,8 @@ int CudaDevice::count() {
   check(driver().cuDeviceGetCount(&count), "counting the GPUs");
   return count;
 }
+
+std::string CudaDevice::driverPath() { return driver().path; }
 
 CudaDevice &CudaDevice::get(int ordinal) {
   static std::mutex mutex;
@@ -71,7 +80,7 @@ std::optional<int> CudaDevice::locate(uint64_t address) {
   return device;
 }
 
-CudaDevice::CudaDevice(int ordinal) : workspaces(new Workspaces(*this)) {
+CudaDevice::CudaDevice(int ordinal) {
   const Driver &api = driver();
   check(api.cuDeviceGet(&handle, ordinal), "opening a GPU");
   auto attribute = [&](DeviceAttribute which) {
@@ -97,88 +106,98 @@ CudaDevice::CudaDevice(int ordinal) : workspaces(new Workspaces(*this)) {
                       ". Use a GPU with 7.0 or later, or CPU arrays to use the simulator.");
 }
 
-uint64_t CudaDevice::workspace(const Queue &queue) { return workspaces->of(queue.stream); }
+Context &CudaDevice::contextFor(void *stream, void *current) {
+  // CUDA's runtime may have made the primary context current without starting it.
+  if (!holdsPrimary.load(std::memory_order_acquire)) {
+    Context::primary(handle);
+    holdsPrimary.store(true, std::memory_order_release);
+  }
+  if (Handle named = contextOf(stream)) {
+    Context *context = Context::find(named);
+    if (!context)
+      fail(kContextIsDestroyed, "finding a stream's context");
+    if (context->device() != handle)
+      throw DriverError("The stream belongs to GPU " + std::to_string(context->device()) +
+                        ", but the tensors are on GPU " + std::to_string(handle) +
+                        ". Use a stream of their device.");
+    return *context;
+  }
+  Context *context = current ? Context::find(current) : nullptr;
+  return context && context->device() == handle ? *context : Context::primary(handle);
+}
 
-CudaDevice::Scope::Scope(CudaDevice &device) {
+Destination CudaDevice::resolve(const Queue &queue) {
   const Driver &api = driver();
   Handle current = nullptr;
   check(api.cuCtxGetCurrent(&current), "finding the current context");
-  Handle wanted = device.primaryContext();
-  if (current == wanted)
-    return;
-  check(current ? api.cuCtxPushCurrent(wanted) : api.cuCtxSetCurrent(wanted), "entering a context");
-  isPushed = current != nullptr;
-}
+  Context &context = contextFor(queue.stream, current);
+  Destination destination = {queue, described.multiprocessors, false, &context};
+  if (std::optional<unsigned> count = context.multiprocessors())
+    destination.multiprocessors =
+        std::min(std::max(*count, kLeastMultiprocessors), described.multiprocessors);
+  // A green context may be current on only one thread, and its streams work from its owner.
+  if (current != context.handle() && current != context.owner().handle())
+    destination.contextToEnter = context.owner().handle();
 
-CudaDevice::Scope::~Scope() {
-  Handle popped = nullptr;
-  if (isPushed)
-    driver().cuCtxPopCurrent(&popped);
-}
-
-void *CudaDevice::primaryContext() {
-  Handle known = context.load(std::memory_order_acquire);
-  if (!known) {
-    // Threads that race here get the same context, and it is never released.
-    check(driver().cuDevicePrimaryCtxRetain(&known, handle), "making a context");
-    context.store(known, std::memory_order_release);
+  // Only a green context's default stream can be captured.
+  if (queue.stream || context.isGreen()) {
+    ContextScope scope(destination.contextToEnter);
+    int status = kCaptureStatusNone;
+    check(api.cuStreamIsCapturing(queue.stream, &status), "looking at a stream");
+    destination.isCapturing = status != kCaptureStatusNone;
   }
-  return known;
+  return destination;
+}
+
+uint64_t CudaDevice::workspace(const Destination &destination) {
+  // A graph may be replayed on any stream, beside any other launch.
+  if (destination.isCapturing)
+    return 0;
+  uint64_t bytes = uint64_t{kWorkspaceBytesPerMultiprocessor} * described.multiprocessors;
+  return destination.context->owner().workspaces().of(destination, bytes);
 }
 
 std::string CudaDevice::assemble(const std::string &ptx) {
   std::string gpuName = "sm_" + std::to_string(described.capability);
   if (ptx.find(".target " + gpuName + "a") != std::string::npos)
     gpuName += "a";
-  // The driver loads PTX too, and then keeps the cubin in a cache of its own.
-  return assembleWithDriver(ptx, gpuName).value_or(ptx);
+  try {
+    // The driver loads PTX too, and then keeps the cubin in a cache of its own.
+    return assembleWithDriver(ptx, gpuName).value_or(ptx);
+  } catch (const AssemblerError &) {
+    // The assembler's own interface may know fewer GPUs than the driver, which has the last word.
+    Context &owner = resolve({}).context->owner();
+    owner.retire(loadModule(owner, ptx));
+    return ptx;
+  }
 }
 
 std::unique_ptr<Function> CudaDevice::load(const CompiledKernel &kernel, const std::string &image) {
-  Scope scope(*this);
-  OutsideCapture outside;
-  return std::make_unique<CudaFunction>(*this, kernel, image);
+  return std::make_unique<CudaFunction>(*resolve({}).context, kernel, image);
 }
 
-void CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments) {
+bool CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments,
+                        const Destination &destination) {
   constexpr std::array<uint32_t, 5> kUnitSteps = {1, 1, 1, 1, 1};
-  Scope scope(*this);
-  check(driver().cuTensorMapEncodeTiled(
-            &map, tensorMapType(arguments.elementBytes), arguments.extents.size(),
-            std::bit_cast<void *>(arguments.base), arguments.extents.data(),
-            arguments.strides.data(), arguments.box.data(), kUnitSteps.data(), kInterleaveNone,
-            tensorMapSwizzle(arguments.swizzleBytes), kL2Promotion128, kFillZero),
-        "encoding a tensor map");
-}
-
-void CudaDevice::retire(void *module) {
-  std::scoped_lock lock(retiredMutex);
-  retired.push_back(module);
-}
-
-void CudaDevice::unloadRetired() {
-  std::vector<Handle> modules;
-  {
-    std::scoped_lock lock(retiredMutex);
-    modules.swap(retired);
-  }
-  OutsideCapture outside;
-  for (Handle module : modules)
-    check(driver().cuModuleUnload(module), "unloading a kernel");
-}
-
-bool CudaDevice::isCapturing(void *stream) {
-  // The default stream cannot be captured.
-  if (!stream)
+  if (!driver().cuTensorMapEncodeTiled)
     return false;
-  Scope scope(*this);
-  int status = kCaptureStatusNone;
-  check(driver().cuStreamIsCapturing(stream, &status), "looking at a stream");
-  return status != kCaptureStatusNone;
+  ContextScope scope(destination.contextToEnter);
+  Result result = driver().cuTensorMapEncodeTiled(
+      &map, tensorMapType(arguments.elementBytes), arguments.extents.size(),
+      std::bit_cast<void *>(arguments.base), arguments.extents.data(), arguments.strides.data(),
+      arguments.box.data(), kUnitSteps.data(), kInterleaveNone,
+      tensorMapSwizzle(arguments.swizzleBytes), kL2Promotion128, kFillZero);
+  if (result == kInvalidValue || result == kNotSupported)
+    return false;
+  check(result, "encoding a tensor map");
+  return true;
 }
+
+bool CudaDevice::isCapturing(void *stream) { return resolve({stream}).isCapturing; }
 
 void CudaDevice::synchronize(void *stream) {
-  Scope scope(*this);
+  ContextScope scope(resolve({stream}).contextToEnter);
+  OutsideCapture outside;
   check(driver().cuStreamSynchronize(stream), "waiting for a stream");
 }
 
@@ -189,17 +208,19 @@ void CudaDevice::order(void *stream, void *waiter) {
 }
 
 void CudaDevice::copy(uint64_t target, uint64_t source, uint64_t bytes, void *stream) {
-  Scope scope(*this);
+  ContextScope scope(resolve({stream}).contextToEnter);
   check(driver().cuMemcpyAsync(target, source, bytes, stream), "copying memory");
 }
 
 void CudaDevice::zero(uint64_t target, uint64_t bytes, void *stream) {
-  Scope scope(*this);
+  ContextScope scope(resolve({stream}).contextToEnter);
   check(driver().cuMemsetD8Async(target, 0, bytes, stream), "zeroing memory");
 }
 
-Scratch::Scratch(CudaDevice &device, uint64_t bytes) {
-  CudaDevice::Scope scope(device);
+Scratch::Scratch(CudaDevice &device, uint64_t bytes, void *stream)
+    : owner(device.resolve({stream}).context->owner()) {
+  ContextScope scope(owner.handle());
+  OutsideCapture outside;
   Result result = driver().cuMemAlloc(&begin, bytes);
   if (result != kOutOfMemory) {
     check(result, "allocating memory");
@@ -211,28 +232,35 @@ Scratch::Scratch(CudaDevice &device, uint64_t bytes) {
 
 Scratch::~Scratch() {
   if (isOnDevice())
-    driver().cuMemFree(begin);
+    owner.release(driver().cuMemFree, begin);
 }
 
-Event::Event(CudaDevice &device) : device(device) {
-  CudaDevice::Scope scope(device);
-  check(driver().cuEventCreate(&handle, 0), "making an event");
+Event::~Event() {
+  if (handle)
+    owner->release(driver().cuEventDestroy, handle);
 }
-
-Event::~Event() { driver().cuEventDestroy(handle); }
 
 void Event::record(void *stream) {
-  CudaDevice::Scope scope(device);
+  Destination destination = device.resolve({stream});
+  ContextScope scope(destination.contextToEnter);
+  if (handle && owner != &destination.context->owner())
+    owner->release(driver().cuEventDestroy, std::exchange(handle, nullptr));
+  owner = &destination.context->owner();
+  if (!handle)
+    check(driver().cuEventCreate(&handle, 0), "making an event");
   check(driver().cuEventRecord(handle, stream), "recording an event");
 }
 
 void Event::holdUp(void *stream) {
-  CudaDevice::Scope scope(device);
+  ContextScope scope(device.resolve({stream}).contextToEnter);
   check(driver().cuStreamWaitEvent(stream, handle, 0), "ordering two streams");
 }
 
 float Event::millisecondsSince(const Event &start) const {
-  CudaDevice::Scope scope(device);
+  if (!handle || !start.handle)
+    throw std::logic_error("an event has not been recorded");
+  ContextScope scope(owner->handle());
+  OutsideCapture outside;
   check(driver().cuEventSynchronize(handle), "waiting for an event");
   float milliseconds = 0;
   check(driver().cuEventElapsedTime(&milliseconds, start.handle, handle), "reading an event");

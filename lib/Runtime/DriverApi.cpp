@@ -27,6 +27,8 @@ const char *adviceFor(Result result) {
     return "Install libnvidia-ptxjitcompiler, which is a part of the NVIDIA driver.";
   case kInvalidHandle:
     return "Check that the stream belongs to the tensors' device.";
+  case kContextIsDestroyed:
+    return "Use a stream whose context still exists.";
   case kLaunchOutOfResources:
     return "Use fewer warps, or cap the registers with maxnreg.";
   case kCooperativeLaunchTooLarge:
@@ -77,8 +79,15 @@ Driver open() {
 #define TILEWRIGHT_RESOLVE(name, suffix, since, parameters)                                        \
   if (api.version >= (since))                                                                      \
     resolve(library, #name #suffix, api.name);
-  TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_RESOLVE)
+  TILEWRIGHT_REQUIRED_CUDA_FUNCTIONS(TILEWRIGHT_RESOLVE)
 #undef TILEWRIGHT_RESOLVE
+#define TILEWRIGHT_LOOK_UP(name, suffix, since, parameters)                                        \
+  if (api.version >= (since))                                                                      \
+    api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name #suffix));
+  TILEWRIGHT_OPTIONAL_CUDA_FUNCTIONS(TILEWRIGHT_LOOK_UP)
+#undef TILEWRIGHT_LOOK_UP
+  if (Dl_info found; dladdr(reinterpret_cast<void *>(api.cuInit), &found))
+    api.path = found.dli_fname;
 
   if (versioned != kSuccess)
     throw explain(api, versioned, "starting the driver");
@@ -94,7 +103,7 @@ Driver open() {
 } // namespace
 
 const Driver &driver() {
-  static const Driver api = open();
+  static const Driver &api = *new Driver(open());
   return api;
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 namespace tilewright::runtime::cuda {
 
@@ -27,12 +28,15 @@ enum Result : int {
   kInvalidHandle = 400,
   kIllegalAddress = 700,
   kLaunchOutOfResources = 701,
+  kContextIsDestroyed = 709,
   kAssert = 710,
   kIllegalInstruction = 715,
   kMisalignedAddress = 716,
   kLaunchFailed = 719,
   kCooperativeLaunchTooLarge = 720,
+  kNotSupported = 801,
   kSystemDriverMismatch = 803,
+  kInvalidClusterSize = 912,
 };
 
 enum DeviceAttribute : int {
@@ -59,7 +63,7 @@ enum JitOption : int {
   kGenerateLineInfo = 13,
 };
 
-enum PointerAttribute : int { kMemoryType = 2, kDeviceOrdinal = 9 };
+enum PointerAttribute : int { kMemoryType = 2, kBufferId = 7, kDeviceOrdinal = 9 };
 
 enum LaunchAttributeId : int {
   kCooperative = 2,
@@ -75,6 +79,9 @@ constexpr int kCaptureModeRelaxed = 2;
 constexpr int kInterleaveNone = 0;
 constexpr int kL2Promotion128 = 2;
 constexpr int kFillZero = 0;
+constexpr int kMultiprocessorResource = 1;
+/// Handles up to this one name a default stream of whichever context is current.
+constexpr uintptr_t kPerThreadStream = 2;
 
 struct LaunchAttribute {
   LaunchAttributeId id;
@@ -91,8 +98,14 @@ struct LaunchConfig {
   unsigned attributeCount;
 };
 
-// X(name, suffix of the exported symbol, first driver version that must have it, parameters)
-#define TILEWRIGHT_CUDA_FUNCTIONS(X)                                                               \
+struct DeviceResource {
+  alignas(8) std::array<std::byte, 96> header;
+  unsigned multiprocessors;
+  std::array<std::byte, 44> rest;
+};
+
+// X(name, suffix of the exported symbol, first driver version in which it is used, parameters)
+#define TILEWRIGHT_REQUIRED_CUDA_FUNCTIONS(X)                                                      \
   X(cuInit, , 0, (unsigned))                                                                       \
   X(cuDriverGetVersion, , 0, (int *))                                                              \
   X(cuGetErrorName, , 0, (Result, const char **))                                                  \
@@ -103,7 +116,6 @@ struct LaunchConfig {
   X(cuDeviceGetAttribute, , 11000, (int *, DeviceAttribute, int))                                  \
   X(cuDevicePrimaryCtxRetain, , 11000, (Handle *, int))                                            \
   X(cuCtxGetCurrent, , 11000, (Handle *))                                                          \
-  X(cuCtxSetCurrent, , 11000, (Handle))                                                            \
   X(cuCtxGetDevice, , 11000, (int *))                                                              \
   X(cuCtxPushCurrent, _v2, 11000, (Handle))                                                        \
   X(cuCtxPopCurrent, _v2, 11000, (Handle *))                                                       \
@@ -118,16 +130,11 @@ struct LaunchConfig {
   X(cuLaunchCooperativeKernel, , 11000,                                                            \
     (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,         \
      void **))                                                                                     \
-  X(cuLaunchKernelEx, , 11080, (const LaunchConfig *, Handle, void **, void **))                   \
-  X(cuTensorMapEncodeTiled, , 12000,                                                               \
-    (void *, TensorMapType, uint32_t, void *, const uint64_t *, const uint64_t *,                  \
-     const uint32_t *, const uint32_t *, int, TensorMapSwizzle, int, int))                         \
   X(cuPointerGetAttribute, , 11000, (void *, PointerAttribute, uint64_t))                          \
   X(cuMemAlloc, _v2, 11000, (uint64_t *, size_t))                                                  \
   X(cuMemFree, _v2, 11000, (uint64_t))                                                             \
   X(cuMemcpyAsync, , 11000, (uint64_t, uint64_t, size_t, Handle))                                  \
   X(cuMemsetD8Async, , 11000, (uint64_t, unsigned char, size_t, Handle))                           \
-  X(cuStreamGetId, , 12000, (Handle, uint64_t *))                                                  \
   X(cuStreamIsCapturing, , 11000, (Handle, int *))                                                 \
   X(cuStreamSynchronize, , 11000, (Handle))                                                        \
   X(cuStreamWaitEvent, , 11000, (Handle, Handle, unsigned))                                        \
@@ -138,13 +145,32 @@ struct LaunchConfig {
   X(cuEventSynchronize, , 11000, (Handle))                                                         \
   X(cuEventElapsedTime, , 11000, (float *, Handle, Handle))
 
-/// The functions of libcuda. Those that are newer than the driver are null.
+// The runtime can do without each of these.
+#define TILEWRIGHT_OPTIONAL_CUDA_FUNCTIONS(X)                                                      \
+  X(cuStreamGetCtx, , 11000, (Handle, Handle *))                                                   \
+  X(cuLaunchKernelEx, , 11080, (const LaunchConfig *, Handle, void **, void **))                   \
+  X(cuOccupancyMaxPotentialClusterSize, , 11080, (int *, Handle, const LaunchConfig *))            \
+  X(cuTensorMapEncodeTiled, , 12000,                                                               \
+    (void *, TensorMapType, uint32_t, void *, const uint64_t *, const uint64_t *,                  \
+     const uint32_t *, const uint32_t *, int, TensorMapSwizzle, int, int))                         \
+  X(cuCtxGetId, , 12000, (Handle, uint64_t *))                                                     \
+  X(cuStreamGetId, , 12000, (Handle, uint64_t *))                                                  \
+  X(cuCtxFromGreenCtx, , 12040, (Handle *, Handle))                                                \
+  X(cuCtxGetDevResource, , 12040, (Handle, DeviceResource *, int))                                 \
+  X(cuStreamGetGreenCtx, , 12040, (Handle, Handle *))
+
+#define TILEWRIGHT_CUDA_FUNCTIONS(X)                                                               \
+  TILEWRIGHT_REQUIRED_CUDA_FUNCTIONS(X) TILEWRIGHT_OPTIONAL_CUDA_FUNCTIONS(X)
+
+/// The functions of libcuda. The optional ones that the driver lacks are null.
 struct Driver {
 #define TILEWRIGHT_DECLARE(name, suffix, since, parameters) Result(*name) parameters = nullptr;
   TILEWRIGHT_CUDA_FUNCTIONS(TILEWRIGHT_DECLARE)
 #undef TILEWRIGHT_DECLARE
 
   int version = 0;
+  /// The library's file.
+  std::string path;
 };
 
 /// Opens and initialises the driver once. Throws `DriverError`.

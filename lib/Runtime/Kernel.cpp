@@ -40,19 +40,21 @@ std::array<uint32_t, 3> countBlocks(const LaunchPlan &plan, const LaunchValues &
   return blocks;
 }
 
-void encode(Device &device, const TensorMapRecipe &recipe, const LaunchValues &values,
-            TensorMap &map) {
+bool encode(Device &device, const TensorMapRecipe &recipe, const LaunchValues &values,
+            const Destination &destination, TensorMap &map) {
   std::array<uint64_t, kMaxTensorRank> extents = {};
   std::array<uint64_t, kMaxTensorRank> strides = {};
   auto evaluate = [&](const Expression &expression) { return expression.evaluate(values); };
   std::ranges::transform(recipe.extents, extents.begin(), evaluate);
   std::ranges::transform(recipe.strides, strides.begin(), evaluate);
-  device.encode(map, {.base = uint64_t(evaluate(recipe.base)),
-                      .elementBytes = recipe.elementBytes,
-                      .extents = {extents.data(), recipe.extents.size()},
-                      .strides = {strides.data(), recipe.strides.size()},
-                      .box = recipe.box,
-                      .swizzleBytes = recipe.swizzleBytes});
+  return device.encode(map,
+                       {.base = uint64_t(evaluate(recipe.base)),
+                        .elementBytes = recipe.elementBytes,
+                        .extents = {extents.data(), recipe.extents.size()},
+                        .strides = {strides.data(), recipe.strides.size()},
+                        .box = recipe.box,
+                        .swizzleBytes = recipe.swizzleBytes},
+                       destination);
 }
 
 } // namespace
@@ -86,13 +88,14 @@ bool Kernel::accepts(std::span<const int64_t> arguments, const Grid &grid) const
                              [&](const Condition &condition) { return holds(condition, values); });
 }
 
-void Kernel::launch(std::span<const int64_t> arguments, const Grid &grid,
-                    const Queue &queue) const {
+std::optional<Refusal> Kernel::launch(std::span<const int64_t> arguments, const Grid &grid,
+                                      const Queue &queue) const {
   if (arguments.size() > kMaxArguments)
     throw std::invalid_argument("the launch has too many arguments");
   if (isEmpty(grid))
-    return;
-  LaunchValues values = {arguments, grid, home.properties().multiprocessors};
+    return std::nullopt;
+  Destination destination = home.resolve(queue);
+  LaunchValues values = {arguments, grid, destination.multiprocessors};
   std::array<uint32_t, 3> blocks = countBlocks(code.plan, values);
 
   // A narrow parameter is the first bytes of its 64-bit value, as hosts are little-endian.
@@ -106,16 +109,19 @@ void Kernel::launch(std::span<const int64_t> arguments, const Grid &grid,
   uint64_t workspace = 0;
   if (code.plan.passesWorkspace()) {
     if (code.plan.wantsWorkspace.evaluate(values) > 0)
-      workspace = home.workspace(queue);
+      workspace = home.workspace(destination);
     parameters[count++] = &workspace;
   }
 
   std::array<TensorMap, kMaxTensorMaps> maps;
   for (size_t index = 0; index < code.plan.tensorMaps.size(); ++index) {
-    encode(home, code.plan.tensorMaps[index], values, maps[index]);
+    if (!encode(home, code.plan.tensorMaps[index], values, destination, maps[index]))
+      return Refusal::TensorMaps;
     parameters[count++] = &maps[index];
   }
-  loadedFunction().launch(blocks, {parameters.data(), count}, queue);
+  if (!loadedFunction().launch(blocks, {parameters.data(), count}, destination))
+    return Refusal::Clusters;
+  return std::nullopt;
 }
 
 } // namespace tilewright::runtime

@@ -13,8 +13,9 @@ public:
       : module(sim::Module::parse(ptx)), entry(kernel.entry), threads(kernel.plan.threads),
         clusterSize(kernel.plan.clusterSize), sharedBytes(kernel.plan.sharedBytes) {}
 
-  void launch(const std::array<uint32_t, 3> &blocks, std::span<void *> parameters,
-              const Queue &queue) override {
+  bool launch(const std::array<uint32_t, 3> &blocks, std::span<void *> parameters,
+              const Destination &destination) override {
+    const Queue &queue = destination.queue;
     if (!queue.simulation)
       throw std::logic_error("a simulated launch needs its memory regions");
     sim::Launch &launch = queue.simulation->launch;
@@ -25,6 +26,7 @@ public:
     launch.sharedBytes = sharedBytes;
     launch.parameters = parameters;
     queue.simulation->report = module.run(launch);
+    return true;
   }
 
   /// PTX has virtual registers.
@@ -56,11 +58,16 @@ public:
     return std::make_unique<SimulatedFunction>(kernel, image);
   }
 
-  void encode(TensorMap &map, const sim::TensorMapArguments &arguments) override {
+  Destination resolve(const Queue &queue) override { return {queue, described.multiprocessors}; }
+
+  bool encode(TensorMap &map, const sim::TensorMapArguments &arguments,
+              const Destination & /*destination*/) override {
     sim::encodeTensorMap(&map, arguments);
+    return true;
   }
 
-  uint64_t workspace(const Queue &queue) override {
+  uint64_t workspace(const Destination &destination) override {
+    const Queue &queue = destination.queue;
     if (!queue.simulation)
       return 0;
     std::vector<std::byte> &memory = queue.simulation->workspace;

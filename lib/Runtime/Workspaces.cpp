@@ -1,35 +1,47 @@
 #include "Workspaces.h"
 
-#include "DriverApi.h"
+#include "Context.h"
 
 namespace tilewright::runtime {
+
+using namespace cuda;
+
 namespace {
 
 /// Keeps a process that makes streams without end from filling the GPU.
 constexpr size_t kMaxStreams = 8;
 
+/// Zero if the GPU is full.
+uint64_t allocate(const Context &context, uint64_t bytes) {
+  ContextScope scope(context.handle());
+  uint64_t address = 0;
+  Result result = driver().cuMemAlloc(&address, bytes);
+  if (result == kOutOfMemory)
+    return 0;
+  check(result, "allocating a workspace");
+  return address;
+}
+
 } // namespace
 
-uint64_t Workspaces::of(void *stream) {
-  CudaDevice::Scope scope(device);
-  const cuda::Driver &api = cuda::driver();
-  // A graph may be replayed on any stream, beside any other launch.
-  if (!api.cuStreamGetId || device.isCapturing(stream))
+uint64_t Workspaces::of(const Destination &destination, uint64_t bytes) {
+  const Driver &api = driver();
+  if (!api.cuStreamGetId)
     return 0;
-  uint64_t id = 0;
-  cuda::check(api.cuStreamGetId(stream, &id), "identifying a stream");
+  ContextScope scope(destination.contextToEnter);
+  std::pair<const Context *, uint64_t> key = {destination.context, 0};
+  check(api.cuStreamGetId(destination.queue.stream, &key.second), "identifying a stream");
 
   std::scoped_lock lock(mutex);
-  if (memories.size() == kMaxStreams && !memories.contains(id))
+  if (auto found = addresses.find(key); found != addresses.end())
+    return found->second;
+  if (addresses.size() == kMaxStreams)
     return 0;
-  uint64_t bytes = uint64_t{kWorkspaceBytesPerMultiprocessor} * device.properties().multiprocessors;
-  auto [entry, isNew] = memories.try_emplace(id, device, bytes);
-  const Scratch &memory = entry->second;
-  if (!memory.isOnDevice())
-    return 0;
-  if (isNew)
-    device.zero(memory.address(), bytes, stream);
-  return memory.address();
+  OutsideCapture outside;
+  uint64_t address = allocate(destination.context->owner(), bytes);
+  if (address)
+    check(api.cuMemsetD8Async(address, 0, bytes, destination.queue.stream), "zeroing a workspace");
+  return addresses[key] = address;
 }
 
 } // namespace tilewright::runtime

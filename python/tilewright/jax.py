@@ -17,6 +17,9 @@ __all__ = ["call"]
 
 _TARGET = "tilewright"
 
+if not hasattr(jax, "ffi"):
+    raise ImportError(f"tilewright.jax needs JAX 0.5 or later, found {jax.__version__}")
+
 
 class _Array:
     """What a launch gets in place of a JAX array: a dense, row-major buffer of XLA's."""
@@ -125,7 +128,7 @@ class _Call:
             return None
         return [
             (
-                each.compiled._kernel,
+                each.compiled,
                 each.values,
                 [(t.position, buffer_numbers[_buffer_of(t).index]) for t in each.tensors],
                 each.grid,

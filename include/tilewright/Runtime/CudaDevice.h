@@ -1,15 +1,16 @@
-// A GPU, reached through the CUDA driver and its primary context, which PyTorch, CuPy and JAX use
-// too. The driver is opened at the first call.
+// A GPU, reached through the CUDA driver, which is opened at the first call.
+//
+// Work goes to the context of its stream. For a default stream that is the thread's current context
+// if it is on this device, and otherwise the device's primary one. Every call leaves the thread's
+// context as it found it.
 
 #pragma once
 
 #include "tilewright/Runtime/Device.h"
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <stdexcept>
-#include <vector>
 
 namespace tilewright::runtime {
 
@@ -23,13 +24,13 @@ struct AssemblerError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-class Workspaces;
-
 /// Streams are `CUstream`s.
 class CudaDevice final : public Device {
 public:
   /// Throws `DriverError` if there is no usable driver.
   static int count();
+  /// The file that the driver was loaded from.
+  static std::string driverPath();
   static CudaDevice &get(int ordinal);
   /// The device of this thread's context, if it has one.
   static std::optional<int> current();
@@ -38,8 +39,10 @@ public:
 
   std::string assemble(const std::string &ptx) override;
   std::unique_ptr<Function> load(const CompiledKernel &kernel, const std::string &image) override;
-  void encode(TensorMap &map, const sim::TensorMapArguments &arguments) override;
-  uint64_t workspace(const Queue &queue) override;
+  Destination resolve(const Queue &queue) override;
+  bool encode(TensorMap &map, const sim::TensorMapArguments &arguments,
+              const Destination &destination) override;
+  uint64_t workspace(const Destination &destination) override;
 
   /// Whether work on the stream is being recorded into a CUDA graph.
   bool isCapturing(void *stream);
@@ -50,41 +53,19 @@ public:
   void copy(uint64_t target, uint64_t source, uint64_t bytes, void *stream);
   void zero(uint64_t target, uint64_t bytes, void *stream);
 
-  /// Makes the device's context current on this thread. A thread without one keeps it.
-  class Scope {
-  public:
-    explicit Scope(CudaDevice &device);
-    Scope(const Scope &) = delete;
-    ~Scope();
-
-  private:
-    bool isPushed = false;
-  };
-
 private:
-  friend class CudaFunction;
-
   explicit CudaDevice(int ordinal);
 
-  /// Made at first use, since it takes time and GPU memory.
-  void *primaryContext();
-
-  /// Unloading a module waits for the GPU, which a destructor must not do at a random moment.
-  void retire(void *module);
-  void unloadRetired();
+  Context &contextFor(void *stream, void *current);
 
   int handle = 0;
-  std::atomic<void *> context = nullptr;
-  std::mutex retiredMutex;
-  std::vector<void *> retired;
-  /// Lives as long as the device does: until the process ends.
-  Workspaces *workspaces;
+  std::atomic<bool> holdsPrimary = false;
 };
 
-/// Memory on a GPU or, when that is full, on the host.
+/// Memory in a stream's context or, when the GPU is full, on the host.
 class Scratch {
 public:
-  Scratch(CudaDevice &device, uint64_t bytes);
+  Scratch(CudaDevice &device, uint64_t bytes, void *stream = nullptr);
   Scratch(const Scratch &) = delete;
   ~Scratch();
 
@@ -92,13 +73,14 @@ public:
   bool isOnDevice() const { return !onHost; }
 
 private:
+  Context &owner;
   uint64_t begin = 0;
   std::unique_ptr<char[]> onHost;
 };
 
 class Event {
 public:
-  explicit Event(CudaDevice &device);
+  explicit Event(CudaDevice &device) : device(device) {}
   Event(const Event &) = delete;
   ~Event();
 
@@ -110,6 +92,8 @@ public:
 
 private:
   CudaDevice &device;
+  /// An event must be of its stream's context, so it is made when it is recorded.
+  Context *owner = nullptr;
   void *handle = nullptr;
 };
 

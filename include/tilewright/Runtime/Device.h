@@ -34,6 +34,21 @@ struct Queue {
   Simulation *simulation = nullptr;
 };
 
+class Context;
+
+/// What a device finds out about a queue, once for each launch.
+struct Destination {
+  Queue queue;
+  /// Fewer than the device has, if the stream belongs to a partition of it.
+  unsigned multiprocessors = 0;
+  /// Work on the stream is being recorded into a CUDA graph.
+  bool isCapturing = false;
+  /// The stream's context, on a GPU.
+  Context *context = nullptr;
+  /// The `CUcontext` in which the driver must be called, or null if that is the current one.
+  void *contextToEnter = nullptr;
+};
+
 /// What the assembler gave each thread.
 struct ResourceUse {
   unsigned registers = 0;
@@ -45,9 +60,11 @@ class Function {
 public:
   virtual ~Function() = default;
 
-  /// `parameters` holds the address of each parameter's value.
-  virtual void launch(const std::array<uint32_t, 3> &blocks, std::span<void *> parameters,
-                      const Queue &queue) = 0;
+  /// `parameters` holds the address of each parameter's value. False if nothing was launched
+  /// because the destination cannot run the kernel's clusters.
+  [[nodiscard]] virtual bool launch(const std::array<uint32_t, 3> &blocks,
+                                    std::span<void *> parameters,
+                                    const Destination &destination) = 0;
   virtual ResourceUse resourceUse() const = 0;
 };
 
@@ -80,9 +97,13 @@ public:
   virtual std::string assemble(const std::string &ptx) = 0;
   virtual std::unique_ptr<Function> load(const CompiledKernel &kernel,
                                          const std::string &image) = 0;
-  virtual void encode(TensorMap &map, const sim::TensorMapArguments &arguments) = 0;
-  /// The address of the workspace for the queue's next launch, or zero if it can have none.
-  virtual uint64_t workspace(const Queue &queue) = 0;
+  /// The result holds on this thread, for as long as its current context stays.
+  virtual Destination resolve(const Queue &queue) = 0;
+  /// False if the driver refuses these arguments.
+  [[nodiscard]] virtual bool encode(TensorMap &map, const sim::TensorMapArguments &arguments,
+                                    const Destination &destination) = 0;
+  /// The address of the workspace for the next launch there, or zero if it can have none.
+  virtual uint64_t workspace(const Destination &destination) = 0;
 
 protected:
   DeviceProperties described;

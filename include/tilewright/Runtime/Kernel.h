@@ -6,10 +6,14 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 
 namespace tilewright::runtime {
 
 using Grid = std::array<int64_t, 3>;
+
+/// What a driver would not take of a launch. Another variant of the kernel can do without it.
+enum class Refusal : uint8_t { Clusters, TensorMaps };
 
 /// Any number of threads may load and launch a kernel at once.
 class Kernel {
@@ -27,8 +31,10 @@ public:
   /// Whether the plan's conditions hold.
   bool accepts(std::span<const int64_t> arguments, const Grid &grid) const;
 
-  /// Does nothing if the grid is empty. Throws `std::invalid_argument` if it is too large.
-  void launch(std::span<const int64_t> arguments, const Grid &grid, const Queue &queue) const;
+  /// Does nothing if the grid is empty, or if it gives a refusal. Throws `std::invalid_argument` if
+  /// the grid is too large.
+  [[nodiscard]] std::optional<Refusal> launch(std::span<const int64_t> arguments, const Grid &grid,
+                                              const Queue &queue) const;
 
 private:
   Function &loadedFunction() const;

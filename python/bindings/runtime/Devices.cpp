@@ -5,6 +5,7 @@
 #include "tilewright/Runtime/SimulatedDevice.h"
 #include "tilewright/Support/Serialization.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace tilewright::python {
@@ -76,6 +77,7 @@ void bindDevice(py::module_ &module) {
 void bindCuda(py::module_ &module) {
   py::class_<CudaDevice, Device, Immortal<CudaDevice>>(module, "CudaDevice")
       .def_static("count", CudaDevice::count, WithoutGil())
+      .def_static("driver_path", [] { return py::bytes(CudaDevice::driverPath()); })
       .def_static("get", CudaDevice::get, py::return_value_policy::reference, WithoutGil())
       .def_static("current", CudaDevice::current)
       .def_static("locate", CudaDevice::locate)
@@ -99,7 +101,10 @@ void bindCuda(py::module_ &module) {
           WithoutGil());
 
   py::class_<Scratch>(module, "Scratch")
-      .def(py::init<CudaDevice &, uint64_t>())
+      .def(py::init([](CudaDevice &device, uint64_t bytes, uint64_t stream) {
+             return std::make_unique<Scratch>(device, bytes, toStream(stream));
+           }),
+           "device"_a, "size"_a, "stream"_a = 0)
       .def_property_readonly("address", &Scratch::address)
       .def_property_readonly("is_on_device", &Scratch::isOnDevice);
 
@@ -112,6 +117,15 @@ void bindCuda(py::module_ &module) {
 }
 
 void bindKernel(py::module_ &module) {
+  module.def(
+      "restrict_facts",
+      [](std::string_view bytes, bool allowsConditions, unsigned clusterLimit) {
+        auto facts = deserialize<Facts>(bytes);
+        facts.allowsConditions &= allowsConditions;
+        facts.clusterLimit = std::min(facts.clusterLimit, clusterLimit);
+        return py::bytes(serialize(facts));
+      },
+      "facts"_a, "allows_conditions"_a = true, "cluster_limit"_a = kLargestCluster);
   py::class_<Kernel>(module, "Kernel")
       .def(py::init([](std::string_view bytes, Device &device) {
         return std::make_unique<Kernel>(deserialize<CompiledKernel>(bytes), device);

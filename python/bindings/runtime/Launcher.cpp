@@ -7,6 +7,7 @@
 #include "Classifier.h"
 #include "Guards.h"
 #include "Launchable.h"
+#include "Variant.h"
 #include "tilewright/Runtime/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
 #include "tilewright/Support/Serialization.h"
@@ -21,12 +22,6 @@ using namespace runtime;
 
 /// The options that the launcher itself reads come first, in this order.
 enum OptionSlot : unsigned { kStream, kTarget };
-
-struct Variant {
-  /// The Python object, which owns `kernel`.
-  PyObject *compiled;
-  Kernel *kernel;
-};
 
 struct Specialization {
   PyObject *object;
@@ -120,17 +115,19 @@ void refuseWrites(std::span<const Span> forbidden, const KernelInterface &interf
     }
 }
 
-void launchOnGpu(const Kernel &kernel, const Classifier &classified, const Grid &grid,
-                 Queue queue) {
+std::optional<Refusal> launchOnGpu(const Kernel &kernel, const Classifier &classified,
+                                   const Grid &grid, Queue queue) {
   // The driver blocks when its queue is full.
   py::gil_scoped_release released;
   auto &device = static_cast<CudaDevice &>(kernel.device());
   queue.stream = classified.stream;
   for (void *other : classified.otherStreams)
     device.order(other, queue.stream);
-  kernel.launch(classified.arguments.values(), grid, queue);
+  if (std::optional<Refusal> refused = kernel.launch(classified.arguments.values(), grid, queue))
+    return refused;
   for (void *other : classified.otherStreams)
     device.order(queue.stream, other);
+  return std::nullopt;
 }
 
 class Launcher final : public Shortcut {
@@ -178,8 +175,9 @@ public:
       report(py::handle(kernel).attr("_simulate").ptr(), specialization, variant.compiled, call,
              classified, grid);
     else
-      launchOnGpu(*variant.kernel, classified, grid, specialization.queue);
-    return compiled;
+      while (auto refused = launchOnGpu(*variant.kernel, classified, grid, specialization.queue))
+        variant = variant.without(*refused);
+    return py::reinterpret_borrow<py::object>(variant.compiled);
   }
 
 private:
@@ -249,7 +247,7 @@ private:
         return variant;
     py::bytes facts = serialize(specialization.questions.decode(answers));
     py::object compiled = py::handle(specialization.object).attr("variant")(facts);
-    Variant variant = {keep(compiled), compiled.attr("_kernel").cast<Kernel *>()};
+    Variant variant = Variant::of(keep(compiled));
     specialization.variants.emplace_back(answers.bytes(), variant);
     return variant;
   }

@@ -42,8 +42,8 @@ void connect(py::object constexprType, py::object kernelType, py::object descrip
 }
 
 /// The facts that the launcher would find for arguments with these values.
-py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &values, bool areDisjoint,
-                   bool allowsConditions) {
+py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &values,
+                   bool areDisjoint) {
   runtime::Arguments arguments;
   for (int64_t value : values)
     arguments.add(value, {.usableFacts = runtime::kAllFacts});
@@ -52,7 +52,6 @@ py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &value
   questions.answer(arguments, answers);
   Facts facts = questions.decode(answers);
   facts.disjoint &= areDisjoint;
-  facts.allowsConditions = allowsConditions;
   return serialize(facts);
 }
 
@@ -78,7 +77,7 @@ void bindCompilerInputs(py::module_ &module) {
       arguments.append(py::make_tuple(use.isRead, use.isWritten));
     return arguments;
   });
-  module.def("facts_for", factsFor, "interface"_a, "values"_a, "disjoint"_a, "allows_conditions"_a);
+  module.def("facts_for", factsFor, "interface"_a, "values"_a, "disjoint"_a);
   module.def("unpack_facts", [](std::string_view bytes) {
     auto facts = deserialize<Facts>(bytes);
     py::list arguments;

@@ -125,7 +125,8 @@ py::tuple simulateKernel(const runtime::Kernel &kernel, const std::vector<int64_
   runtime::Simulation simulation = {prepare(regions, checks)};
   {
     py::gil_scoped_release released;
-    kernel.launch(arguments, grid, {.simulation = &simulation});
+    // The simulator refuses nothing.
+    (void)kernel.launch(arguments, grid, {.simulation = &simulation});
   }
   return toPython(simulation.report);
 }

@@ -4,6 +4,7 @@
 // the launches that it made. Later runs repeat those with the new addresses, without the GIL.
 
 #include "Python.h"
+#include "Variant.h"
 #include "XlaFfi.h"
 #include "tilewright/Runtime/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
@@ -20,11 +21,13 @@ using namespace runtime;
 
 /// The newest version whose header these declarations were checked against.
 constexpr int kMinorVersion = 4;
+/// Up to jaxlib 0.8.0, XLA asks for a handler's version without giving its own, which is this.
+constexpr int kUnspokenMinorVersion = 1;
 /// No fact or condition asks for more.
 constexpr int64_t kAlignment = 16;
 
 struct RecordedLaunch {
-  const Kernel *kernel;
+  Variant variant;
   std::vector<int64_t> values;
   /// (position in `values`, buffer)
   std::vector<std::pair<size_t, size_t>> pointers;
@@ -39,11 +42,23 @@ struct Registry {
   PyObject *run = nullptr;
   std::mutex mutex;
   std::map<std::vector<int64_t>, Recording> recordings;
+  std::map<std::pair<const Kernel *, Refusal>, Variant> fallbacks;
 };
 
 Registry &registry() {
   static auto &instance = *new Registry;
   return instance;
+}
+
+/// Calls `body` with the GIL. What it throws needs no GIL.
+auto inPython(auto body) {
+  py::gil_scoped_acquire acquired;
+  try {
+    return body();
+  } catch (const py::error_already_set &error) {
+    throw std::runtime_error(typeName(error.value().ptr()) + ": " +
+                             std::string(py::str(error.value())));
+  }
 }
 
 std::vector<int64_t> addressesOf(const xla::CallFrame &frame) {
@@ -64,6 +79,18 @@ std::vector<int64_t> keyOf(int64_t call, const std::vector<int64_t> &addresses) 
   return key;
 }
 
+/// Takes the GIL only the first time.
+Variant fallbackFor(const Variant &variant, Refusal refused) {
+  std::pair<const Kernel *, Refusal> key = {variant.kernel, refused};
+  std::unique_lock lock(registry().mutex);
+  if (auto found = registry().fallbacks.find(key); found != registry().fallbacks.end())
+    return found->second;
+  lock.unlock();
+  Variant fallback = inPython([&] { return variant.without(refused); });
+  lock.lock();
+  return registry().fallbacks.emplace(key, fallback).first->second;
+}
+
 void replay(const Recording &recording, const std::vector<int64_t> &addresses, void *stream) {
   for (const RecordedLaunch &launch : recording) {
     std::vector<int64_t> values = launch.values;
@@ -71,32 +98,30 @@ void replay(const Recording &recording, const std::vector<int64_t> &addresses, v
       values.at(position) = addresses.at(buffer);
     Queue queue = launch.queue;
     queue.stream = stream;
-    launch.kernel->launch(values, launch.grid, queue);
+    Variant variant = launch.variant;
+    while (std::optional<Refusal> refused = variant.kernel->launch(values, launch.grid, queue))
+      variant = fallbackFor(variant, *refused);
   }
 }
 
 std::optional<Recording> runInPython(int64_t call, const std::vector<int64_t> &addresses,
                                      std::optional<uint64_t> stream) {
-  py::gil_scoped_acquire acquired;
-  try {
+  return inPython([&]() -> std::optional<Recording> {
     py::object launches = py::handle(registry().run)(call, addresses, stream);
     if (launches.is_none())
       return std::nullopt;
     Recording recording;
     for (py::handle each : launches) {
-      auto [kernel, values, pointers, grid, isCooperative, mayStartEarly] =
-          each.cast<std::tuple<const Kernel *, std::vector<int64_t>,
+      auto [compiled, values, pointers, grid, isCooperative, mayStartEarly] =
+          each.cast<std::tuple<py::handle, std::vector<int64_t>,
                                std::vector<std::pair<size_t, size_t>>, Grid, bool, bool>>();
       recording.push_back(
-          {kernel, values, pointers, grid, {nullptr, isCooperative, mayStartEarly}});
+          {Variant::of(compiled), values, pointers, grid, {nullptr, isCooperative, mayStartEarly}});
     }
     // Keeps the kernels alive.
     launches.release();
     return recording;
-  } catch (const py::error_already_set &error) {
-    throw std::runtime_error(typeName(error.value().ptr()) + ": " +
-                             std::string(py::str(error.value())));
-  }
+  });
 }
 
 void runOnGpu(int64_t call, const std::vector<int64_t> &addresses, void *stream) {
@@ -117,9 +142,9 @@ template <bool isOnGpu>
 xla::Error *handle(xla::CallFrame *frame) {
   if (xla::Extension *asked = frame->header.extension;
       asked && asked->type == xla::kMetadataExtension) {
-    asked->metadata->version = {{sizeof(xla::Version), nullptr},
-                                xla::kMajorVersion,
-                                std::min(kMinorVersion, frame->api->version.minor)};
+    int minor = frame->api ? frame->api->version.minor : kUnspokenMinorVersion;
+    asked->metadata->version = {
+        {sizeof(xla::Version), nullptr}, xla::kMajorVersion, std::min(kMinorVersion, minor)};
     asked->metadata->traits = 0;
     return nullptr;
   }

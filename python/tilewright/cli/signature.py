@@ -107,7 +107,7 @@ class Request:
             devices.NOWHERE,
         )
 
-    def compile(self, disjoint: bool, allows_conditions: bool = True) -> CompiledKernel:
-        interface = self.specialization.interface
-        facts = _runtime.facts_for(interface, self._examples, disjoint, allows_conditions)
-        return self.specialization.variant(facts)
+    def compile(self, disjoint: bool, **restrictions: Any) -> CompiledKernel:
+        """`restrictions` are those of `restrict_facts`."""
+        facts = _runtime.facts_for(self.specialization.interface, self._examples, disjoint)
+        return self.specialization.variant(_runtime.restrict_facts(facts, **restrictions))

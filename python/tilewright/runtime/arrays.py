@@ -196,7 +196,7 @@ def _from_interface(value: Any, interface: dict[str, Any], name: str, is_on_gpu:
         found = _runtime.CudaDevice.locate(address) if address else NOWHERE
         if found is None:
             raise ValueError(f"argument {name!r} claims to be on a GPU, but no GPU has its address")
-        place, stream = found, interface.get("stream") or 0
+        place, stream = found, devices.exported_stream(value, found, interface.get("stream"))
     stream = 0 if stream == _LEGACY_STREAM else stream
     strides = interface.get("strides")
     return address, element, place, interface["shape"], strides, bool(is_read_only), stream

@@ -23,7 +23,7 @@ class Backup:
                     feeds_back = any(map(tensor.may_overlap, read))
                     spans[tensor.span] = spans.get(tensor.span, False) or feeds_back
         self._copies = [
-            (span, feeds_back, _runtime.Scratch(device, len(span)))
+            (span, feeds_back, _runtime.Scratch(device, len(span), stream))
             for span, feeds_back in spans.items()
         ]
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from types import SimpleNamespace
 
+from tilewright import _runtime
+from tilewright.errors import DriverError
 from tilewright.runtime import cache, devices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Mapping
 
-    from tilewright import _runtime
     from tilewright.runtime.specialization import Specialization
 
 _WORD_BYTES = 4
@@ -102,6 +103,26 @@ class CompiledKernel:
 
     _init_handles = load
 
+    @functools.cached_property
+    def _with_smaller_clusters(self) -> CompiledKernel:
+        """What a launch takes where the driver refuses this variant's clusters."""
+        return self._fallback("clusters", cluster_limit=self.metadata.cluster_size // 2)
+
+    @functools.cached_property
+    def _without_tensor_maps(self) -> CompiledKernel:
+        """What a launch takes where the driver refuses to encode one of this variant's maps."""
+        return self._fallback("tensor maps", allows_conditions=False)
+
+    def _fallback(self, refused: str, **restriction: Any) -> CompiledKernel:
+        variant = self.specialization.variant(_runtime.restrict_facts(self.facts, **restriction))
+        if variant is self:
+            raise DriverError(
+                f"The driver refused the {refused} of {self.name}, and the compiler has no "
+                "variant without them. Please report this."
+            )
+        variant.load()
+        return variant
+
     @property
     def _is_on_gpu(self) -> bool:
         return self.specialization.options.place >= 0
@@ -118,7 +139,9 @@ class CompiledKernel:
         if not self._is_on_gpu:
             return ptx
         device = devices.device_at(self.specialization.options.place)
-        key = cache.digest(ptx, f"sm_{device.capability} {device.driver_version}")
+        key = cache.digest(
+            ptx, f"sm_{device.capability} {device.driver_version}", devices.driver_build()
+        )
         return cache.cached("image", key, lambda: device.assemble(ptx))
 
     def _cubin(self) -> bytes:

@@ -12,13 +12,16 @@ import sys
 from tilewright import _runtime
 from tilewright._runtime import HOST, NOWHERE
 from tilewright.errors import DriverError
-from tilewright.runtime import settings
+from tilewright.runtime import cache, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 __all__ = ["HOST", "NOWHERE", "default_place", "device_at", "gpu_count", "target_for"]
+
+# WSL has no such device. Its /dev/dxg serves every maker's GPUs, but only NVIDIA's brings libcuda.
+_SIGNS_OF_A_GPU = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 
 
 @functools.lru_cache(maxsize=None)
@@ -33,7 +36,19 @@ def gpu_count() -> int:
 def seems_to_have_gpu() -> bool:
     """Does not start the driver, which would make CUDA unusable in forked processes."""
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not is_hidden and os.path.exists("/dev/nvidiactl")
+    return not is_hidden and any(map(os.path.exists, _SIGNS_OF_A_GPU))
+
+
+@functools.lru_cache(maxsize=None)
+def driver_build() -> bytes:
+    """Differs between releases of the driver, of which several serve one version of CUDA."""
+    path = os.path.realpath(os.fsdecode(_runtime.CudaDevice.driver_path()))
+    name = os.fsencode(os.path.basename(path))
+    try:
+        return name + cache.build_id(path)
+    except OSError:
+        # An update has removed the library since this process loaded it.
+        return name
 
 
 def device_at(place: int) -> _runtime.Device:
@@ -46,6 +61,15 @@ def current_stream(place: int) -> int:
     if torch is not None and torch.cuda.is_initialized():
         return int(torch._C._cuda_getCurrentRawStream(place))
     return int(cupy.cuda.get_current_stream(place).ptr) if cupy is not None else 0
+
+
+def exported_stream(array: Any, place: int, named: int | None) -> int:
+    """The stream of an array whose CUDA Array Interface has `named` one."""
+    cupy = sys.modules.get("cupy")
+    # CuPy names the stream of its current device, which need not be the array's.
+    if cupy is not None and place >= 0 and isinstance(array, cupy.ndarray):
+        return int(cupy.cuda.get_current_stream(place).ptr)
+    return named or 0
 
 
 def default_place() -> tuple[int, int]:

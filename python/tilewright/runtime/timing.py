@@ -27,7 +27,7 @@ class Stopwatch:
     def __init__(self, device: _runtime.CudaDevice, stream: int) -> None:
         self._device, self._stream = device, stream
         self._flush_bytes = _FLUSH_FACTOR * device.l2_bytes
-        self._flushed = _runtime.Scratch(device, self._flush_bytes)
+        self._flushed = _runtime.Scratch(device, self._flush_bytes, stream)
         self._pending: list[tuple[_runtime.Event, _runtime.Event]] = []
 
     def flush(self) -> None:

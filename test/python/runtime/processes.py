@@ -25,13 +25,17 @@ def mock_directory():
 
 
 def start(function, *args, **env):
-    """Starts a process that calls a function of a test module, and sees no real GPU."""
+    """Starts a process that calls a function of a test module, and by default sees no real GPU.
+
+    A variable whose value is None is not set.
+    """
     module = Path(function.__code__.co_filename).stem
     code = f"from {module} import {function.__name__} as f; getattr(f, 'body', f)(*{args!r})"
     path = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
+    env = {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "", **env}
     return subprocess.Popen(
         [sys.executable, "-c", code],
-        env={**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "", **env},
+        env={name: value for name, value in env.items() if value is not None},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -68,6 +72,7 @@ def on_mock_gpu(body=None, **env):
 def driver():
     library = ctypes.CDLL("libcuda.so.1")
     library.mockValue.restype = ctypes.POINTER(ctypes.c_int64)
+    library.mockCreateContext.restype = ctypes.c_void_p
     library.cuInit(0)
     return library
 
@@ -85,13 +90,57 @@ class Mock:
 mock = Mock()
 
 
-def allocate(values, device=0, function="cuMemAlloc_v2"):
-    """A NumPy view of a copy of the values in the mock's memory. Leaves no context current."""
-    values, context, address = np.asarray(values), ctypes.c_void_p(), ctypes.c_void_p()
-    driver().cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
-    driver().cuCtxPushCurrent_v2(context)
-    assert getattr(driver(), function)(ctypes.byref(address), ctypes.c_size_t(values.nbytes)) == 0
-    driver().cuCtxPopCurrent_v2(ctypes.byref(context))
+def current_context():
+    handle = ctypes.c_void_p()
+    driver().cuCtxGetCurrent(ctypes.byref(handle))
+    return handle.value
+
+
+class Context:
+    """A context of the mock, which `with` makes current."""
+
+    def __init__(self, handle):
+        self.handle = handle
+
+    @classmethod
+    def primary(cls, device=0):
+        handle = ctypes.c_void_p()
+        driver().cuDevicePrimaryCtxRetain(ctypes.byref(handle), device)
+        return cls(handle.value)
+
+    @classmethod
+    def own(cls, device=0):
+        return cls(driver().mockCreateContext(device, 0, 16))
+
+    @classmethod
+    def green(cls, multiprocessors=2, largest_cluster=16):
+        return cls(driver().mockCreateContext(0, multiprocessors, largest_cluster))
+
+    def __enter__(self):
+        driver().cuCtxPushCurrent_v2(ctypes.c_void_p(self.handle))
+        return self
+
+    def __exit__(self, *_):
+        assert current_context() == self.handle
+        driver().cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+
+    def stream(self):
+        handle = ctypes.c_void_p()
+        with self:
+            assert driver().cuStreamCreate(ctypes.byref(handle), 1) == 0
+        return handle.value
+
+    def destroy(self):
+        """Resets a primary context."""
+        driver().cuCtxDestroy_v2(ctypes.c_void_p(self.handle))
+
+
+def allocate(values, device=0, function="cuMemAlloc_v2", context=None):
+    """A NumPy view of a copy of the values in the mock's memory."""
+    values, address = np.asarray(values), ctypes.c_void_p()
+    with context or Context.primary(device):
+        size = ctypes.c_size_t(values.nbytes)
+        assert getattr(driver(), function)(ctypes.byref(address), size) == 0
     memory = (ctypes.c_char * values.nbytes).from_address(address.value)
     view = np.frombuffer(memory, values.dtype).reshape(values.shape)
     view[...] = values
@@ -101,8 +150,8 @@ def allocate(values, device=0, function="cuMemAlloc_v2"):
 class GpuArray:
     """An array on the mock GPU, seen through the CUDA Array Interface. `host` has its values."""
 
-    def __init__(self, values, device=0, stream=None):
-        self.host = allocate(values, device)
+    def __init__(self, values, device=0, stream=None, context=None):
+        self.host = allocate(values, device, context=context)
         self.dtype = self.host.dtype
         self.__cuda_array_interface__ = {**self.host.__array_interface__, "stream": stream}
 

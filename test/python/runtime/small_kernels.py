@@ -42,6 +42,14 @@ def gemm(out, a, b, M, N, K, factor, BM: tl.constexpr = 128, BN: tl.constexpr = 
     tl.store(out + m * N + n, total * factor, mask=(m < M) & (n < N))
 
 
+@tw.jit
+def softmax(out, x, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(x + at)
+    powers = tl.exp(row - tl.max(row))
+    tl.store(out + at, powers / tl.sum(powers))
+
+
 def over(n):
     return lambda meta: (tw.cdiv(n, meta["BLOCK"]),)
 

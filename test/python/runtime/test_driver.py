@@ -3,17 +3,30 @@
 import gc
 import os
 import resource
+import shutil
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from processes import GpuArray, allocate, finish, mock, on_mock_gpu, run_on_mock, start
+from processes import (
+    GpuArray,
+    allocate,
+    finish,
+    mock,
+    mock_directory,
+    on_mock_gpu,
+    run_on_mock,
+    start,
+)
 from small_kernels import fresh, increment, put, scale
 
 import tilewright as tw
 import tilewright.language as tl
+from tilewright.language.extra.cuda import gdc_wait
+from tilewright.runtime import devices
 
 
 def ones(**where):
@@ -50,6 +63,69 @@ def test_a_kernel_starts_early_only_if_it_waits_and_loads_coherently():
     mock.capturing = 4096
     assert launch(scale, 64, 2.0, stream=4096) == (0, True, False)
     assert launch(scale, 64, 2.0, launch_cooperative_grid=True) == (0, True, False)
+
+
+@tw.jit
+def dependent(out, x, WAITS: tl.constexpr):
+    tl.store(out + 1, 0)
+    if WAITS:
+        gdc_wait()
+    tl.store(out, tl.load(x))
+
+
+def print_early_starts(waits, options):
+    mock.capturing = 4096
+    ptx = dependent[(1,)](ones(), ones(), waits, launch_pdl=True, **options).asm["ptx"]
+    assert "griddepcontrol.wait" in ptx or not mock.early, "starts early and never waits"
+    print(mock.early)
+
+
+@pytest.mark.parametrize(
+    "waits, options, env, early",
+    [
+        (True, {}, {}, 1),
+        (False, {}, {}, 0),
+        (True, {"target": "sm_80"}, {}, 0),
+        (True, {}, {"TILEWRIGHT_TARGET": "sm_80"}, 0),
+        (True, {}, {"MOCK_CUDA_VERSION": "11080"}, 0),
+        (True, {"stream": 4096}, {}, 1),
+        (True, {"stream": 4096}, {"MOCK_CUDA_VERSION": "12020"}, 0),
+    ],
+)
+def test_launch_pdl_needs_a_wait_and_a_driver_that_has_it(waits, options, env, early):
+    assert int(run_on_mock(print_early_starts, waits, options, **env)) == early
+
+
+@on_mock_gpu
+def test_a_cupy_array_brings_the_stream_of_its_own_device():
+    """CuPy's interface names the stream of the current device, whichever has the array."""
+
+    class Array(GpuArray):
+        pass
+
+    def stream_of(device):
+        return types.SimpleNamespace(ptr=[4096, 8192][device])
+
+    cuda = types.SimpleNamespace(get_current_stream=stream_of)
+    sys.modules["cupy"] = types.SimpleNamespace(ndarray=Array, cuda=cuda)
+    increment[(1,)](Array(np.ones(64, np.float32), device=1, stream=4096), 64)
+    assert (mock.device, mock.stream) == (1, 8192)
+
+
+@pytest.mark.parametrize(
+    "files, seems",
+    [
+        (["/dev/nvidiactl"], True),
+        (["/dev/dxg", "/usr/lib/wsl/lib/libcuda.so.1"], True),
+        (["/dev/dxg"], False),
+    ],
+)
+def test_a_gpu_is_noticed_without_the_driver(monkeypatch, files, seems):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "exists", files.__contains__)
+        found = devices.seems_to_have_gpu()
+    assert found == seems
 
 
 @on_mock_gpu
@@ -161,6 +237,27 @@ def test_the_cubin_is_cached_for_each_driver(tmp_path):
         return run_on_mock(print_assemblies, TILEWRIGHT_CACHE_DIR=str(tmp_path), **env).strip()
 
     assert [run(), run(), run(MOCK_CUDA_VERSION="12090")] == ["1 True", "0 True", "1 True"]
+
+
+def test_an_update_within_one_version_of_cuda_assembles_again(tmp_path):
+    def run(release):
+        folder = tmp_path / release
+        if not folder.exists():
+            folder.mkdir()
+            shutil.copy(f"{mock_directory()}/libcuda.so.1", folder / f"libcuda.so.{release}")
+            for name in ("libcuda.so.1", "libnvidia-ptxjitcompiler.so.1"):
+                (folder / name).symlink_to(f"libcuda.so.{release}")
+        env = {"LD_LIBRARY_PATH": str(folder), "TILEWRIGHT_CACHE_DIR": str(tmp_path / "cache")}
+        return finish(start(print_assemblies, **env)).strip()
+
+    assert [run("580.65"), run("580.65"), run("580.95")] == ["1 True", "0 True", "1 True"]
+
+
+@on_mock_gpu(MOCK_CUDA_CAPABILITY="70")
+def test_the_driver_gets_the_ptx_that_its_assembler_refuses():
+    x, mock.assembler_refuses = ones(), 1
+    increment[(1,)](x, 64)
+    assert (x.host == 2).all() and (mock.assembled, mock.modules) == (1, 1)
 
 
 @on_mock_gpu(MOCK_ASSEMBLER_VERSION="12040")

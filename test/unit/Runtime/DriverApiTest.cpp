@@ -52,12 +52,15 @@ TEST(DriverApi, ConstantsHaveTheHeadersValues) {
   SAME(kInvalidHandle, CUDA_ERROR_INVALID_HANDLE);
   SAME(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS);
   SAME(kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+  SAME(kContextIsDestroyed, CUDA_ERROR_CONTEXT_IS_DESTROYED);
   SAME(kAssert, CUDA_ERROR_ASSERT);
   SAME(kIllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION);
   SAME(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS);
   SAME(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED);
   SAME(kCooperativeLaunchTooLarge, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+  SAME(kNotSupported, CUDA_ERROR_NOT_SUPPORTED);
   SAME(kSystemDriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
+  SAME(kInvalidClusterSize, CUDA_ERROR_INVALID_CLUSTER_SIZE);
 
   SAME(kClockRate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   SAME(kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -78,7 +81,10 @@ TEST(DriverApi, ConstantsHaveTheHeadersValues) {
   SAME(kGenerateLineInfo, CU_JIT_GENERATE_LINE_INFO);
 
   SAME(kMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+  SAME(kBufferId, CU_POINTER_ATTRIBUTE_BUFFER_ID);
   SAME(kDeviceOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+  SAME(kMultiprocessorResource, CU_DEV_RESOURCE_TYPE_SM);
+  SAME(kPerThreadStream, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
   SAME(kCaptureStatusNone, CU_STREAM_CAPTURE_STATUS_NONE);
   SAME(kCaptureModeRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   SAME(kCooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
@@ -107,6 +113,8 @@ TEST(DriverApi, StructsHaveTheHeadersLayouts) {
   EXPECT_EQ(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
   EXPECT_EQ(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
   EXPECT_EQ(offsetof(LaunchConfig, attributeCount), offsetof(CUlaunchConfig, numAttrs));
+  EXPECT_EQ(sizeof(DeviceResource), sizeof(CUdevResource));
+  EXPECT_EQ(offsetof(DeviceResource, multiprocessors), offsetof(CUdevResource, sm.smCount));
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // Following a launch plan, on the simulator and through the mock driver.
 
 #include "tilewright/Runtime/Kernel.h"
+#include "Context.h"
 #include "tilewright/Runtime/CudaDevice.h"
 #include "tilewright/Runtime/SimulatedDevice.h"
 
@@ -107,7 +108,7 @@ protected:
     kernel.load(device().assemble(kernel.compiled().ptx));
     Simulation simulation;
     simulation.launch.regions = {{"out", memory.address(), kWords * 4, memory.address()}};
-    kernel.launch(arguments, grid, {.simulation = &simulation});
+    EXPECT_EQ(kernel.launch(arguments, grid, {.simulation = &simulation}), std::nullopt);
   }
 
   /// The mock's memory is the host's, so the simulator can use it too.
@@ -158,10 +159,12 @@ TEST_P(KernelTest, EncodesTensorMapsAtEveryLaunch) {
   EXPECT_EQ(firstWords(), (std::vector<int32_t>{4, 5, 6, 7, 8, 9, 10, 11}));
 }
 
-TEST(CudaDevice, LeavesAnotherDevicesContextCurrent) {
+TEST(CudaDevice, LeavesAThreadsContextAsItWas) {
   std::thread([] {
-    EXPECT_EQ(CudaDevice::current(), std::nullopt);
     CudaDevice::get(0).synchronize(nullptr);
+    EXPECT_EQ(CudaDevice::current(), std::nullopt);
+
+    ContextScope scope(Context::primary(0).handle());
     Scratch memory(CudaDevice::get(1), 64);
     EXPECT_EQ(CudaDevice::locate(memory.address() + 63), 1);
     EXPECT_EQ(CudaDevice::current(), 0);
@@ -183,8 +186,8 @@ TEST(CudaDevice, UnloadsDroppedKernelsUnlessAGraphHasThem) {
   auto launchAndDrop = [&](int64_t stream) {
     Kernel kernel(reportKernel(), device);
     kernel.load(device.assemble(kernel.compiled().ptx));
-    kernel.launch(std::vector<int64_t>{int64_t(out.address()), 0, 0}, {2, 1, 1},
-                  {.stream = std::bit_cast<void *>(stream)});
+    EXPECT_FALSE(kernel.launch(std::vector<int64_t>{int64_t(out.address()), 0, 0}, {2, 1, 1},
+                               {.stream = std::bit_cast<void *>(stream)}));
     return *mockValue("modules");
   };
   int64_t loaded = launchAndDrop(0);
