@@ -13,10 +13,11 @@ from typing import Any, Sequence
 import tilewright
 from tilewright import _runtime
 from tilewright.cli import c_launcher, signature
-from tilewright.runtime import cache, devices, listing, ptxas, settings
+from tilewright.runtime import CompiledKernel, cache, devices, listing, ptxas, settings
 from tilewright.runtime.interface import innermost
 
 _MIB = 1 << 20
+_CLUSTER_SIZES = (1, 2, 4, 8, 16)
 
 
 def _load(file: str, name: str) -> tilewright.JITFunction:
@@ -34,20 +35,26 @@ def _request(arguments: argparse.Namespace) -> signature.Request:
     return signature.Request(_load(arguments.file, arguments.kernel), arguments.signature, options)
 
 
+def _variant(arguments: argparse.Namespace) -> CompiledKernel:
+    disjoint = arguments.disjoint is not False
+    return _request(arguments).compile(disjoint, cluster_limit=arguments.cluster_limit)
+
+
 def _explain(arguments: argparse.Namespace) -> None:
-    _request(arguments).compile(disjoint=arguments.disjoint is not False).explain()
+    _variant(arguments).explain()
 
 
 def _compile(arguments: argparse.Namespace) -> None:
-    request = _request(arguments)
     if arguments.emit == "c":
         stem = Path(arguments.output or arguments.kernel)
         stem = stem.with_suffix("") if stem.suffix in (".c", ".h") else stem
-        header, source = c_launcher.write(request, stem.name, disjoint=bool(arguments.disjoint))
+        header, source = c_launcher.write(
+            _request(arguments), stem.name, bool(arguments.disjoint), arguments.cluster_limit
+        )
         Path(f"{stem}.h").write_text(header, encoding="utf-8")
         Path(f"{stem}.c").write_text(source, encoding="utf-8")
         return
-    compiled = request.compile(disjoint=arguments.disjoint is not False)
+    compiled = _variant(arguments)
     data = compiled._cubin() if arguments.emit == "cubin" else compiled.asm[arguments.emit].encode()
     if arguments.output:
         Path(arguments.output).write_bytes(data)
@@ -100,6 +107,13 @@ def _add_kernel_command(commands: Any, name: str, summary: str) -> argparse.Argu
     parser.add_argument("--target", help="such as sm_80; the default is sm_90")
     parser.add_argument("--num-warps", type=int)
     parser.add_argument("--num-stages", type=int)
+    parser.add_argument(
+        "--cluster-limit",
+        type=int,
+        choices=_CLUSTER_SIZES,
+        default=max(_CLUSTER_SIZES),
+        help="the most thread blocks in a cluster",
+    )
     overlap = parser.add_mutually_exclusive_group()
     overlap.add_argument(
         "--disjoint",

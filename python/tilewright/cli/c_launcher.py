@@ -68,7 +68,7 @@ static inline int plan_holds(int64_t value, int64_t least, int64_t most, int64_t
 
 #define TRY(call) do {{ CUresult failure = (call); if (failure) return failure; }} while (0)
 
-{texts}
+{helpers}{texts}
 static CUresult load_variants({name}_kernel *kernel) {{
 {loads}
   return CUDA_SUCCESS;
@@ -102,8 +102,30 @@ CUresult {name}_launch({parameters}) {{
   int multiprocessors;
   TRY(cuCtxGetDevice(&device));
   TRY(cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+  /* The first variant that suits the arguments, and that the driver takes, runs. */
+  CUresult result = CUDA_ERROR_INVALID_VALUE;
 {launches}
+  return result;
 }}
+"""
+
+_CLUSTER_HELPER = """\
+/* A launch that fails may spoil the capture of a graph, so there the driver is asked beforehand. */
+static CUresult launch_clusters(const CUlaunchConfig *config, CUfunction function,
+                                void **parameters) {
+  CUstreamCaptureStatus status;
+  int largest;
+  TRY(cuStreamIsCapturing(config->hStream, &status));
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    CUlaunchConfig plain = *config;
+    plain.numAttrs = 0;
+    if (!cuOccupancyMaxPotentialClusterSize(&largest, function, &plain) &&
+        (unsigned)largest < config->attrs->value.clusterDim.x)
+      return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  }
+  return cuLaunchKernelEx(config, function, parameters, NULL);
+}
+
 """
 
 _PORTABLE_CLUSTER_SIZE = 8
@@ -169,11 +191,11 @@ def _load(number: int, compiled: CompiledKernel) -> Iterator[str]:
     module, function = f"kernel->modules[{number}]", f"kernel->functions[{number}]"
     yield f"TRY(cuModuleLoadDataEx(&{module}, ptx_{number}, 0, NULL, NULL));"
     yield f"TRY(cuModuleGetFunction(&{function}, {module}, {_string(compiled.name.encode())}));"
-    attributes = {"MAX_DYNAMIC_SHARED_SIZE_BYTES": compiled.metadata.shared}
+    allow = f"cuFuncSetAttribute({function}, CU_FUNC_ATTRIBUTE_"
+    yield f"TRY({allow}MAX_DYNAMIC_SHARED_SIZE_BYTES, {compiled.metadata.shared}));"
     if compiled.metadata.cluster_size > _PORTABLE_CLUSTER_SIZE:
-        attributes["NON_PORTABLE_CLUSTER_SIZE_ALLOWED"] = 1
-    for attribute, value in attributes.items():
-        yield f"TRY(cuFuncSetAttribute({function}, CU_FUNC_ATTRIBUTE_{attribute}, {value}));"
+        # A device that refuses this refuses the launch too, which then takes the next variant.
+        yield f"{allow}NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);"
 
 
 def _tensor_map(name: str, recipe: dict[str, Any]) -> Iterator[str]:
@@ -184,15 +206,22 @@ def _tensor_map(name: str, recipe: dict[str, Any]) -> Iterator[str]:
     yield f"const cuuint32_t {name}_steps[] = {{1, 1, 1, 1, 1}};"
     yield f"CUtensorMap {name} __attribute__((aligned(128)));"
     swizzle = f"{recipe['swizzle_bytes']}B" if recipe["swizzle_bytes"] else "NONE"
-    yield f"TRY(cuTensorMapEncodeTiled(&{name},"
+    yield f"result = cuTensorMapEncodeTiled(&{name},"
     yield f"    CU_TENSOR_MAP_DATA_TYPE_UINT{8 * recipe['element_bytes']}, {len(recipe['box'])},"
     yield f"    (void *)(uintptr_t){_expression(recipe['base'])},"
     yield f"    {name}_extents, {name}_strides, {name}_box, {name}_steps,"
     yield f"    CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_{swizzle},"
-    yield "    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));"
+    yield "    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);"
+    yield "if (result)"
+    yield "  break;"
 
 
 def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator[str]:
+    """Statements that return, unless the next variant is to be tried."""
+    for each in plan["conditions"]:
+        limits = f"{_number(each['least'])}, {_number(each['most'])}, {each['divisor']}"
+        yield f"if (!plan_holds({_expression(each['value'])}, {limits}))"
+        yield "  break;"
     parameters = list(names)
     if plan["passes_grid"]:
         parameters += [f"grid[{axis}]" for axis in range(3)]
@@ -212,32 +241,41 @@ def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator
     yield "CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,"
     yield f"    .value.clusterDim = {{{plan['cluster_size']}, 1, 1}}}};"
     yield f"CUlaunchConfig config = {{{shape}, &cluster, 1}};"
-    yield f"return cuLaunchKernelEx(&config, {function}, parameters, NULL);"
+    yield f"result = launch_clusters(&config, {function}, parameters);"
+    yield "if (result != CUDA_ERROR_INVALID_CLUSTER_SIZE &&"
+    yield "    result != CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES && result != CUDA_ERROR_INVALID_VALUE)"
+    yield "  return result;"
 
 
 def _launches(variants: Sequence[CompiledKernel], names: Sequence[str]) -> Iterator[str]:
     for number, compiled in enumerate(variants):
-        plan = compiled._kernel.plan
-        tests = [
-            f"plan_holds({_expression(each['value'])}, {_number(each['least'])}, "
-            f"{_number(each['most'])}, {each['divisor']})"
-            for each in plan["conditions"]
-        ]
-        if not tests:
-            yield from _launch(number, plan, names)
+        yield "do {"
+        yield from (f"  {line}" for line in _launch(number, compiled._kernel.plan, names))
+        yield "} while (0);"
+
+
+def _variants(request: Request, disjoint: bool, cluster_limit: int) -> Iterator[CompiledKernel]:
+    """From the fastest to one that any launch can take. All are loaded, so they are few."""
+    for allows_conditions in (True, False):
+        limit = cluster_limit
+        while True:
+            variant = request.compile(
+                disjoint, allows_conditions=allows_conditions, cluster_limit=limit
+            )
+            yield variant
+            size = min(variant.metadata.cluster_size, limit)
+            if size == 1:
+                break
+            limit = _PORTABLE_CLUSTER_SIZE if size > _PORTABLE_CLUSTER_SIZE else 1
+        if not variant._kernel.plan["conditions"]:
             return
-        yield "if (" + " &&\n      ".join(tests) + ") {"
-        yield from (f"  {line}" for line in _launch(number, plan, names))
-        yield "}"
 
 
-def write(request: Request, name: str, disjoint: bool) -> tuple[str, str]:
+def write(request: Request, name: str, disjoint: bool, cluster_limit: int) -> tuple[str, str]:
     """The header and the source. Their functions start with `name`."""
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f"the output's name starts the C functions' names, so not {name!r}")
-    variants = [request.compile(disjoint)]
-    if variants[0]._kernel.plan["conditions"]:
-        variants.append(request.compile(disjoint, allows_conditions=False))
+    variants = list(_variants(request, disjoint, cluster_limit))
 
     arguments = request.specialization.arguments
     # The prefix keeps the names clear of C's keywords, and the number keeps them apart.
@@ -267,6 +305,7 @@ def write(request: Request, name: str, disjoint: bool) -> tuple[str, str]:
     )
     source = _SOURCE.format(
         **fields,
+        helpers=_CLUSTER_HELPER if any(v.metadata.cluster_size > 1 for v in variants) else "",
         texts="".join(
             f"static const char ptx_{number}[] =\n    {_string(each._kernel.ptx)};\n"
             for number, each in enumerate(variants)

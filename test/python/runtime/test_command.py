@@ -99,8 +99,20 @@ def test_info():
     assert "GPU 1: Mock GPU, 4 multiprocessors, target sm_90a with PTX 8.3" in shown
 
 
-@pytest.mark.skipif(not (CUDA / "include" / "cuda.h").exists(), reason="needs cuda.h")
-@pytest.mark.parametrize("driver", ["mock", pytest.param("real", marks=pytest.mark.gpu)])
+needs_cuda_h = pytest.mark.skipif(not (CUDA / "include" / "cuda.h").exists(), reason="needs cuda.h")
+
+
+def build_program(folder, kernel, libraries):
+    """Makes `main` from the kernel's launcher, and the file here that calls it."""
+    sources = [HERE / f"launch_{kernel}.c", folder / f"{kernel}.c"]
+    flags = ["-Wall", "-Wextra", "-Werror", f"-I{folder}", f"-I{CUDA}/include", f"-L{libraries}"]
+    subprocess.run(["cc", *sources, *flags, "-lcuda", "-o", folder / "main"], check=True)
+
+
+@needs_cuda_h
+@pytest.mark.parametrize(
+    "driver", ["mock", "mock without maps", pytest.param("real", marks=pytest.mark.gpu)]
+)
 def test_a_c_program_launches_a_gemm(command, tmp_path, driver):
     target, env = "sm_90", dict(os.environ)
     if driver == "real":
@@ -108,11 +120,10 @@ def test_a_c_program_launches_a_gemm(command, tmp_path, driver):
         libraries = CUDA / "lib64" / "stubs"
     else:
         libraries = env["LD_LIBRARY_PATH"] = mock_directory()
+        env["MOCK_CUDA_REFUSES_MAPS"] = str(int(driver != "mock"))
     settings = ["--emit=c", "--disjoint", f"--target={target}", "-o", tmp_path / "gemm"]
     command("compile", KERNELS, "gemm", GEMM, *settings)
-    sources = [HERE / "launch_gemm.c", tmp_path / "gemm.c"]
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{tmp_path}", f"-I{CUDA}/include", f"-L{libraries}"]
-    subprocess.run(["cc", *sources, *flags, "-lcuda", "-o", tmp_path / "main"], check=True)
+    build_program(tmp_path, "gemm", libraries)
 
     def multiply(a, b):
         words = [tmp_path / "main", *map(str, (len(a), b.shape[1], len(b)))]
@@ -125,6 +136,22 @@ def test_a_c_program_launches_a_gemm(command, tmp_path, driver):
     np.testing.assert_array_equal(np.frombuffer(done.stdout, np.float32), expected.ravel())
     # The signature promised a multiple of 8.
     assert multiply(a, b[:, :70]).stderr == b"CUDA error 1\n"
+
+
+@needs_cuda_h
+def test_a_c_program_takes_clusters_that_fit(command, tmp_path):
+    def cluster(largest, capturing):
+        env = {"LD_LIBRARY_PATH": mock_directory(), "MOCK_CUDA_LARGEST_CLUSTER": str(largest)}
+        return int(subprocess.check_output([tmp_path / "main", str(capturing)], env=env))
+
+    words = ["compile", KERNELS, "softmax", "*fp32, *fp32, 131072", "--emit=c"]
+    command(*words, "-o", tmp_path / "softmax")
+    build_program(tmp_path, "softmax", mock_directory())
+    for capturing in (0, 1):
+        assert [cluster(largest, capturing) for largest in (16, 8, 4)] == [16, 8, 1]
+    command(*words, "--cluster-limit=4", "-o", tmp_path / "softmax")
+    build_program(tmp_path, "softmax", mock_directory())
+    assert cluster(16, 0) == 4
 
 
 def test_names_stay_text_in_c(command, tmp_path):
