@@ -2,7 +2,9 @@
 
 generator   a seed -> a `Case`: a kernel's source and how to launch it
 twin        runs that source as plain Python on NumPy, and gives the memory to expect
-execute     runs it with tilewright, and compares
+launching   runs it with tilewright
+execute     compares the two
+invariance  compares it with itself in other grids and at other addresses
 coverage    tells which transformations it went through
 sandbox     does so in a child process, which may crash or hang
 shrink      cuts a failing case down

@@ -7,9 +7,16 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Tuple, Union
 
 FORMAT = 1
+# From so many programs on, the launcher tells the compiler that the grid is long.
+LONG_GRID = 4096
+# An offset of so many elements keeps any alignment that the compiler looks for.
+ALIGNED = 128
 
-# A number, or a pointer: the name of a buffer and an offset into it.
-Argument = Union[int, float, Tuple[str, int]]
+# A number, or a pointer: the name of a buffer, an offset into it, and perhaps the length of the
+# view that is passed. The kernel may go on past that, within the buffer.
+Argument = Union[int, float, Tuple[str, int], Tuple[str, int, int]]
+# One of the kinds in `twin/data.py`, or the very values, which repeat.
+Data = Union[str, Tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -17,10 +24,28 @@ class Buffer:
     """An allocation. Its size is whatever the twin finds that the kernel needs."""
 
     dtype: str
-    # "small" whole numbers, "quarters", or "any" value of the type.
-    data: str = "small"
+    data: Data = "small"
     # Elements before the start, which take away its alignment.
     skip: int = 0
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Another launch of a one-program kernel, in which every program must give the same bits."""
+
+    programs: int
+    # For each buffer that is not aligned: the elements by which it starts late, and those by which
+    # the distance between the programs' copies of it is too long.
+    misalignments: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+
+def pitch_name(buffer: str) -> str:
+    """The argument that says how far apart the programs' copies of a buffer are."""
+    return f"pitch_{buffer}"
+
+
+def own_copy_line(pointer: str, buffer: str) -> str:
+    return f"{pointer} += tl.program_id(0) * {pitch_name(buffer)}"
 
 
 @dataclass(frozen=True)
@@ -37,6 +62,7 @@ class Case:
     # Compile as if the grid were long, or a tensor huge. Both variants are right for any launch.
     as_many_programs: bool = False
     as_huge_tensor: bool = False
+    placements: tuple[Placement, ...] = ()
 
     def to_text(self, title: str = "A fuzzed kernel.") -> str:
         """A module that defines the kernel, for `python -m fuzz --replay`."""
@@ -54,5 +80,6 @@ class Case:
         if launch.pop("format") != FORMAT:
             raise ValueError(f"expected a case of format {FORMAT}")
         launch["buffers"] = {name: Buffer(**entry) for name, entry in launch["buffers"].items()}
+        launch["placements"] = tuple(Placement(**entry) for entry in launch.get("placements", ()))
         source = "".join(text.splitlines(keepends=True)[assignment.end_lineno :]).lstrip()
         return Case(source, **launch)

@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import numpy as np
-import torch
 
 import tilewright as tw
-from fuzz import coverage, twin
+from fuzz import coverage, invariance, twin
 from fuzz.case import Case
-from fuzz.dtypes import DType
-from tilewright import _runtime
-from tilewright.runtime.specialization import Specialization
+from fuzz.launching import launch, to_tensor
 
 # On a GPU, elements on each side of a buffer that must stay as they are. The simulator gets none,
 # since it reports an access outside the allocation, even a read.
 GUARD = 256
-TORCH_NAMES = {"int1": "bool", "float8e4nv": "float8_e4m3fn", "float8e5": "float8_e5m2"}
 
 PASSED, TOO_LARGE, UNDEFINED = "passed", "too large for the GPU", "undefined"
-WRONG = "wrong value"
+WRONG, VARIES = "wrong value", "bits depend on the launch"
 
 
 @dataclass(frozen=True)
@@ -40,10 +33,14 @@ class Outcome:
         return self.kind not in (PASSED, TOO_LARGE, UNDEFINED)
 
     @property
+    def is_about_values(self) -> bool:
+        return self.kind in (WRONG, VARIES)
+
+    @property
     def signature(self) -> str:
         """What stays the same while a failing case shrinks."""
-        if self.kind == WRONG:
-            return WRONG
+        if self.is_about_values:
+            return self.kind
         line = self.message.strip().partition("\n")[0]
         line = re.sub(r"\S*\.py\S*|'.*'|<.*>|\(.*\)|\S*\d\S*", "", line)
         return " ".join([self.kind, *line.split()])[:120]
@@ -59,11 +56,6 @@ def surround(values: np.ndarray, memory: twin.Memory, guard: int) -> np.ndarray:
     return whole
 
 
-def to_tensor(values: np.ndarray, dtype: DType, device: str) -> Any:
-    element = getattr(torch, TORCH_NAMES.get(dtype.name, dtype.name))
-    return torch.from_numpy(values).to(element, copy=True).to(device)
-
-
 def difference(memory: twin.Memory, tensor: Any, guard: int) -> str:
     """What is wrong with a buffer after the launch, or nothing."""
     found = (tensor.cpu().double() if memory.dtype.is_float else tensor.cpu()).numpy()
@@ -73,6 +65,8 @@ def difference(memory: twin.Memory, tensor: Any, guard: int) -> str:
         with np.errstate(invalid="ignore"):
             is_right |= np.abs(found - expected) <= surround(memory.error, memory, guard)
         is_right |= np.isnan(found) & np.isnan(expected)
+        is_signed = surround(memory.is_strict & (memory.error == 0), memory, guard)
+        is_right &= ~(is_signed & (expected == 0) & (np.signbit(found) != np.signbit(expected)))
     wrong = np.flatnonzero(~is_right)
     if not wrong.size:
         return ""
@@ -84,64 +78,38 @@ def difference(memory: twin.Memory, tensor: Any, guard: int) -> str:
     )
 
 
-def pretending(case: Case) -> Any:
-    """Adds facts that only a launch too large for the twin would have."""
-    variant = Specialization.variant
-
-    def with_flags(specialization: Specialization, facts: bytes) -> Any:
-        known = _runtime.unpack_facts(facts)
-        flags = {
-            "fits_one_wave": known["fits_one_wave"] and not case.as_many_programs,
-            "has_huge_tensor": case.as_huge_tensor,
-            "has_many_programs": case.as_many_programs,
-        }
-        # They are the last bytes but one.
-        changed = facts[:-4] + bytes(flags.values()) + facts[-1:]
-        assert _runtime.unpack_facts(changed) == {**known, **flags}
-        return variant(specialization, changed)
-
-    return mock.patch.object(Specialization, "variant", with_flags)
-
-
-def launch(case: Case, arguments: dict[str, Any]) -> Any:
-    settings = {"TILEWRIGHT_TARGET": case.target, "TILEWRIGHT_CHECKED": str(int(case.checked))}
-    with mock.patch.dict(os.environ, settings), pretending(case), tempfile.NamedTemporaryFile(
-        "w", suffix=".py"
-    ) as file:
-        file.write(case.to_text())
-        file.flush()
-        names: dict[str, Any] = {"__name__": "fuzzed"}
-        exec(compile(case.to_text(), file.name, "exec"), names)
-        return names["kernel"][case.grid](**arguments, **case.options)
-
-
 def execute(case: Case, memories: dict[str, twin.Memory], device: str) -> Outcome:
     guard = 0 if device == "cpu" else GUARD
     tensors = {
         name: to_tensor(surround(memory.initial, memory, guard), memory.dtype, device)
         for name, memory in memories.items()
     }
-    arguments: dict[str, Any] = dict(case.arguments)
-    for name, value in case.arguments.items():
-        if isinstance(value, tuple):
-            tensor, start = tensors[value[0]], guard + case.buffers[value[0]].skip + value[1]
-            arguments[name] = tensor[start : len(tensor) - guard]
+    windows = {
+        name: tensor[guard + case.buffers[name].skip : len(tensor) - guard]
+        for name, tensor in tensors.items()
+    }
     try:
-        compiled = launch(case, arguments)
-        faults = [difference(memories[name], tensors[name], guard) for name in memories]
+        reached = coverage.reached(case, launch(case, windows))
+        for name, memory in memories.items():
+            if fault := difference(memory, tensors[name], guard):
+                return Outcome(WRONG, fault)
+        for placement in case.placements:
+            fault, compiled = invariance.compare(case, placement, memories, windows, device)
+            if fault:
+                return Outcome(VARIES, fault)
+            reached |= coverage.reached(case, compiled)
     except tw.OutOfResources:
         return Outcome(TOO_LARGE)
     except Exception as error:
         return Outcome(type(error).__name__, str(error))
-    if any(faults):
-        return Outcome(WRONG, next(filter(None, faults)))
-    return Outcome(PASSED, reached=coverage.reached(case, compiled))
+    return Outcome(PASSED, reached=reached)
 
 
 def check(case: Case, device: str) -> Outcome:
     """For a case that may be ill-formed, as most of the shrinker's attempts are."""
     try:
         memories = twin.run(case)
+        invariance.require_own_copies(case, memories)
     except Exception as error:
         return Outcome(UNDEFINED, repr(error))
     return execute(case, memories, device)

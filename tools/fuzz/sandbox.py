@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, Callable
 
-from fuzz.execute import WRONG, Outcome
+from fuzz.execute import Outcome
 
 # The server imports PyTorch once, and each child starts as a copy of it.
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -55,7 +55,7 @@ class Sandbox:
             self._log.seek(0)
             return Outcome("crash", self._log.read(2000))
         # After a fault, the driver refuses all further work from the process.
-        if self.device != "cpu" and outcome.is_failure and outcome.kind != WRONG:
+        if self.device != "cpu" and outcome.is_failure and not outcome.is_about_values:
             self.stop()
         return outcome
 

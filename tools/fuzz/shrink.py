@@ -61,7 +61,11 @@ def without_dead_code(case: Case) -> Case:
     # A `pass` is needed only as the whole of a block.
     source = re.sub(r"(?m)(?<!:\n)^ +pass\n|^( +)pass\n(?=\1\S)", "", "\n\n".join(kept))
     buffers = {name: buffer for name, buffer in case.buffers.items() if name in used}
-    return replace(case, source=source, arguments=arguments, buffers=buffers)
+    placements = tuple(
+        replace(each, misalignments={n: by for n, by in each.misalignments.items() if n in used})
+        for each in case.placements
+    )
+    return replace(case, source=source, arguments=arguments, buffers=buffers, placements=placements)
 
 
 def drop_statements(case: Case) -> Iterator[Case]:
@@ -138,6 +142,11 @@ def simplify_launch(case: Case) -> Iterator[Case]:
         yield replace(case, as_many_programs=False)
     if case.as_huge_tensor:
         yield replace(case, as_huge_tensor=False)
+    for placement in case.placements:
+        simpler = [replace(placement, misalignments={}), replace(placement, programs=2)]
+        for only in [(), (placement,), *((each,) for each in simpler)]:
+            if only != case.placements:
+                yield replace(case, placements=only)
     for name, buffer in case.buffers.items():
         if buffer.skip:
             yield replace(case, buffers={**case.buffers, name: replace(buffer, skip=0)})

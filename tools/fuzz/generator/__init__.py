@@ -7,16 +7,23 @@ has a table of weights: to fuzz a new feature, add a function there and teach th
 from __future__ import annotations
 
 import itertools
+import random
 from contextlib import contextmanager, nullcontext
 from typing import Iterator
 
 from fuzz import twin
 from fuzz.case import Case
-from fuzz.dtypes import F32, I32, I64
-from fuzz.generator import addresses, arithmetic, blocks, control, dots, memory, operands
+from fuzz.generator import addresses, arithmetic, blocks, control, dots, floats, memory, operands
 from fuzz.generator.builder import Builder, Counting
+from fuzz.generator.placements import with_placements
 
-SIMPLE = {**memory.STATEMENTS, **arithmetic.STATEMENTS, **blocks.STATEMENTS, **dots.STATEMENTS}
+SIMPLE = {
+    **memory.STATEMENTS,
+    **arithmetic.STATEMENTS,
+    **blocks.STATEMENTS,
+    **dots.STATEMENTS,
+    **floats.STATEMENTS,
+}
 MOST_SCOPES = 3
 
 
@@ -49,6 +56,13 @@ def open_grid(k: Builder, counts: list[int]) -> Iterator[tuple[int, ...]]:
             row, column = f"{first} + {within} % {height}", f"{within} // {height}"
         k.programs = [Counting(k.let("g", row), rows), Counting(k.let("g", column), columns)]
         yield (k.random.randint(1, tiles) if is_persistent else tiles,)
+
+
+@contextmanager
+def one_program(k: Builder) -> Iterator[tuple[int, ...]]:
+    """Nothing that the kernel computes depends on its place in the grid."""
+    k.programs = [Counting(k.let("g", k.argument(0)), 1)]
+    yield (1,)
 
 
 def mixed(k: Builder) -> None:
@@ -87,23 +101,8 @@ def loose_rows(k: Builder) -> None:
 
 
 def running_totals(k: Builder) -> None:
-    """A loop that carries only reductions of what it loads."""
-    step, dtype = k.odd(k.one_of(32, 64, 256, 1024)), k.one_of(F32, F32, I32, I64)
-    others = () if k.has_loose_rows else k.one_of((), (k.sizes[0],), (k.sizes[1],))
-    while not k.fits((step, *others), 64):
-        step //= 2
-    axis = k.random.randint(0, len(others))
-    total = k.define(f"tl.full({others}, {operands.literal(k, dtype)}, {dtype})", dtype, others)
-    with control.stepping_loop(k, step, k.one_of(0, 1, 2, 3, 5)) as iteration:
-        addresses.new_axis(k, step, iteration)
-        x = operands.load_new(k, dtype, (*others[:axis], step, *others[axis:])).name
-        updates = [
-            f"{total.name} + tl.sum({x}, {axis})",
-            f"tl.sum({x}, {axis}) + {total.name} * {k.one_of(2, f'tl.min({x}, {axis})')}",
-            f"tl.maximum({total.name}, tl.max({x}, {axis}))",
-            f"tl.minimum(tl.min({x}, {axis}), {total.name})",
-        ]
-        k.assign(total, k.one_of(*updates))
+    k.extreme_floats |= k.chance(0.2)
+    floats.running_totals(k)
 
 
 def streaming(k: Builder) -> None:
@@ -123,35 +122,101 @@ def hopper(k: Builder) -> None:
     k.one_of(dots.gemm, dots.attention)(k, statements)
 
 
+def paged(k: Builder) -> None:
+    """Loops of dots whose operands, bounds and bases come from tables."""
+    k.gather_share, k.loaded_share = k.one_of(0.4, 0.8), k.one_of(0, 0.1, 0.3)
+    k.one_of(gemm, hopper)(k)
+
+
+def dead_dots(k: Builder) -> None:
+    k.dead_share = 0.4
+    k.one_of(gemm, hopper, hopper)(k)
+
+
+def integers(k: Builder) -> None:
+    k.extreme_integers = True
+    k.gather_share = k.one_of(0, 0.3)
+    for _ in range(k.random.randint(1, 3)):
+        if k.chance(0.2):
+            control.loop(k, lambda k: statements(k, 1))
+        else:
+            k.choose({memory.load_at_odd_places: 4, memory.load: 3, arithmetic.positions: 1})(k)
+
+
+def overlaps(k: Builder) -> None:
+    """Accesses that meet: within a block, and through views that seem apart."""
+    k.has_short_views = True
+    meetings = {
+        memory.update_repeated_places: 3,
+        memory.load_again: 1,
+        memory.store_again: 1,
+        memory.store_ahead: 2 if k.chance(0.5) else 0,
+    }
+
+    def meet(k: Builder) -> None:
+        memory.load(k)
+        for _ in range(k.random.randint(1, 3)):
+            k.choose(meetings)(k)
+
+    if k.chance(0.3):
+        gemm(k)
+    elif meetings[memory.store_ahead]:
+        control.loop(k, meet)
+    else:
+        meet(k)
+
+
+def branches(k: Builder) -> None:
+    """Tiny programs, which may share a thread block, that take different paths."""
+    k.sizes = [k.one_of(1, 4, 16), k.one_of(4, 16, 32)]
+    k.choose({control.guarded_loop: 3, control.branch: 1})(k, lambda k: statements(k, 1))
+
+
+def invariance(k: Builder) -> None:
+    """Inexact arithmetic in one program, which `with_placements` will copy."""
+    k.compares_bits, k.extreme_floats, k.extreme_integers, k.dead_share = True, False, False, 0
+    k.choose({row_sums: 6, long_rows: 1, running_totals: 2, mixed: 2, gemm: 1.5, hopper: 1.5})(k)
+
+
+def row_sums(k: Builder) -> None:
+    rows(k, k.one_of(16, 64, 128, 128, 256, 512, 1024))
+    k.choose({blocks.reduction: 4, blocks.scan: 1, arithmetic.binary: 1})(k)
+
+
 THEMES = {
-    mixed: 9,
-    gemm: 4,
-    hopper: 2.5,
+    mixed: 8,
+    gemm: 3,
+    hopper: 2,
+    paged: 2,
+    dead_dots: 1,
     streaming: 2,
     tiny_rows: 2,
-    long_rows: 2,
+    long_rows: 1.5,
     loose_rows: 2,
-    running_totals: 1,
+    running_totals: 1.5,
+    integers: 3,
+    overlaps: 2,
+    branches: 1.5,
+    invariance: 2.5,
 }
 THEME_NAMES = [theme.__name__ for theme in THEMES]
 
 
-def write(seed: int, attempt: int, theme_name: str | None) -> Case:
-    # The theme stays through all attempts, or the easy ones would crowd out the rest.
-    theme = Builder(str(seed)).choose(
-        {theme: weight for theme, weight in THEMES.items() if theme_name in (None, theme.__name__)}
-    )
-    k = Builder(f"{seed}/{attempt}")
+def write(k: Builder, theme: control.Body) -> Case:
+    is_tiny = theme in (tiny_rows, branches)
     counts = [k.one_of(1, 2, 2, 3) for _ in range(k.choose({1: 5, 2: 5, 3: 0.7}))]
     if theme is loose_rows:
         counts = [k.random.randint(2, 5)]
-    if theme is tiny_rows:
+    if is_tiny:
         counts[0] = k.random.randint(3, 24 // len(counts))
-    if theme is hopper:
+    if theme in (hopper, paged, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
-        counts = [17, 16] if k.chance(0.03) else [k.random.randint(1, 4) for _ in range(2)]
-    with open_grid(k, counts[:1] if theme is long_rows else counts) as grid:
-        theme(k)
+        counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
+    if theme is long_rows:
+        counts = counts[:1]
+    with one_program(k) if theme is invariance else open_grid(k, counts) as grid:
+        with control.guard(k) if k.chance(0.03) else nullcontext():
+            theme(k)
         control.store_unused(k)
     options = {"num_warps": k.warps, "num_stages": k.one_of(1, 2, 3, 3, 4, 5)}
     if k.chance(0.05):
@@ -164,17 +229,24 @@ def write(seed: int, attempt: int, theme_name: str | None) -> Case:
         options,
         k.target,
         checked=k.chance(0.25),
-        as_many_programs=k.chance(0.9 if theme is tiny_rows else 0.4),
+        as_many_programs=theme is not invariance and k.chance(0.9 if is_tiny else 0.4),
         as_huge_tensor=k.chance(0.08),
     )
 
 
-def generate(seed: int, theme: str | None = None) -> tuple[Case, dict[str, twin.Memory]]:
+def generate(seed: int, theme_name: str | None = None) -> tuple[Case, dict[str, twin.Memory]]:
     """The first kernel for this seed that has one right answer, and that answer."""
+    # The theme stays through all attempts, or the easy ones would crowd out the rest.
+    theme = Builder(str(seed)).choose(
+        {theme: weight for theme, weight in THEMES.items() if theme_name in (None, theme.__name__)}
+    )
     for attempt in itertools.count():
-        case = write(seed, attempt, theme)
+        case = write(Builder(f"{seed}/{attempt}"), theme)
         try:
-            return case, twin.run(case)
+            memories = twin.run(case)
         except twin.Undefined:
             continue
+        if theme is invariance:
+            case = with_placements(case, memories, random.Random(seed))
+        return case, memories
     raise AssertionError("unreachable")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Sequence
 
+from fuzz.case import ALIGNED
 from fuzz.dtypes import BOOL, DType
+from fuzz.generator import integers
 from fuzz.generator.builder import Axis, Builder, Counting, Shape, View, along, listed, padded
 
 
@@ -15,9 +17,20 @@ def shortened(k: Builder, reach: int, size: int) -> int:
     return max(reach - cut + cut % k.one_of(1, *[16] * 4 if k.suits_hopper else (1, 8, 16)), 1)
 
 
+def bound_of(k: Builder, extent: int, least: int) -> str:
+    """The extent, or in some programs less, as in a batch of sequences."""
+    if not k.chance(k.loaded_share):
+        return k.number(extent)
+    program = k.one_of(*k.programs)
+    sizes = [k.one_of(extent, k.random.randint(least, extent)) for _ in range(program.count)]
+    # A line within a loop would come too late for the pointers that are made before it.
+    return k.varying(program, sizes) if k.iterations else k.let("m", k.varying(program, sizes))
+
+
 def new_axis(k: Builder, size: int, moves_with: Counting | None) -> Axis:
     start = moves_with.times(size) if moves_with else "0"
     reach = size * (moves_with.count if moves_with else 1)
+    lead = 0
     if moves_with and moves_with.step == size:
         extent, bound = moves_with.extent, moves_with.bound
     else:
@@ -25,14 +38,17 @@ def new_axis(k: Builder, size: int, moves_with: Counting | None) -> Axis:
         if moves_with not in k.iterations and k.chance(0.1):
             shift = k.one_of(1, 3, 8, 16, 64)
             start, reach, extent = f"{start} + {k.number(shift)}", reach + shift, extent + shift
-        bound = k.number(extent)
+        elif moves_with not in k.iterations and k.extreme_integers and k.chance(0.3):
+            lead = min(k.one_of(1, 3, 16, size // 2, extent * 3 // 4, extent - 1), extent - 1)
+            start, reach, extent = f"{start} + {k.number(-lead)}", reach - lead, extent - lead
+        bound = bound_of(k, extent, 1)
     if k.suits_hopper and k.chance(0.15):
         # The same in every program, but the launcher cannot tell.
         bound = f"({bound} + tl.program_id(2) // 64)"
     index = f"tl.arange(0, {size})" if start == "0" else f"{start} + tl.arange(0, {size})"
     if k.chance(0.08):
         index = f"({index}).to(tl.int64)"
-    axis = Axis(k.let("i", index), start, size, extent, bound, reach > extent, moves_with)
+    axis = Axis(k.let("i", index), start, size, extent, bound, reach > extent, moves_with, lead)
     k.scope.axes.append(axis)
     return axis
 
@@ -54,37 +70,66 @@ def new_view(
     k: Builder, dtype: DType, axes: Sequence[Axis], *, is_private: bool, data: str, tidy: float
 ) -> View:
     """A block of a new tensor, which is aligned and dense with probability `tidy`."""
-    is_tidy = k.has_loose_rows or k.suits_hopper or k.chance(tidy)
+    is_tidy = k.has_loose_rows or k.suits_hopper or k.chance(0.9 if k.compares_bits else tidy)
     skip = 0 if is_tidy else k.one_of(0, 0, 1, 1, 2, 3, 4, 5, 8)
     inside_out = list(reversed(range(len(axes))))
     if k.chance(0.3):
         inside_out = k.shuffled(inside_out)
     stride = 1 if is_tidy else k.choose({1: 12, 2: 1, 3: 1})
     suits_descriptor = is_tidy and not k.has_loose_rows and inside_out[:1] == [len(axes) - 1]
+    # The loop, if any, whose last iteration has a block to spare after it.
+    loop, ahead, before = k.scope.iteration if is_private else None, 0, 0
 
-    def step_out(count: int) -> str:
-        nonlocal stride
+    def step_out(count: int, moves_with: Counting | None, block: int = 1, lead: int = 0) -> str:
+        nonlocal stride, ahead, before
         if k.has_loose_rows and stride > 1:
             stride += k.one_of(1, 1, 1, 1, 3)
         text = k.argument(stride) if k.has_loose_rows else k.number(stride)
-        stride *= max(count, 1)
+        if loop and moves_with is loop:
+            ahead, count = block * stride, count + block
+        before += lead * stride
+        stride *= max(lead + count, 1)
         stride += -stride % (16 // dtype.size) if is_tidy else k.one_of(0, 0, 0, 1, 4, -stride % 16)
         return text
 
-    strides = {dim: step_out(axes[dim].extent) for dim in inside_out}
+    strides = [""] * len(axes)
+    for dim in inside_out:
+        axis = axes[dim]
+        strides[dim] = step_out(axis.extent, axis.moves_with, axis.size, axis.lead)
     if suits_descriptor and k.chance(0.5):
-        strides[len(axes) - 1] = "1"
+        strides[-1] = "1"
     others = [c for c in k.iterations + k.programs if all(a.moves_with is not c for a in axes)]
     outer_strides = {
-        counting: step_out(counting.count)
+        counting: step_out(counting.count, counting)
         for counting in others
         if (counting in k.programs if k.has_loose_rows else k.chance(0.5))
         or (is_private and counting in k.programs)
     }
-    pointer, in_order = k.pointer(dtype, data, skip), [strides[dim] for dim in range(len(axes))]
-    view = View(pointer, dtype, list(axes), in_order, outer_strides, is_private, suits_descriptor)
+    offsets = (loaded_base(k, is_private),) if k.chance(k.loaded_share) else ()
+    pointer = k.pointer(dtype, data, skip, before + -before % ALIGNED)
+    # A descriptor would need its alignment wherever the tensor is moved.
+    suits_descriptor &= not k.compares_bits
+    view = View(pointer, dtype, list(axes), strides, outer_strides, is_private, suits_descriptor)
+    view.offsets, view.ahead = offsets, ahead
     k.scope.views.append(view)
     return view
+
+
+def loaded_base(k: Builder, is_private: bool) -> str:
+    """Where in its tensor a view starts, as for an expert's weights."""
+    program, start = k.one_of(*k.programs), k.random.randrange(4)
+    starts = [start if is_private else k.random.randrange(4) for _ in range(program.count)]
+    if k.chance(0.5):
+        return f"{k.varying(program, starts)} * {ALIGNED}"
+    return f"tl.multiple_of({k.varying(program, [ALIGNED * start for start in starts])}, 16)"
+
+
+def aliased(k: Builder, view: View) -> View:
+    """The same elements through another argument, whose own view may lie apart from the first."""
+    if k.chance(0.3 if k.has_short_views else 0.8):
+        return replace(view, pointer=k.alias(view.pointer, 0))
+    offsets = (*view.offsets, k.number(-ALIGNED))
+    return replace(view, pointer=k.alias(view.pointer, ALIGNED), offsets=offsets)
 
 
 def disguised(k: Builder, view: View) -> View:
@@ -93,9 +138,10 @@ def disguised(k: Builder, view: View) -> View:
     if k.chance(0.4):
         order = k.shuffled(order)
         view = replace(view, suits_descriptor=False)
-    axes = [scrambled(k, view.axes[dim]) if k.chance(0.3) else view.axes[dim] for dim in order]
-    pointer = k.argument(k.arguments[view.pointer]) if k.chance(0.4) else view.pointer
-    return replace(view, pointer=pointer, axes=axes, strides=[view.strides[dim] for dim in order])
+    axes = [view.axes[dim] for dim in order]
+    axes = [scrambled(k, axis) if axis.start and k.chance(0.3) else axis for axis in axes]
+    view = replace(view, axes=axes, strides=[view.strides[dim] for dim in order])
+    return aliased(k, view) if k.chance(0.4) else view
 
 
 def scrambled(k: Builder, axis: Axis) -> Axis:
@@ -136,7 +182,7 @@ def access(k: Builder, view: View, *, may_wrap: bool = False) -> Access:
 
 def base(view: View, without: Counting | None = None) -> str:
     outer = [c.times(stride) for c, stride in view.outer_strides.items() if c is not without]
-    return " + ".join([view.pointer, *outer])
+    return " + ".join([view.pointer, *view.offsets, *outer])
 
 
 def walker(k: Builder, view: View) -> Counting | None:
@@ -144,7 +190,10 @@ def walker(k: Builder, view: View) -> Counting | None:
     loop = k.scope.iteration
     movers = [*view.outer_strides, *(axis.moves_with for axis in view.axes)]
     outer_axes = [axis for scope in k.scopes[:-1] for axis in scope.axes]
-    is_known = all(a in outer_axes or (a.moves_with is loop and a.start) for a in view.axes)
+    is_known = all(
+        axis in outer_axes or (axis.moves_with is loop and axis.start and not axis.logical)
+        for axis in view.axes
+    )
     return loop if k.scope.is_steady and loop in movers and is_known and k.chance(0.5) else None
 
 
@@ -153,14 +202,17 @@ def pointers(k: Builder, view: View, *, may_wrap: bool = False) -> Access:
     terms, masks, bump = [], [], view.outer_strides.get(loop) if loop else None
     for dim, (axis, stride) in enumerate(zip(view.axes, view.strides)):
         index, subscript = axis.index, along(dim, rank)
-        needs_mask = axis.is_ragged or k.chance(0.4)
+        needs_mask = (axis.logical or axis).is_ragged or k.chance(0.4)
+        wraps = may_wrap and axis.extent and axis.moves_with not in k.iterations
         if loop and axis.moves_with is loop:
             index, bump = f"tl.arange(0, {axis.size})", f"{axis.size} * {stride}"
-        elif may_wrap and axis.extent and axis.moves_with not in k.iterations and k.chance(0.15):
-            index, needs_mask = f"({index} % {axis.bound})", False
+        elif wraps and k.chance(0.7 if axis.lead else 0.15):
+            index, needs_mask = wrapped(k, axis), False
         terms.append(index + subscript + ("" if stride == "1" else f" * {stride}"))
         if needs_mask:
-            masks.append(inside(k, axis, subscript))
+            masks.append(inside(k, axis.logical or axis, subscript))
+    if rank and k.extreme_integers and k.chance(0.25):
+        masks.append(integers.mask(k, tuple(axis.size for axis in view.axes)))
     if len(terms) > 1 and k.chance(0.5):
         terms = [f"({' + '.join(k.shuffled(terms))})"]
     pointer = " + ".join([base(view, loop), *terms])
@@ -170,6 +222,13 @@ def pointers(k: Builder, view: View, *, may_wrap: bool = False) -> Access:
         k.scope.epilogue.append(f"{name} += {bump}")
         pointer = name
     return Access(pointer, " & ".join(f"({mask})" for mask in masks))
+
+
+def wrapped(k: Builder, axis: Axis) -> str:
+    """Keeps the lanes past the end inside, in place of a mask."""
+    index, bound = axis.index, axis.bound
+    clamps = f"tl.minimum({index}, {bound} - 1)", f"tl.where({index} < {bound}, {index}, 0)"
+    return k.one_of(*clamps) if k.chance(0.3) else f"({index} % {bound})"
 
 
 def inside(k: Builder, axis: Axis, subscript: str) -> str:

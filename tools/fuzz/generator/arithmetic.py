@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from fuzz.dtypes import BF16, BOOL, F32, F64, I32, DType
-from fuzz.generator import operands
+from fuzz.generator import integers, operands
 from fuzz.generator.builder import Builder, Shape
-from fuzz.generator.operands import COMPARISONS, literal, operand, some_dtype, some_value
+from fuzz.generator.integers import COMPARISONS
+from fuzz.generator.operands import literal, operand, some_dtype, some_value
 
 
 def combination(k: Builder, x: str, dtype: DType, shape: Shape, y: str = "") -> str:
@@ -17,12 +18,18 @@ def combination(k: Builder, x: str, dtype: DType, shape: Shape, y: str = "") -> 
         return f"{x} {k.one_of('&', '|', '^')} {y}"
     forms = {f"{x} + {y}": 5.0, f"{x} - {y}": 2, f"{y} - {x}": 1, f"{x} * {y}": 2}
     forms[f"{x} * {literal(k, dtype)} + {y}"] = 2
+    if dtype.is_float:
+        # Either product may be the one that is fused.
+        forms[f"{x} * {x} {k.one_of('+', '-')} {y} * {y}"] = 5 if k.compares_bits else 0.5
+        forms[f"{x} * {y} {k.one_of('+', '-')} {x}"] = 5 if k.compares_bits else 0.5
     if dtype is not BF16:
         forms[f"tl.{k.one_of('maximum', 'minimum')}({x}, {y})"] = 2
     if dtype.is_integer:
         forms[f"{x} {k.one_of('&', '|', '^')} {y}"] = 3
         forms[f"{x} {k.one_of('<<', '>>')} ({y} & {dtype.bits - 1})"] = 1
         forms[f"{x} {k.one_of('//', '%')} ({y} & 62 | 1)"] = 1
+        if k.extreme_integers:
+            forms[f"{x} {k.one_of('//', '%')} ({y} | 1)"] = 3
     return k.choose(forms)
 
 
@@ -51,6 +58,8 @@ def unary(k: Builder) -> None:
     forms = ["-{}", "tl.abs({})", f"{{}} {k.one_of('+', '*')} {literal(k, dtype)}"]
     if dtype.is_integer:
         divisor = k.one_of(1, 2, 3, 7, 8, 10, 64, 127) * (k.one_of(1, 1, -1) if dtype is I32 else 1)
+        if dtype is I32 and k.extreme_integers and k.chance(0.5):
+            divisor = integers.extreme(k) or 1
         text = f"({k.number(divisor)})" if dtype is I32 else divisor
         forms += ["~{}", f"{{}} // {text}", f"{{}} % {text}", f"{{}} >> {k.one_of(1, 3, 7)}"]
     if dtype in (F32, F64) and x.is_exact:
@@ -90,7 +99,8 @@ def cast(k: Builder) -> None:
 
 def positions(k: Builder) -> None:
     shape = k.shape(1)
-    k.define(operands.index(k, shape, k.random.randint(0, 3)), I32, shape)
+    text = integers.index(k, shape, k.random.randint(0, 3))
+    k.define(integers.wild(k, text) if k.extreme_integers and k.chance(0.5) else text, I32, shape)
 
 
 STATEMENTS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from fuzz.dtypes import BOOL, F32, I32, I64, U32
-from fuzz.generator import operands
+from fuzz.generator import integers
 from fuzz.generator.builder import Builder, Shape, padded
 from fuzz.generator.operands import some_value, whole_operand
 
@@ -102,7 +102,7 @@ def gather(k: Builder) -> None:
     axis = k.random.randrange(len(x.shape))
     shape = replaced(x.shape, axis, k.one_of(x.shape[axis], *k.sizes))
     if k.fits(shape):
-        picks = whole_operand(k, I32, shape) if k.chance(0.5) else operands.index(k, shape, 1)
+        picks = whole_operand(k, I32, shape) if k.chance(0.5) else integers.index(k, shape, 1)
         size = x.shape[axis]
         picks = f"{picks} & {size - 1}" if size == padded(size) else f"({picks} & 4095) % {size}"
         k.define(f"tl.gather({x.name}, {picks}, {axis})", x.dtype, shape)

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Callable, Iterator, Mapping, Sequence, Tuple, TypeVar
 
-from fuzz.case import Argument, Buffer
-from fuzz.dtypes import DType
+from fuzz.case import Argument, Buffer, Data
+from fuzz.dtypes import I32, DType
 
 T = TypeVar("T")
 Shape = Tuple[int, ...]
@@ -58,6 +58,10 @@ class Axis:
     bound: str
     is_ragged: bool
     moves_with: Counting | None
+    # How far below zero `index` starts.
+    lead: int = 0
+    # Where `index` was looked up in a table: the axis that was, which the masks speak of.
+    logical: Axis | None = None
 
 
 @dataclass(eq=False)
@@ -73,6 +77,10 @@ class View:
     # No other program touches it.
     is_private: bool
     suits_descriptor: bool
+    # The scalars that are added to `pointer`.
+    offsets: tuple[str, ...] = ()
+    # The elements from here to the next iteration's block, if there is room for that.
+    ahead: int = 0
 
 
 @dataclass
@@ -87,6 +95,8 @@ class Scope:
     iteration: Counting | None = None
     # The loop counts up from zero and always reaches its end, so pointers may walk along.
     is_steady: bool = False
+    # For a branch: whether each of the programs that this tells apart takes it.
+    takers: tuple[Counting, list[bool]] | None = None
 
 
 class Builder:
@@ -104,12 +114,28 @@ class Builder:
         self.has_loose_rows = False
         # Whether all tensors are aligned and dense, and all products suit an H100's tensor cores.
         self.suits_hopper = False
+        # Whether integers go below zero and to the ends of their types.
+        self.extreme_integers = self.chance(0.12)
+        # Whether floats may be infinite, NaN, -0 or large.
+        self.extreme_floats = self.chance(0.12)
+        # Whether floats are preferred and have all their bits, and any tensor may be moved.
+        self.compares_bits = False
+        # Whether arguments are short views, past whose ends the kernel goes on.
+        self.has_short_views = self.chance(0.15)
+        # The shares of the loads that are indirect, of the numbers that come from memory, and of
+        # the results that nothing uses.
+        self.gather_share = self.choose({0.0: 6, 0.1: 3, 0.5: 1})
+        self.loaded_share = self.choose({0.0: 7, 0.1: 2, 0.4: 1})
+        self.dead_share = self.choose({0.0: 6, 0.3: 1})
         self.arguments: dict[str, Argument] = {}
         self.buffers: dict[str, Buffer] = {}
         self.helpers: set[str] = set()
         self.programs: list[Counting] = []
         self.scopes = [Scope()]
         self._names: Counter[str] = Counter()
+        # The numbers that the kernel loads, which share a buffer, and the pointer to them.
+        self._numbers: list[int] = []
+        self._numbers_pointer = ""
         self._runtime_share = self.random.choice([0.1, 0.6, 0.9])
 
     # Chance
@@ -170,6 +196,10 @@ class Builder:
     def iterations(self) -> list[Counting]:
         return [scope.iteration for scope in self.scopes if scope.iteration]
 
+    @property
+    def may_be_skipped(self) -> bool:
+        return any(scope.takers for scope in self.scopes)
+
     # Arguments
 
     def name(self, prefix: str) -> str:
@@ -182,14 +212,59 @@ class Builder:
         return name
 
     def number(self, value: int) -> str:
-        """A literal, or an argument with that value."""
+        """A literal, an argument or a loaded scalar with that value."""
+        # A stride of one that the compiler cannot see would hide all its fast paths.
+        if self.chance(self.loaded_share / (5 if value == 1 else 1)):
+            text = f"tl.load({self._store_numbers([value])})"
+            if value % 16 == 0 and self.chance(0.6):
+                text = f"tl.multiple_of({text}, 16)"
+            if self.chance(0.2):
+                return text
+            name = self.name("m")
+            self.scopes[0].prologue.append(f"{name} = {text}")
+            return name
         return self.argument(value) if self.chance(self._runtime_share) else str(value)
 
-    def pointer(self, dtype: DType, data: str, skip: int, offset: int = 0) -> str:
+    def varying(self, program: Counting, values: Sequence[int]) -> str:
+        """A load that gives each program its own number."""
+        return f"tl.load({self._store_numbers(values)} + {program.name})"
+
+    def unless_skipped(self, value: int, harmful: int) -> str:
+        """A number that is `harmful` in the programs that never get here."""
+        takers = [scope.takers for scope in self.scopes if scope.takers]
+        if not takers:
+            return self.number(value)
+        program, takes = takers[-1]
+        if not any(takes) and self.chance(0.8):
+            return self.argument(harmful)
+        return self.varying(program, [value if is_taken else harmful for is_taken in takes])
+
+    def _store_numbers(self, values: Sequence[int]) -> str:
+        self._numbers_pointer = self._numbers_pointer or self.argument(("numbers", 0))
+        self._numbers += values
+        self.buffers["numbers"] = Buffer(I32.name, tuple(self._numbers))
+        return f"{self._numbers_pointer} + {len(self._numbers) - len(values)}"
+
+    def table(self, values: Sequence[int], dtype: DType = I32) -> str:
+        return self.pointer(dtype, tuple(values), 0)
+
+    def pointer(self, dtype: DType, data: Data, skip: int, offset: int = 0) -> str:
         """An argument that points into a new buffer."""
         name = self.name("buffer")
-        self.buffers[name] = Buffer(dtype.name, data, skip)
-        return self.argument((name, offset))
+        is_inexact = self.compares_bits and dtype.is_float
+        self.buffers[name] = Buffer(dtype.name, "any" if is_inexact else data, skip)
+        return self._view_argument(name, offset)
+
+    def alias(self, pointer: str, distance: int) -> str:
+        """Another argument, which points so many elements further into the same buffer."""
+        first = self.arguments[pointer]
+        assert isinstance(first, tuple)
+        return self._view_argument(first[0], first[1] + distance)
+
+    def _view_argument(self, buffer: str, offset: int) -> str:
+        if self.has_short_views:
+            return self.argument((buffer, offset, self.one_of(1, 16)))
+        return self.argument((buffer, offset))
 
     # Lines
 
@@ -238,7 +313,7 @@ class Builder:
         self.scope.body += [f"    {line}" for line in scope.body + scope.epilogue or ["pass"]]
 
     def source(self) -> str:
-        body = "".join(f"    {line}\n" for line in self.scope.body)
+        body = "".join(f"    {line}\n" for line in self.scope.prologue + self.scope.body)
         kernel = f"def kernel({', '.join(self.arguments)}):\n{body}"
         return "\n\n".join(f"@tw.jit\n{text}" for text in (*sorted(self.helpers), kernel))
 

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from fuzz.dtypes import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, DType
-from fuzz.generator import addresses, control, operands
+from fuzz.generator import addresses, control, gathers, memory, operands
 from fuzz.generator.builder import Axis, Builder, Value
 
 RELAYED_BYTES = 2048
@@ -49,7 +49,9 @@ class Product:
         return f"tl.dot({a}, {b}{accumulator and f', {accumulator}'}{self.keywords}{wide})"
 
     def accumulate(self, k: Builder, total: Value, a: str, b: str) -> None:
-        forms = {self.text(a, b, total.name): 3, f"{total.name} + {self.text(a, b)}": 1}
+        forms = {self.text(a, b, total.name): 3.0, f"{total.name} + {self.text(a, b)}": 1}
+        # Only the last iteration's product is used.
+        forms[self.text(a, b)] = 0.3 + 5 * k.dead_share
         if k.extensions and not self.keywords and self.dtype is not F64:
             forms[f"{total.name} + {a} @ {b}"] = 2
         k.assign(total, k.choose(forms))
@@ -59,8 +61,11 @@ def load_operand(k: Builder, dtype: DType, rows: Axis, columns: Axis) -> str:
     """Stored either way round, and now and then converted or changed on the way in."""
     is_turned = k.chance(0.3)
     stored = k.one_of(I8, F32, E4M3) if dtype in (F16, BF16) and k.chance(0.1) else dtype
-    axes = [columns, rows] if is_turned else [rows, columns]
-    view = addresses.new_view(k, stored, axes, is_private=k.chance(0.1), data="small", tidy=0.8)
+    direct = [columns, rows] if is_turned else [rows, columns]
+    axes = gathers.for_reading(k, direct)
+    is_private = axes == direct and k.chance(0.5 if k.has_short_views else 0.1)
+    data = "stray" if k.extreme_floats and stored.is_float and k.chance(0.3) else "small"
+    view = addresses.new_view(k, stored, axes, is_private=is_private, data=data, tidy=0.8)
     other = "" if stored.is_fp8 else k.choose({"": 5, "0": 10, "1": 1})
     text = addresses.load_text(k, addresses.access(k, view, may_wrap=not view.is_private), other)
     if stored is not dtype:
@@ -71,6 +76,8 @@ def load_operand(k: Builder, dtype: DType, rows: Axis, columns: Axis) -> str:
         name = k.define(text, dtype, (axes[0].size, axes[1].size)).name
         if k.chance(0.07):
             name = f"({name} * 2 - 1)"
+    if view.ahead and not stored.is_fp8 and k.chance(0.6):
+        memory.store_ahead(k, view)
     return name + ".T" * is_turned
 
 
@@ -113,13 +120,15 @@ def gemm(k: Builder, body: control.Body) -> None:
     count, steps_to_relay = trip_count(k), RELAYED_BYTES // (depth * product.dtype.size)
     # Only a long loop is relayed, and only among more programs than the simulator holds at once.
     programs = math.prod(axis.count for axis in k.programs)
-    if k.suits_hopper and 4 < programs < 10 and steps_to_relay <= 16:
+    is_crowd = 4 < programs < 10 or (k.compares_bits and k.chance(0.3))
+    if k.suits_hopper and is_crowd and steps_to_relay <= 16:
         count = steps_to_relay + k.random.randint(1, 6)
     with control.stepping_loop(k, depth, count) as iteration:
         inner = addresses.new_axis(k, depth, iteration)
         a = load_operand(k, product.dtype, rows, inner)
         for _ in range(k.choose({1: 9, 2: 1})):
-            product.accumulate(k, total, a, load_operand(k, product.dtype, inner, columns))
+            with control.perhaps_branch(k, 0.06):
+                product.accumulate(k, total, a, load_operand(k, product.dtype, inner, columns))
         if k.chance(0.2):
             body(k)
         control.accumulate_unused(k)
@@ -145,7 +154,7 @@ def attention(k: Builder, body: control.Body) -> None:
             is_seen = f"{rows.index}[:, None] >= {keys.index}[None, :]"
             score = k.let("x", f"tl.where({is_seen}, {score}, -128.0)")
         new_top = k.let("x", f"tl.maximum({top.name}, tl.max({score}, 1))")
-        if k.chance(0.5):
+        if k.chance(0.5) or k.compares_bits:
             weight = k.define(
                 f"tl.exp2(({score} - {new_top}[:, None]) * 0.125)", F32, (m, n), False
             )

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from fuzz.dtypes import BOOL, F16, F32, F64, I32, I64, U32, U64
-from fuzz.generator import addresses, operands
-from fuzz.generator.builder import Builder, Value, View
+from fuzz.dtypes import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64, DType
+from fuzz.generator import addresses, gathers, integers, operands
+from fuzz.generator.builder import Axis, Builder, Shape, Value, View
 from fuzz.generator.operands import operand, some_dtype, some_value, whole_operand
 
 # Room before a tensor that is read at negative offsets.
 HEADROOM = 2**16
+# What each program has of such a tensor that it writes.
+OWN_ROOM = 2**13
 
 
 def shape_of(view: View) -> tuple[int, ...]:
@@ -27,13 +29,24 @@ def load_again(k: Builder) -> None:
         operands.load(k, addresses.disguised(k, k.one_of(*k.views)))
 
 
+def odd_places(k: Builder, dtype: DType, shape: Shape, *, is_private: bool) -> addresses.Access:
+    """Offsets that may be negative, repeat, and come in any order."""
+    offsets = k.let("i", integers.index(k, shape, k.random.randint(1, 3)))
+    limit = k.number(k.one_of(0, 8, 13, 64, 200))
+    mask = k.one_of("", f"{offsets} < {limit}", f"{offsets} >= 0", integers.mask(k, shape))
+    terms = [k.pointer(dtype, "quarters", k.one_of(0, 0, 1, 4), HEADROOM)]
+    pitch = OWN_ROOM
+    for program in k.programs if is_private else []:
+        terms.append(program.times(pitch))
+        pitch *= program.count
+    if k.extreme_integers and k.chance(0.3):
+        offsets = f"{offsets}.to({k.one_of(I8, I16, I64, U8)})"
+    return addresses.Access(" + ".join([*terms, offsets]), mask)
+
+
 def load_at_odd_places(k: Builder) -> None:
     dtype, shape = some_dtype(k), k.shape(1)
-    offsets = k.let("i", operands.index(k, shape, k.random.randint(1, 3)))
-    pointer = k.pointer(dtype, "quarters", k.one_of(0, 0, 1, 4), HEADROOM)
-    limit = k.number(k.one_of(0, 8, 13, 64, 200))
-    mask = k.one_of("", f"{offsets} < {limit}", f"{offsets} >= 0", operands.mask(k, shape))
-    place = addresses.Access(f"{pointer} + {offsets}", mask)
+    place = odd_places(k, dtype, shape, is_private=False)
     k.define(addresses.load_text(k, place, operands.literal(k, dtype)), dtype, shape)
 
 
@@ -42,7 +55,7 @@ def load_rows_by_number(k: Builder) -> None:
     dtype, shape = some_dtype(k), k.shape(1)
     axes, dim = addresses.choose_axes(k, shape), k.random.randrange(len(shape))
     rows = k.let("i", f"{whole_operand(k, k.one_of(I32, I64), (shape[dim],))} & 15")
-    axes[dim] = replace(axes[dim], index=rows, start="", extent=16, bound="16", moves_with=None)
+    axes[dim] = Axis(rows, "", shape[dim], 16, "16", axes[dim].is_ragged, None)
     view = addresses.new_view(k, dtype, axes, is_private=False, data="quarters", tidy=0.6)
     k.scope.views.remove(view)
     operands.load(k, view)
@@ -73,6 +86,40 @@ def store_again(k: Builder) -> None:
         write(k, view, whole_operand(k, view.dtype, shape_of(view), exact=True))
 
 
+def store_ahead(k: Builder, view: View | None = None) -> None:
+    """Writes, through another argument, what the loop's next iteration will read."""
+    views = [view] if view else [view for view in k.views if view.ahead and not view.dtype.is_fp8]
+    if views:
+        view = k.one_of(*views)
+        value = whole_operand(k, view.dtype, shape_of(view), exact=True)
+        pointer = k.alias(view.pointer, view.ahead)
+        write(k, replace(view, pointer=pointer), value)
+
+
+def update_repeated_places(k: Builder) -> None:
+    """Lanes that share an address all load before any stores, and they store equal values."""
+    dtype, shape = some_dtype(k, lambda dtype: dtype is not BOOL), k.shape(1)
+    if k.chance(0.3):
+        place = odd_places(k, dtype, shape, is_private=True)
+    else:
+        axes, dim = addresses.choose_axes(k, shape), k.random.randrange(len(shape))
+        has_stride = k.chance(0.8)
+        if has_stride:
+            axes[dim] = gathers.repeated(k, axes[dim])
+        view = addresses.new_view(k, dtype, axes, is_private=True, data="small", tidy=0.7)
+        # No later store may put different values there.
+        view.is_private, view.ahead = False, 0
+        if not has_stride and axes[dim].moves_with not in k.programs:
+            view.strides[dim], view.suits_descriptor = k.number(0), False
+        place = addresses.pointers(k, view)
+    if k.chance(0.5):
+        place.pointer = k.let("x", place.pointer)
+    for _ in range(k.one_of(1, 1, 2)):
+        old = k.define(addresses.load_text(k, place), dtype, shape).name
+        change = k.one_of("1", operand(k, dtype, (), exact=True))
+        k.emit(addresses.store_text(place, f"{old} {k.one_of('+', '* 2 +', '-')} {change}"))
+
+
 def ordering(k: Builder) -> str:
     return k.one_of("", "", ", sem='relaxed'", ", sem='release'", ", sem='acquire', scope='sys'")
 
@@ -84,7 +131,7 @@ def update_shared_cells(k: Builder) -> None:
     value = operands.convert(k, operand(k, I32, shape), I32, dtype)
     cells = f"({whole_operand(k, I32, shape)} & {k.one_of(0, 3, 63)})"
     if shape and k.chance(0.5):
-        cells = operands.index(k, shape, 0)
+        cells = integers.index(k, shape, 0)
     mask = f", mask={operand(k, BOOL, shape)}" if k.chance(0.5) else ""
     pointer = k.pointer(dtype, "small", k.one_of(0, 0, 1))
     k.emit(f"tl.atomic_{k.one_of(*kinds)}({pointer} + {cells}, {value}{mask}{ordering(k)})")
@@ -119,6 +166,8 @@ STATEMENTS = {
     load_rows_by_number: 1,
     store: 3,
     store_again: 3,
+    store_ahead: 1,
+    update_repeated_places: 1.5,
     update_shared_cells: 1,
     update_own_cells: 1,
     barrier: 0.3,

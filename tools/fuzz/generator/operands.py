@@ -6,15 +6,17 @@ import itertools
 from typing import Callable
 
 from fuzz.dtypes import BF16, BOOL, E4M3, E5M2, F16, F32, F64, I32, I64, INTEGERS, DType
-from fuzz.generator import addresses
-from fuzz.generator.builder import Builder, Shape, Value, View, along, listed
+from fuzz.generator import addresses, gathers
+from fuzz.generator.builder import Builder, Shape, Value, View, listed
+from fuzz.generator.integers import COMPARISONS, index, mask
 
 DTYPES = {**dict.fromkeys(INTEGERS, 1), I32: 5, I64: 2, F16: 5, BF16: 3, F32: 8, F64: 1, BOOL: 1}
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def some_dtype(k: Builder, suits: Callable[[DType], object] = bool) -> DType:
-    return k.choose({dtype: weight for dtype, weight in DTYPES.items() if suits(dtype)})
+    bias = 5 if k.compares_bits or k.extreme_floats else 1
+    weights = {dtype: weight * (bias if dtype.is_float else 1) for dtype, weight in DTYPES.items()}
+    return k.choose({dtype: weight for dtype, weight in weights.items() if suits(dtype)})
 
 
 def stored_as(k: Builder, dtype: DType) -> DType:
@@ -57,10 +59,19 @@ def load(k: Builder, view: View, *, is_first: bool = False) -> Value:
     return k.define(addresses.load_text(k, place, other), view.dtype, shape)
 
 
+def some_data(k: Builder, dtype: DType) -> str:
+    if dtype.is_float and k.extreme_floats and k.chance(0.6):
+        return k.choose({"extreme": 3, "stray": 2, "large": 1})
+    if dtype.is_integer and k.extreme_integers and k.chance(0.4):
+        return "extreme"
+    return k.choose({"small": 6, "quarters": 2, "any": 0.5 if dtype.is_float else 3})
+
+
 def load_new(k: Builder, dtype: DType, shape: Shape) -> Value:
-    data = k.choose({"small": 6, "quarters": 2, "any": 0.5 if dtype.is_float else 3})
-    axes = addresses.choose_axes(k, shape)
-    view = addresses.new_view(k, dtype, axes, is_private=k.chance(0.5), data=data, tidy=0.5)
+    direct = addresses.choose_axes(k, shape)
+    axes = gathers.for_reading(k, direct)
+    is_private, data = axes == direct and k.chance(0.5), some_data(k, dtype)
+    view = addresses.new_view(k, dtype, axes, is_private=is_private, data=data, tidy=0.5)
     return load(k, view, is_first=True)
 
 
@@ -105,43 +116,3 @@ def whole_operand(k: Builder, dtype: DType, shape: Shape, exact: bool = False) -
     if shape and k.chance(0.3):
         return f"tl.broadcast_to({operand(k, dtype, shape, exact)}, {shape})"
     return load_new(k, dtype, shape).name
-
-
-def index(k: Builder, shape: Shape, depth: int) -> str:
-    """Arithmetic on positions, which is what the compiler reasons about. It has every axis."""
-    if depth == 0:
-        terms = [position(k, size) + along(dim, len(shape)) for dim, size in enumerate(shape)]
-        weights = [k.one_of("", "", " * 2", f" * {k.number(size)}") for size in (*shape[1:], 1)]
-        return f"({' + '.join(term + weight for term, weight in zip(terms, weights))})"
-    x, small = index(k, shape, depth - 1), k.one_of(1, 2, 3, 4, 5, 8, 12, 16, 24, 64, 100)
-    n = k.number(small)
-    counting = k.one_of(*k.programs, *k.iterations).name
-    forms = {
-        f"({x} + {n})": 2,
-        f"({x} - {n})": 3,
-        f"({n} - {x})": 1,
-        f"({x} * {k.number(k.one_of(-1, 0, 1, 2, 3, 4))})": 2,
-        f"({x} + {counting} * {n})": 2,
-        f"({x} // {n})": 3,
-        f"({x} % {n})": 3,
-        f"({x} // {n} * {small + k.one_of(0, 1, 8)} + {x} % {n})": 3,
-        f"({x} {k.one_of('&', '|', '^')} {n})": 2,
-        f"({x} {k.one_of('<<', '>>')} {k.one_of(1, 2, 3)})": 1,
-        f"tl.{k.one_of('minimum', 'maximum')}({x}, {n})": 1,
-        f"tl.where({x} < {n}, {x}, {k.one_of(0, small)})": 1,
-        f"{x}.to({k.one_of(*INTEGERS)}).to({I32})": 0.5,
-    }
-    return k.choose(forms)
-
-
-def position(k: Builder, size: int) -> str:
-    axes = [axis for axis in k.axes if axis.size == size]
-    if axes and k.chance(0.5):
-        return f"{k.one_of(*axes).index}.to({I32})"
-    first = k.one_of(0, 0, 0, size, 3)
-    return f"tl.arange({first}, {first + size})"
-
-
-def mask(k: Builder, shape: Shape) -> str:
-    limit = index(k, shape, 0) if k.chance(0.3) else k.number(k.one_of(0, 1, 7, 8, 16, 33, 96))
-    return f"({index(k, shape, k.one_of(0, 1, 2))} {k.one_of(*COMPARISONS)} {limit})"

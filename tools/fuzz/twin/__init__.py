@@ -6,8 +6,11 @@ conversions, and it raises `Undefined` for a kernel with more than one right ans
 
 from __future__ import annotations
 
+import functools
 import itertools
+import re
 import types
+from typing import Iterator
 
 import numpy as np
 
@@ -16,9 +19,15 @@ from fuzz.dtypes import BY_NAME, F32, I32
 from fuzz.twin import language
 from fuzz.twin.block import Block
 from fuzz.twin.memory import Memory, Pointer, Program
-from fuzz.twin.rounding import Undefined
+from fuzz.twin.rounding import Undefined, require
+from fuzz.twin.wrapping import has_huge_tensor
 
 __all__ = ["Memory", "Undefined", "run"]
+
+
+def goes_on(tests: Iterator[int], condition: Block) -> Block:
+    require(next(tests) <= language.MOST_ITERATIONS, "a loop is too long")
+    return condition
 
 
 def run(case: Case) -> dict[str, Memory]:
@@ -27,12 +36,16 @@ def run(case: Case) -> dict[str, Memory]:
     tl = types.SimpleNamespace(**vars(language), **BY_NAME)
     tw = types.SimpleNamespace(jit=lambda function: function)
     names = {"tl": tl, "tw": tw, "range": language.range, "min": tl.minimum, "max": tl.maximum}
-    exec(compile(case.source, "<kernel>", "exec"), names)
+    # Shrinking may leave a `while` without an end.
+    source = re.sub(r"while (.*):", r"while goes_on(\1):", case.source)
+    exec(compile(source, "<kernel>", "exec"), names)
+    has_huge_tensor.set(case.as_huge_tensor)
 
     grid = (*case.grid, 1, 1)[:3]
     tl.num_programs = lambda axis: Block.of(grid[axis], I32)
     for number, position in enumerate(itertools.product(*map(range, grid))):
         tl.program_id = lambda axis, position=position: Block.of(position[axis], I32)
+        names["goes_on"] = functools.partial(goes_on, itertools.count())
         arguments: dict[str, Block | Pointer] = {}
         for name, value in case.arguments.items():
             if isinstance(value, tuple):

@@ -7,14 +7,20 @@ from typing import Any, Callable, Union
 
 import numpy as np
 
-from fuzz.dtypes import BOOL, DType
+from fuzz.dtypes import BOOL, F32, DType
 from fuzz.twin.rounding import finite_part, nearest, require, settle
+from fuzz.twin.wrapping import Wrap, steer_by, wrap_of
 
 Operand = Union["Block", int, float]
 
 
 class Block:
     """The kernel's value lies within `error` of `values`."""
+
+    wrap = Wrap.NONE
+    # It comes from loads and literals by operations that IEEE 754 defines to the last bit. So its
+    # zeros have signs, and no dot or reduction can take in what is added to it.
+    is_strict = False
 
     def __init__(self, values: Any, dtype: DType, error: Any = 0.0) -> None:
         self.values: np.ndarray = np.asarray(values, dtype.storage)
@@ -28,7 +34,7 @@ class Block:
             require(value.dtype is dtype, f"expected {dtype}, found {value.dtype}")
             return value
         if dtype.is_float:
-            return Block.rounded(np.float64(value), 0.0, dtype)
+            return Block.rounded(np.float64(value), 0.0, dtype).strict_if(True)
         require(
             isinstance(value, int) and np.array(value).astype(dtype.storage) == value, "literal"
         )
@@ -38,6 +44,21 @@ class Block:
     def rounded(values: Any, error: Any, dtype: DType) -> Block:
         values, error = settle(values, error, dtype)
         return Block(values, dtype, error)
+
+    def strict_if(self, condition: object) -> Block:
+        self.is_strict = bool(condition)
+        return self
+
+    def made_from(self, *operands: Block, at_most: Wrap = Wrap.CHAIN) -> Block:
+        """Passes on what is known of the operands.
+
+        An operation that changed nothing may be folded away, and then it ends no chain.
+        """
+        for x in operands:
+            if x.wrap:
+                is_kept = x.wrap <= at_most or np.array_equal(x.values, self.values)
+                self.wrap = max(self.wrap, x.wrap if is_kept else at_most)
+        return self.strict_if(all(x.is_strict or not x.dtype.is_float for x in operands))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,7 +71,7 @@ class Block:
         return self.values
 
     def rearranged(self, move: Callable[[np.ndarray], np.ndarray]) -> Block:
-        return Block(move(self.values), self.dtype, move(self.error))
+        return Block(move(self.values), self.dtype, move(self.error)).made_from(self)
 
     def __getitem__(self, key: Any) -> Block:
         entries = key if isinstance(key, tuple) else (key,)
@@ -63,6 +84,7 @@ class Block:
 
     def __bool__(self) -> bool:
         require(self.shape == (), "a condition is no scalar")
+        steer_by(self.wrap)
         return bool(self.certain)
 
     def to(self, dtype: DType) -> Block:
@@ -70,6 +92,10 @@ class Block:
             return self
         if dtype is BOOL:
             return self != 0
+        is_link = dtype.is_integer and min(dtype.bits, self.dtype.bits) >= 32
+        return self._converted(dtype).made_from(self, at_most=Wrap.CHAIN if is_link else Wrap.READ)
+
+    def _converted(self, dtype: DType) -> Block:
         if not self.dtype.is_float:
             if dtype.is_float:
                 return Block.rounded(self.values.astype(np.float64), 0.0, dtype)
@@ -90,7 +116,8 @@ class Block:
         return 0 - self
 
     def __invert__(self) -> Block:
-        return Block(~self.values, self.dtype)
+        # `~x` is `-1 - x`.
+        return Block(~self.values, self.dtype).made_from(self)
 
     def __add__(self, other: Operand) -> Block:
         return add(operator.add, self, other) if is_operand(other) else NotImplemented
@@ -105,8 +132,12 @@ class Block:
         a, b = unify(self, other)
         require(a.dtype is not BOOL and not a.dtype.is_fp8, "no arithmetic in this type")
         if not a.dtype.is_float:
-            return Block(a.values * b.values, a.dtype)
-        return Block.rounded(a.values * b.values, product_error(np.multiply, a, b), a.dtype)
+            return link(operator.mul, a, b)
+        for x, y in ((a, b), (b, a)):
+            has_sign = (y.error == 0) | (np.abs(y.values) > y.error)
+            require(has_sign | ~np.isinf(x.values), "an infinity meets what may be zero")
+        error = product_error(np.multiply, a, b)
+        return Block.rounded(a.values * b.values, error, a.dtype).made_from(a, b)
 
     def __pow__(self, exponent: int) -> Block:
         require(exponent == 2, "only squares are made")
@@ -129,14 +160,20 @@ class Block:
         require(a.dtype.is_integer and b.values != 0, "a division by zero, or of floats")
         if a.dtype.kind == "int":
             require((a.values != np.iinfo(a.dtype.storage).min) | (b.values != -1), "overflow")
-        return Block(np.fmod(a.values, b.values), a.dtype)
+        return Block(np.fmod(a.values, b.values), a.dtype).made_from(a, b, at_most=Wrap.READ)
 
     def __floordiv__(self, other: Operand) -> Block:
         a, b = unify(self, other)
-        return Block((a - a % b).values // b.values, a.dtype)
+        quotient = (a.values - (a % b).values) // b.values
+        # Dividing by -1 negates.
+        at_most = Wrap.CHAIN if (b.values == -1).all() else Wrap.READ
+        return Block(quotient, a.dtype).made_from(a, b, at_most=at_most)
 
     def __lshift__(self, other: Operand) -> Block:
-        return shift(operator.lshift, self, other)
+        a, b = unify(self, other)
+        result = shift(operator.lshift, a, b)
+        result.wrap = max(result.wrap, wrap_of(lambda x, by: x * 2**by, a.values, b.values))
+        return result.made_from(a)
 
     def __rshift__(self, other: Operand) -> Block:
         return shift(operator.rshift, self, other)
@@ -188,19 +225,32 @@ def add(function: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
     require(a.dtype is not BOOL and not a.dtype.is_fp8, "no arithmetic in this type")
     if not a.dtype.is_float:
-        return Block(function(a.values, b.values), a.dtype)
-    return Block.rounded(function(a.values, b.values), a.error + b.error, a.dtype)
+        return link(function, a, b)
+    values, error = function(a.values, b.values), a.error + b.error
+    if a.dtype is F32 and a.is_strict and b.is_strict:
+        # Fusing changes nothing where the operands are exact, so the sum is correctly rounded.
+        values = np.where(error, values, nearest(values, F32))
+    return Block.rounded(values, error, a.dtype).made_from(a, b)
+
+
+def link(function: Callable, a: Block, b: Block) -> Block:
+    """A sum or a product of integers."""
+    result = Block(function(a.values, b.values), a.dtype)
+    result.wrap = wrap_of(function, a.values, b.values)
+    return result.made_from(a, b)
 
 
 def product_error(multiply: Callable, a: Block, b: Block) -> Any:
     if not (a.error.any() or b.error.any()):
         return 0.0
-    return multiply(np.abs(a.values) + a.error, b.error) + multiply(a.error, np.abs(b.values))
+    x, y = np.abs(finite_part(a.values)), np.abs(finite_part(b.values))
+    return multiply(x + a.error, b.error) + multiply(a.error, y)
 
 
 def bitwise(function: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
-    return Block(function(a.values, b.values), a.dtype)
+    at_most = Wrap.READ if a.dtype is BOOL else Wrap.NONE
+    return Block(function(a.values, b.values), a.dtype).made_from(a, b, at_most=at_most)
 
 
 def shift(function: Callable, left: Operand, right: Operand) -> Block:
@@ -213,5 +263,6 @@ def compare(function: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
     if a.dtype.is_float:
         doubt = a.error + b.error
-        require((doubt == 0) | (np.abs(a.values - b.values) > doubt), "a comparison is too close")
-    return Block(function(a.values, b.values), BOOL)
+        is_close = (doubt > 0) & (np.abs(a.values - b.values) <= doubt)
+        require(~is_close, "a comparison is too close")
+    return Block(function(a.values, b.values), BOOL).made_from(a, b, at_most=Wrap.READ)

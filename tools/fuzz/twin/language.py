@@ -9,10 +9,12 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
-from fuzz.dtypes import BOOL, F32, F64, I8, I32, DType
-from fuzz.twin.block import Block, Operand, product_error, unify
+from fuzz.dtypes import BOOL, I32, I64, DType
+from fuzz.twin.block import Block, Operand, unify
 from fuzz.twin.memory import Pointer, Use, Window, to_int
-from fuzz.twin.rounding import finite_part, grain, require, summation_error
+from fuzz.twin.rounding import finite_part, require
+from fuzz.twin.sums import add_up, dot
+from fuzz.twin.wrapping import Wrap
 
 MOST_ITERATIONS = 1000
 
@@ -32,17 +34,23 @@ def zeros(shape: Sequence[int], dtype: DType) -> Block:
 
 
 def cast(value: Operand, dtype: DType) -> Block:
-    return value.to(dtype) if isinstance(value, Block) else Block.of(value, dtype)
+    if isinstance(value, Block):
+        return value.to(dtype)
+    return Block.of(value, I32 if isinstance(value, int) else dtype).to(dtype)
 
 
 # Loops and hints
 
 
 def range(*bounds: Operand, **_hints: object) -> Iterator[Block]:
-    steps = builtins.range(*map(to_int, bounds))
-    require(len(steps) <= MOST_ITERATIONS, "a loop is too long")
-    require([bound.dtype is I32 for bound in bounds if isinstance(bound, Block)], "a wide loop")
-    return (Block(step, I32) for step in steps)
+    numbers = [to_int(bound) for bound in bounds]
+    require(numbers[2:] != [0], "a loop has a step of zero")
+    steps = builtins.range(*numbers)
+    require(not steps[MOST_ITERATIONS:], "a loop is too long")
+    typed = [bound if isinstance(bound, Block) else Block.of(bound, I32) for bound in bounds]
+    require([bound.dtype in (I32, I64) for bound in typed], "a narrow or unsigned loop")
+    dtype = I64 if any(bound.dtype is I64 for bound in typed) else I32
+    return (Block(step, dtype).made_from(*typed) for step in steps)
 
 
 static_range = builtins.range
@@ -52,9 +60,22 @@ def cdiv(a: Any, b: Any) -> Block:
     return (cast(a, I32) + b - 1) // b
 
 
-def multiple_of(value: Block, divisor: int) -> Block:
-    require(to_int(value) % divisor == 0, "a promise is broken")
-    return value
+def multiple_of(x: Block, divisor: int) -> Block:
+    require(len(x.shape) <= 1, "only promises about rows are made")
+    row = x.values.astype(np.int64).ravel()
+    starts_run = np.concatenate([[True], np.diff(row) != 1])
+    require(row[starts_run] % divisor == 0, "a promise is broken")
+    return x
+
+
+def _promise_groups(step: int, x: Block, size: int) -> Block:
+    require(len(x.shape) == 1 and x.shape[0] % size == 0, "only whole groups are promised")
+    require(np.diff(x.values.astype(np.int64).reshape(-1, size)) == step, "a promise is broken")
+    return x
+
+
+max_contiguous = functools.partial(_promise_groups, 1)
+max_constancy = functools.partial(_promise_groups, 0)
 
 
 def debug_barrier() -> None:
@@ -67,22 +88,25 @@ def debug_barrier() -> None:
 def where(condition: Block, if_true: Operand, if_false: Operand) -> Block:
     a, b = unify(if_true, if_false)
     lanes = Block.of(condition, BOOL).values
-    return Block(np.where(lanes, a.values, b.values), a.dtype, np.where(lanes, a.error, b.error))
+    result = Block(np.where(lanes, a.values, b.values), a.dtype, np.where(lanes, a.error, b.error))
+    return result.made_from(a, b, condition)
 
 
 def _extremum(choose: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
     are_typed = isinstance(left, Block) and isinstance(right, Block)
     require(are_typed or a.dtype.bits >= 32, "a literal would change the type")
-    return Block(choose(a.values, b.values), a.dtype.without_bf16, np.maximum(a.error, b.error))
+    result = Block(choose(a.values, b.values), a.dtype.without_bf16, np.maximum(a.error, b.error))
+    # Either zero may be the larger.
+    return result.made_from(a, b, at_most=Wrap.READ).strict_if(False)
 
 
-maximum = functools.partial(_extremum, np.maximum)
-minimum = functools.partial(_extremum, np.minimum)
+maximum = functools.partial(_extremum, np.fmax)
+minimum = functools.partial(_extremum, np.fmin)
 
 
 def abs(x: Block) -> Block:
-    return Block(np.abs(x.values), x.dtype, x.error)
+    return Block(np.abs(x.values), x.dtype, x.error).made_from(x, at_most=Wrap.READ)
 
 
 def floor(x: Block) -> Block:
@@ -140,13 +164,13 @@ def flip(x: Block, axis: int) -> Block:
 def join(first: Block, second: Block) -> Block:
     a, b = first, Block.of(second, first.dtype)
     values, error = np.broadcast_arrays(a.values, b.values), np.broadcast_arrays(a.error, b.error)
-    return Block(np.stack(values, -1), a.dtype, np.stack(error, -1))
+    return Block(np.stack(values, -1), a.dtype, np.stack(error, -1)).made_from(a, b)
 
 
 def cat(first: Block, second: Block, dim: int) -> Block:
     a, b = first, Block.of(second, first.dtype)
     values, error = (a.values, b.values), (a.error, b.error)
-    return Block(np.concatenate(values, dim), a.dtype, np.concatenate(error, dim))
+    return Block(np.concatenate(values, dim), a.dtype, np.concatenate(error, dim)).made_from(a, b)
 
 
 def split(x: Block) -> tuple[Block, Block]:
@@ -176,41 +200,33 @@ def histogram(x: Block, bins: int) -> Block:
 # Reductions and scans
 
 
-def _add_up(x: Block, total: Callable[[np.ndarray], Any], terms: int) -> Block:
-    if not x.dtype.is_float:
-        return Block(total(x.values).astype(x.dtype.storage), x.dtype)
-    mass = total(np.abs(finite_part(x.values)) + x.error)
-    require(mass <= x.dtype.largest, "a sum may overflow")
-    unit = 0.0 if x.error.any() else grain(x.values)
-    error = total(x.error) + summation_error(mass, unit, terms, x.dtype.precision)
-    return Block.rounded(total(x.values), error, x.dtype)
-
-
 def sum(x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
     terms = x.values.size if axis is None else x.shape[axis]
-    return _add_up(x.to(x.dtype.sum_type), lambda a: a.sum(axis, keepdims=keep_dims), terms)
+    return add_up(x.to(x.dtype.sum_type), lambda a: a.sum(axis, keepdims=keep_dims), terms)
 
 
 def cumsum(x: Block, axis: int, reverse: bool = False) -> Block:
     if reverse:
         return flip(cumsum(flip(x, axis), axis), axis)
-    return _add_up(x.to(x.dtype.sum_type.without_bf16), lambda a: a.cumsum(axis), x.shape[axis])
+    return add_up(x.to(x.dtype.sum_type.without_bf16), lambda a: a.cumsum(axis), x.shape[axis])
 
 
-def _extreme(choose: Callable, x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
+def _extreme(choose: np.ufunc, x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
     x = x.to(x.dtype.extremum_type)
     error = np.max(x.error, axis, keepdims=keep_dims)
-    return Block(choose(x.values, axis, keepdims=keep_dims), x.dtype, error)
+    return Block(choose.reduce(x.values, axis, keepdims=keep_dims), x.dtype, error)
 
 
-def _position(choose: Callable, x: Block, axis: int, keep_dims: bool = False) -> Block:
-    return Block(choose(x.certain, axis, keepdims=keep_dims), I32)
+def _position(choose: np.ufunc, x: Block, axis: int, keep_dims: bool = False) -> Block:
+    is_best = x.certain == choose.reduce(x.values, axis, keepdims=True)
+    require(is_best.any(axis), "a row has only NaNs")
+    return Block(np.argmax(is_best, axis, keepdims=keep_dims), I32)
 
 
-max = functools.partial(_extreme, np.max)
-min = functools.partial(_extreme, np.min)
-argmax = functools.partial(_position, np.argmax)
-argmin = functools.partial(_position, np.argmin)
+max = functools.partial(_extreme, np.fmax)
+min = functools.partial(_extreme, np.fmin)
+argmax = functools.partial(_position, np.fmax)
+argmin = functools.partial(_position, np.fmin)
 
 
 def xor_sum(x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
@@ -236,58 +252,6 @@ def associative_scan(
 def reduce(sources: Sequence[Block], axis: int, combine: Callable) -> list[Block]:
     scans = associative_scan(sources, axis, combine)
     return [x.rearranged(lambda array: array.take(-1, axis)) for x in scans]
-
-
-class _Product(Block):
-    """A dot from zero. What is added to it may become its accumulator, as in Triton."""
-
-    def __init__(self, alone: Block, starting_from: Callable[[Block], Block]) -> None:
-        super().__init__(alone.values, alone.dtype, alone.error)
-        self.starting_from = starting_from
-
-    def __add__(self, other: Operand) -> Block:
-        apart = super().__add__(other)
-        if apart is NotImplemented or apart.shape != self.shape:
-            return apart
-        fused = self.starting_from(Block.of(other, self.dtype))
-        error = np.maximum(
-            apart.error, fused.error + np.abs(finite_part(fused.values - apart.values))
-        )
-        return Block(apart.values, self.dtype, error)
-
-    def __radd__(self, other: Operand) -> Block:
-        return self + other
-
-
-def dot(
-    a: Block, b: Block, acc: Block | None = None, input_precision: str = "tf32", **_out_dtype: DType
-) -> Block:
-    starting_from = functools.partial(_accumulate, a, b, input_precision)
-    result = starting_from(acc)
-    may_fuse = result.dtype.is_float and (acc is None or not acc.values.any())
-    return _Product(result, starting_from) if may_fuse else result
-
-
-def _accumulate(a: Block, b: Block, input_precision: str, acc: Block | None) -> Block:
-    result_type = {I8: I32, F64: F64}.get(a.dtype, F32)
-    start = Block.of(0 if acc is None else acc, result_type)
-    if a.dtype is I8:
-        return start + Block(a.values.astype(np.float64) @ b.values.astype(np.float64), I32)
-    require(np.isfinite(a.values).all() and np.isfinite(b.values).all(), "a dot of infinities")
-    if a.dtype is F32 and input_precision != "ieee":
-        # Tensor cores cut their operands short, where `rounded` would round.
-        bits = 11 if input_precision == "tf32" else 20
-        cut = [Block.rounded(x.values, x.error, replace(F32, precision=bits)) for x in (a, b)]
-        a, b = (Block(x.values, F32, 2 * x.error) for x in cut)
-    # Tensor cores also truncate while they add, and keep few bits of the sums of 8-bit floats.
-    precision = 12 if a.dtype.is_fp8 else result_type.precision - 2
-    error = product_error(np.matmul, a, b) + start.error
-    mass = np.abs(a.values) @ np.abs(b.values) + np.abs(finite_part(start.values)) + error
-    unit = (
-        0.0 if error.any() else builtins.min(grain(a.values) * grain(b.values), grain(start.values))
-    )
-    error = error + summation_error(mass, unit, a.shape[-1] + 1, precision)
-    return Block.rounded(a.values @ b.values + start.values, error, result_type)
 
 
 # Operators that `block` cannot define, since this module imports it.
@@ -351,12 +315,9 @@ atomic_min = functools.partial(_atomic, Use.MIN)
 
 
 def atomic_xchg(pointer: Pointer, value: Block, mask: Block | None = None, **_order: str) -> Block:
-    old = pointer.load(mask)
-    pointer.store(value, mask)
-    return old
+    return pointer.exchange(value, mask)
 
 
 def atomic_cas(pointer: Pointer, expected: Block, value: Block, **_order: str) -> Block:
     old = pointer.load(None)
-    pointer.store(where(old == expected, value, old), None)
-    return old
+    return pointer.exchange(where(old == expected, value, old), None)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import enum
-import zlib
 from dataclasses import dataclass, replace
 from typing import Any, NewType, Sequence
 
 import numpy as np
 
 from fuzz.case import Buffer
-from fuzz.dtypes import BOOL, BY_NAME, F32, F64, DType
+from fuzz.dtypes import BOOL, BY_NAME, DType
 from fuzz.twin.block import Block, Operand
-from fuzz.twin.rounding import grain, nearest, require
+from fuzz.twin.data import make_data
+from fuzz.twin.rounding import grain, require
+from fuzz.twin.wrapping import address_by, steer_by
 
 MOST_ELEMENTS = 2**22
 Program = NewType("Program", int)
@@ -41,23 +42,6 @@ UPDATES = {
 }
 
 
-def make_data(name: str, buffer: Buffer, count: int) -> np.ndarray:
-    """A buffer's first contents. A longer one starts with the same elements."""
-    dtype = BY_NAME[buffer.dtype]
-    bits = np.random.PCG64(zlib.crc32(name.encode())).random_raw(count)
-    if dtype is BOOL:
-        return bits % np.uint64(3) != 0
-    if buffer.data == "any" and dtype.is_integer:
-        return bits.astype(dtype.storage)
-    if buffer.data == "any":
-        return nearest(bits / 2.0**61 - 4, F32 if dtype is F64 else dtype)
-    reach = 3 if buffer.data == "small" else 15
-    whole = (bits % np.uint64(2 * reach + 1)).astype(np.int64) - reach * (dtype.kind != "uint")
-    if dtype.is_float:
-        return nearest(whole / (1 if buffer.data == "small" else 4), dtype)
-    return whole.astype(dtype.storage)
-
-
 class Memory:
     """One buffer, which grows to hold whatever is accessed."""
 
@@ -65,12 +49,17 @@ class Memory:
         self.name, self.buffer, self.dtype = name, buffer, BY_NAME[buffer.dtype]
         self.initial = self.values = np.zeros(0, self.dtype.storage)
         self.error = np.zeros(0)
+        self.is_strict = np.zeros(0, bool)
         self.uses = np.zeros(0, np.uint8)
         self.users = np.zeros(0, np.int32)
         # The furthest offset at which an argument points.
         self.last_pointer = 0
         # What atomic additions of floats may add up to, and the least bit of any of them.
         self.mass, self.unit = 0.0, 1.0
+
+    @property
+    def is_written(self) -> bool:
+        return bool((self.uses > Use.READ).any())
 
     def reserve(self, count: int) -> None:
         old = len(self.values)
@@ -81,6 +70,7 @@ class Memory:
         more = len(self.initial) - old
         self.values = np.concatenate([self.values, self.initial[old:]])
         self.error = np.concatenate([self.error, np.zeros(more)])
+        self.is_strict = np.concatenate([self.is_strict, np.ones(more, bool)])
         self.uses = np.concatenate([self.uses, np.zeros(more, np.uint8)])
         self.users = np.concatenate([self.users, np.full(more, NOBODY, np.int32)])
 
@@ -113,6 +103,8 @@ class Pointer:
     def __add__(self, offset: Operand) -> Pointer:
         steps = np.asarray(offset.values if isinstance(offset, Block) else offset)
         require(steps.dtype.kind in "iu", "an offset is no integer")
+        if isinstance(offset, Block):
+            address_by(offset.wrap)
         return replace(self, offsets=self.offsets + steps.astype(np.int64))
 
     __radd__ = __add__
@@ -124,8 +116,9 @@ class Pointer:
         return replace(self, offsets=self.offsets[key])
 
     def live(self, mask: Block | None) -> np.ndarray:
-        lanes = True if mask is None else Block.of(mask, BOOL).values
-        return np.broadcast_to(lanes, self.offsets.shape)
+        lanes = Block.of(True if mask is None else mask, BOOL)
+        steer_by(lanes.wrap)
+        return np.broadcast_to(lanes.values, self.offsets.shape)
 
     def spread(self, value: Operand) -> Block:
         block = (
@@ -139,14 +132,24 @@ class Pointer:
         self.memory.touch(at, self.program, Use.READ)
         values, error = fill.values.copy(), fill.error.copy()
         values[live], error[live] = self.memory.values[at], self.memory.error[at]
-        return Block(values, self.element, error)
+        is_strict = fill.is_strict and self.memory.is_strict[at].all()
+        return Block(values, self.element, error).strict_if(is_strict)
 
     def store(self, value: Operand, mask: Block | None) -> None:
         live, block = self.live(mask), self.spread(value)
-        at = self.offsets[live]
-        require(are_distinct(at), "a store hits one element twice")
-        self.memory.touch(at, self.program, Use.WRITE)
-        self.memory.values[at], self.memory.error[at] = block.values[live], block.error[live]
+        memory, at = self.memory, self.offsets[live]
+        memory.touch(at, self.program, Use.WRITE)
+        memory.is_strict[at] = block.is_strict
+        for cells, lanes in ((memory.values, block.values), (memory.error, block.error)):
+            cells[at] = lanes[live]
+            # Bytes tell the two zeros apart, and let a NaN equal itself.
+            require(cells[at].tobytes() == lanes[live].tobytes(), "lanes store different values")
+
+    def exchange(self, value: Block, mask: Block | None) -> Block:
+        require(are_distinct(self.offsets[self.live(mask)]), "lanes race to exchange")
+        old = self.load(mask)
+        self.store(value, mask)
+        return old
 
     def update(self, use: Use, value: Operand, mask: Block | None) -> Block | None:
         """The old values, or None if they depend on the order of lanes or programs."""
@@ -162,6 +165,7 @@ class Pointer:
             most = memory.mass + np.abs(old).max()
             require(most <= memory.unit * 2**self.element.precision, "atomic additions round")
         UPDATES[use].at(memory.values, at, operands)
+        memory.is_strict[at] = False
         is_ordered = are_distinct(at) and (memory.users[at] == self.program).all()
         return Block(old, self.element) if is_ordered else None
 
@@ -169,6 +173,7 @@ class Pointer:
 def to_int(value: Operand) -> int:
     if isinstance(value, Block):
         require(value.dtype.is_integer and value.shape == (), "expected an integer scalar")
+        steer_by(value.wrap)
         return int(value.values)
     require(isinstance(value, int), "expected an integer")
     return int(value)

@@ -1,8 +1,9 @@
 """What float arithmetic may give.
 
-The compiler may fuse, reorder sums and approximate, so the twin keeps with each float a bound on
-its distance from the kernel's. The generator prefers numbers with few bits, for which every order
-gives the same result: there the bound stays zero and the comparison is exact.
+The compiler may fuse, reorder a reduction and approximate, so the twin keeps with each float a
+bound on its distance from the kernel's. The generator prefers numbers with few bits, for which
+every order gives the same result: there the bound stays zero and the comparison is exact. An
+infinity or a NaN is always exact.
 """
 
 from __future__ import annotations
@@ -39,18 +40,19 @@ def nearest(values: np.ndarray, dtype: DType) -> np.ndarray:
 def settle(values: np.ndarray, error: np.ndarray, dtype: DType) -> tuple[np.ndarray, np.ndarray]:
     """The value and bound of a result that the kernel may or may not have rounded yet."""
     rounded = nearest(values, dtype)
-    error = np.where(np.isinf(values), 0.0, error)
+    is_finite = np.isfinite(values)
+    error = np.where(is_finite, error, 0.0)
     reach = np.abs(finite_part(values)) + error
-    require(~np.isnan(values) & (reach <= dtype.largest), "a float overflows or is NaN")
-    inexact = (rounded != values) | (error > 0)
+    require(reach <= dtype.largest, "a float overflows")
+    inexact = is_finite & (rounded != values) | (error > 0)
     if not inexact.any():
         return rounded, error
     return rounded, np.where(inexact, error + spacing(reach, dtype), 0.0)
 
 
-def grain(*arrays: np.ndarray) -> float:
-    """The largest power of two, up to 1, that divides every value."""
-    least = 1.0
+def grain(*arrays: np.ndarray, most: float = 1.0) -> float:
+    """The largest power of two that divides every value, or `most` if that is less."""
+    least = most
     for values in arrays:
         fractions, exponents = np.frexp(finite_part(values))
         bits = np.ldexp(fractions, 53).astype(np.int64)
