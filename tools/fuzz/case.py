@@ -37,6 +37,8 @@ class Placement:
     # For each buffer that is not aligned: the elements by which it starts late, and those by which
     # the distance between the programs' copies of it is too long.
     misalignments: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # Compile as if no stride or length were a multiple of anything.
+    as_odd_numbers: bool = False
 
 
 def pitch_name(buffer: str) -> str:

@@ -114,7 +114,7 @@ def compare(
         arguments={**case.arguments, **pitches},
         as_many_programs=programs < LONG_GRID <= placement.programs,
     )
-    compiled = launch(placed, tensors)
+    compiled = launch(placed, tensors, placement.as_odd_numbers)
     for name, each in copies.items():
         if fault := each.difference(tensors[name], alone[name], programs):
             return f"{fault}\nin a grid of {programs}, for {placement}", compiled

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import torch
 
+import tilewright as tw
 from fuzz.case import Case
 from fuzz.dtypes import DType
 from tilewright import _runtime
@@ -51,7 +52,7 @@ def pretending(case: Case) -> Any:
     return mock.patch.object(Specialization, "variant", with_flags)
 
 
-def launch(case: Case, tensors: Mapping[str, Any]) -> Any:
+def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False) -> Any:
     """Each tensor starts where the offsets into its buffer do. Returns the compiled kernel."""
     arguments: dict[str, Any] = dict(case.arguments)
     for name, value in case.arguments.items():
@@ -67,4 +68,8 @@ def launch(case: Case, tensors: Mapping[str, Any]) -> Any:
         file.flush()
         names: dict[str, Any] = {"__name__": "fuzzed"}
         exec(compile(text, file.name, "exec"), names)
-        return names["kernel"][case.grid](**arguments, **case.options)
+        kernel = names["kernel"]
+        if as_odd_numbers:
+            numbers = [name for name, value in case.arguments.items() if isinstance(value, int)]
+            kernel = tw.jit(kernel.fn, do_not_specialize_on_alignment=numbers)
+        return kernel[case.grid](**arguments, **case.options)

@@ -143,7 +143,8 @@ def simplify_launch(case: Case) -> Iterator[Case]:
     if case.as_huge_tensor:
         yield replace(case, as_huge_tensor=False)
     for placement in case.placements:
-        simpler = [replace(placement, misalignments={}), replace(placement, programs=2)]
+        changes: list[dict] = [{"misalignments": {}}, {"programs": 2}, {"as_odd_numbers": False}]
+        simpler = [replace(placement, **change) for change in changes]
         for only in [(), (placement,), *((each,) for each in simpler)]:
             if only != case.placements:
                 yield replace(case, placements=only)

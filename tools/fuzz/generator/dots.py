@@ -49,7 +49,7 @@ class Product:
         return f"tl.dot({a}, {b}{accumulator and f', {accumulator}'}{self.keywords}{wide})"
 
     def accumulate(self, k: Builder, total: Value, a: str, b: str) -> None:
-        forms = {self.text(a, b, total.name): 3.0, f"{total.name} + {self.text(a, b)}": 1}
+        forms = {self.text(a, b, total.name): 3.0, f"{total.name} + {self.text(a, b)}": 1.5}
         # Only the last iteration's product is used.
         forms[self.text(a, b)] = 0.3 + 5 * k.dead_share
         if k.extensions and not self.keywords and self.dtype is not F64:
@@ -113,7 +113,10 @@ def gemm(k: Builder, body: control.Body) -> None:
     m, n, depth = product.sizes(k)
     k.sizes = [m, n, depth]
     rows, columns = program_axis(k, m, 0), program_axis(k, n, 1)
-    start = k.choose({f"tl.zeros({(m, n)}, {product.result})": 9, "": 1})
+    # A sum that is too narrow would lose the products beside a large start.
+    large = f"tl.full({(m, n)}, {2**18}, {product.result})"
+    zeros = f"tl.zeros({(m, n)}, {product.result})"
+    start = k.choose({zeros: 9, large: 6 if product.dtype.is_fp8 else 0.5, "": 1})
     total = k.define(
         start or operands.whole_operand(k, product.result, (m, n)), product.result, (m, n)
     )

@@ -37,7 +37,7 @@ def with_placements(case: Case, memories: dict[str, twin.Memory], draw: random.R
 
     many = draw.choice([*MANY, *[LONG_GRID + draw.randrange(1000)] * 6])
     placements = (
-        Placement(draw.choice([*FEW, *MANY]), misalignments()),
+        Placement(draw.choice([*FEW, *MANY]), misalignments(), draw.random() < 0.4),
         Placement(many, misalignments() if draw.random() < 0.3 else {}),
     )
     return replace(case, source=source, arguments=arguments, placements=placements)

@@ -133,11 +133,12 @@ class Block:
         require(a.dtype is not BOOL and not a.dtype.is_fp8, "no arithmetic in this type")
         if not a.dtype.is_float:
             return link(operator.mul, a, b)
-        for x, y in ((a, b), (b, a)):
-            has_sign = (y.error == 0) | (np.abs(y.values) > y.error)
-            require(has_sign | ~np.isinf(x.values), "an infinity meets what may be zero")
-        error = product_error(np.multiply, a, b)
-        return Block.rounded(a.values * b.values, error, a.dtype).made_from(a, b)
+        lacks_sign = [(x.error > 0) & (np.abs(x.values) <= x.error) for x in (a, b)]
+        is_doubtful = lacks_sign[0] | lacks_sign[1]
+        values = a.values * b.values
+        require(np.isfinite(values) | ~is_doubtful, "an infinity meets what may be zero")
+        result = Block.rounded(values, product_error(np.multiply, a, b), a.dtype)
+        return result.strict_if(a.is_strict and b.is_strict and not is_doubtful.any())
 
     def __pow__(self, exponent: int) -> Block:
         require(exponent == 2, "only squares are made")
