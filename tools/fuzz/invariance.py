@@ -31,7 +31,7 @@ def require_own_copies(case: Case, memories: Mapping[str, twin.Memory]) -> None:
     """Refuses a case that an edit has left with programs that differ or race."""
     if not case.placements:
         return
-    rest, own = case.source, own_buffers(case)
+    rest, own = case.source.rpartition("def kernel(")[2].partition("):\n")[2], own_buffers(case)
     for name, value in case.arguments.items():
         if isinstance(value, tuple) and value[0] in own:
             before, line, after = rest.partition(f"    {own_copy_line(name, value[0])}\n")
