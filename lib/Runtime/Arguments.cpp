@@ -22,8 +22,8 @@ uint8_t factsOf(int64_t value, const ArgumentFacts &wanted) {
 }
 
 bool isHuge(const ArgumentInfo &info) {
-  return info.elementBytes != 0 && info.span.isKnown() &&
-         info.span.end - info.span.begin >= kHugeElements * info.elementBytes;
+  return info.elementBytes != 0 && info.storage.isKnown() &&
+         info.storage.end - info.storage.begin >= kHugeElements * info.elementBytes;
 }
 
 } // namespace
@@ -42,6 +42,14 @@ Span Span::of(uint64_t address, unsigned elementBytes, std::span<const int64_t> 
   return span;
 }
 
+void Arguments::relocate(std::span<const Relocation> relocations) {
+  for (const auto &[source, target] : relocations)
+    for (size_t index = 0; index < count; ++index)
+      if (const Span &storage = allInfos[index].storage;
+          !storage.isEmpty() && source.contains(storage))
+        allValues[index] += int64_t(target - source.begin);
+}
+
 Questions::Questions(KernelInterface interface) : asked(std::move(interface)) {
   for (unsigned index = 0; index < asked.arguments.size(); ++index)
     if (asked.arguments[index].isWritten)
@@ -51,7 +59,7 @@ Questions::Questions(KernelInterface interface) : asked(std::move(interface)) {
 bool Questions::areDisjoint(std::span<const ArgumentInfo> infos) const {
   for (unsigned target : written)
     for (unsigned other = 0; other < infos.size(); ++other)
-      if (other != target && infos[target].span.overlaps(infos[other].span))
+      if (other != target && infos[target].storage.overlaps(infos[other].storage))
         return false;
   return true;
 }

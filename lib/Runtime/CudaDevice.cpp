@@ -193,6 +193,16 @@ bool CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments
   return true;
 }
 
+std::optional<std::pair<uint64_t, uint64_t>> CudaDevice::allocationAround(uint64_t address) {
+  ContextScope scope(resolve({}).contextToEnter);
+  uint64_t begin = 0;
+  size_t bytes = 0;
+  if (driver().cuPointerGetAttribute(&begin, kRangeStart, address) != kSuccess ||
+      driver().cuPointerGetAttribute(&bytes, kRangeSize, address) != kSuccess)
+    return std::nullopt;
+  return std::pair(begin, begin + bytes);
+}
+
 bool CudaDevice::isCapturing(void *stream) { return resolve({stream}).isCapturing; }
 
 void CudaDevice::synchronize(void *stream) {
@@ -264,6 +274,19 @@ float Event::millisecondsSince(const Event &start) const {
   check(driver().cuEventSynchronize(handle), "waiting for an event");
   float milliseconds = 0;
   check(driver().cuEventElapsedTime(&milliseconds, start.handle, handle), "reading an event");
+  return milliseconds;
+}
+
+std::optional<float> Event::pollMillisecondsSince(const Event &start) const {
+  if (!handle || !start.handle)
+    throw std::logic_error("an event has not been recorded");
+  ContextScope scope(owner->handle());
+  OutsideCapture outside;
+  float milliseconds = 0;
+  Result result = driver().cuEventElapsedTime(&milliseconds, start.handle, handle);
+  if (result == kNotReady)
+    return std::nullopt;
+  check(result, "reading an event");
   return milliseconds;
 }
 

@@ -26,6 +26,7 @@ enum Result : int {
   kJitCompilerNotFound = 221,
   kUnsupportedPtxVersion = 222,
   kInvalidHandle = 400,
+  kNotReady = 600,
   kIllegalAddress = 700,
   kLaunchOutOfResources = 701,
   kContextIsDestroyed = 709,
@@ -63,7 +64,13 @@ enum JitOption : int {
   kGenerateLineInfo = 13,
 };
 
-enum PointerAttribute : int { kMemoryType = 2, kBufferId = 7, kDeviceOrdinal = 9 };
+enum PointerAttribute : int {
+  kMemoryType = 2,
+  kBufferId = 7,
+  kDeviceOrdinal = 9,
+  kRangeStart = 11,
+  kRangeSize = 12,
+};
 
 enum LaunchAttributeId : int {
   kCooperative = 2,

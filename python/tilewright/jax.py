@@ -41,7 +41,7 @@ class _Traced(_Array, arrays.MockTensor):
         pass
 
 
-class _Placed(_Array):
+class _Placed(_Array, arrays.WholeBuffer):
     """A buffer on a GPU if there is a stream, and otherwise on the host."""
 
     def __init__(self, like: _Array, address: int, stream: int | None) -> None:
@@ -53,6 +53,9 @@ class _Placed(_Array):
             self.__array_interface__ = {**interface, "version": 3}
         else:
             self.__cuda_array_interface__ = {**interface, "version": 3, "stream": stream or None}
+
+    def moved_to(self, address: int) -> _Placed:
+        return _Placed(self, address, self._stream)
 
     def zero_(self) -> None:
         """For the autotuner's hooks."""

@@ -13,7 +13,7 @@ from torch._library.infer_schema import infer_schema
 from torch._subclasses import fake_tensor
 
 from tilewright import _runtime
-from tilewright.runtime import arrays, launches
+from tilewright.runtime import arrays, extents, launches
 
 __all__ = ["op"]
 
@@ -85,7 +85,7 @@ def _find_written(fn: Callable[..., Any], likenesses: dict[str, Any]) -> tuple[s
 def _storage_spans(value: Any) -> Iterator[tuple[int, int]]:
     for each in value if isinstance(value, (list, tuple)) else (value,):
         is_dense = isinstance(each, torch.Tensor) and each.layout == torch.strided
-        span = arrays.storage_of(each) if is_dense else None
+        span = extents.storage_of(each) if is_dense else None
         if span:
             yield span
 

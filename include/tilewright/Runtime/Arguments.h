@@ -16,7 +16,7 @@ namespace tilewright::runtime {
 /// A GPU takes 4 KiB of parameters, which is this many pointers.
 constexpr unsigned kMaxArguments = 512;
 
-/// The bytes from a tensor's lowest element to the end of its highest.
+/// A range of addresses, such as that from a tensor's lowest element to the end of its highest.
 struct Span {
   uint64_t begin;
   uint64_t end;
@@ -32,6 +32,13 @@ struct Span {
   bool overlaps(const Span &other) const {
     return begin < other.end && other.begin < end && !isEmpty() && !other.isEmpty();
   }
+  bool contains(const Span &other) const { return begin <= other.begin && other.end <= end; }
+};
+
+/// Says that a copy of `source` starts at `target`.
+struct Relocation {
+  Span source;
+  uint64_t target;
 };
 
 /// Bits for the facts about one argument. The lowest three hold its divisor's logarithm.
@@ -44,8 +51,9 @@ struct ArgumentInfo {
   /// Zero unless the argument is a pointer.
   uint8_t elementBytes;
   bool isReadOnly;
-  /// Empty unless the argument is a pointer.
-  Span span;
+  /// All that a kernel may reach from a pointer: the whole storage of which its tensor is a view.
+  /// Empty for other arguments.
+  Span storage;
 };
 
 /// Lives on the stack, and leaves the unused part of its arrays untouched.
@@ -58,6 +66,9 @@ public:
     allValues[count] = value;
     allInfos[count++] = info;
   }
+
+  /// Makes each pointer whose storage has a copy point into the copy.
+  void relocate(std::span<const Relocation> relocations);
 
   std::span<const int64_t> values() const { return {allValues.data(), count}; }
   std::span<const ArgumentInfo> infos() const { return {allInfos.data(), count}; }

@@ -44,6 +44,9 @@ public:
               const Destination &destination) override;
   uint64_t workspace(const Destination &destination) override;
 
+  /// The begin and end of the driver's allocation that holds an address, if the driver tells.
+  std::optional<std::pair<uint64_t, uint64_t>> allocationAround(uint64_t address);
+
   /// Whether work on the stream is being recorded into a CUDA graph.
   bool isCapturing(void *stream);
   void synchronize(void *stream);
@@ -89,6 +92,8 @@ public:
   void holdUp(void *stream);
   /// Waits until the GPU has passed this event.
   float millisecondsSince(const Event &start) const;
+  /// Does not wait, and gives nothing if the GPU has yet to pass this event.
+  std::optional<float> pollMillisecondsSince(const Event &start) const;
 
 private:
   CudaDevice &device;

@@ -199,7 +199,8 @@ void Classifier::addNumber(PyObject *number, py::list *types) {
       throw py::value_error(subject() + " does not fit in the type of its annotation");
     if (!parameter->isPointer)
       return addScalar(*type, *value, types);
-    return addPointer(number, {uint64_t(*value), type, kNowhere, false, Span::unknown()}, types);
+    return addPointer(
+        number, {uint64_t(*value), type, kNowhere, false, Span::unknown(), Span::unknown()}, types);
   }
   if (type == &kBool)
     return addScalar(kBool, PyObject_IsTrue(number), types);
@@ -226,12 +227,12 @@ void Classifier::addPointer(PyObject *object, const Tensor &tensor, py::list *ty
   key.add(kPointer | uint64_t(&element - kScalarTypes.data()) << 8);
   if (types) {
     types->append(std::string("*") + element.name);
-    description->tensors.append(py::make_tuple(arguments.values().size(), py::handle(object),
-                                               tensor.span.begin, tensor.span.end,
-                                               tensor.isReadOnly));
+    description->tensors.append(py::make_tuple(
+        arguments.values().size(), py::handle(object), tensor.span.begin, tensor.span.end,
+        tensor.storage.begin, tensor.storage.end, tensor.isReadOnly));
   }
   arguments.add(int64_t(tensor.address),
-                {parameter->usableFacts, element.bytes, tensor.isReadOnly, tensor.span});
+                {parameter->usableFacts, element.bytes, tensor.isReadOnly, tensor.storage});
 }
 
 void Classifier::place(const Tensor &tensor) {

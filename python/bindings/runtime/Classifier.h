@@ -13,7 +13,8 @@ struct Description {
   /// For each parameter: a type's name, None for a constant, or a list of these for a tuple. A
   /// tensor descriptor has the name of its base's type.
   py::list types;
-  /// For each tensor: (position among the run-time arguments, object, begin, end, is read-only).
+  /// For each tensor: (position among the run-time arguments, object, the begin and end of its span
+  /// and of its storage, is read-only).
   py::list tensors;
 };
 

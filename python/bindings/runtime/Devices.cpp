@@ -81,6 +81,7 @@ void bindCuda(py::module_ &module) {
       .def_static("get", CudaDevice::get, py::return_value_policy::reference, WithoutGil())
       .def_static("current", CudaDevice::current)
       .def_static("locate", CudaDevice::locate)
+      .def("allocation_around", &CudaDevice::allocationAround)
       .def("is_capturing",
            [](CudaDevice &self, uint64_t stream) { return self.isCapturing(toStream(stream)); })
       .def(
@@ -113,7 +114,8 @@ void bindCuda(py::module_ &module) {
       .def(
           "record", [](Event &self, uint64_t stream) { self.record(toStream(stream)); },
           WithoutGil())
-      .def("milliseconds_since", &Event::millisecondsSince, WithoutGil());
+      .def("milliseconds_since", &Event::millisecondsSince, WithoutGil())
+      .def("poll_milliseconds_since", &Event::pollMillisecondsSince, WithoutGil());
 }
 
 void bindKernel(py::module_ &module) {

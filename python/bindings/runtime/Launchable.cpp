@@ -225,8 +225,21 @@ void bindLaunchable(py::module_ &module) {
       auto [begin, end] = span.cast<std::pair<uint64_t, uint64_t>>();
       forbidden.push_back({begin, end});
     }
-    return runIntercepted({interception().mode, interception().callback, forbidden}, body);
+    Interception how = interception();
+    how.forbidden = forbidden;
+    return runIntercepted(how, body);
   });
+  module.def("relocate", [](const py::function &body, const py::list &copies) {
+    std::vector<runtime::Relocation> relocations;
+    for (py::handle copy : copies) {
+      auto [begin, end, target] = copy.cast<std::tuple<uint64_t, uint64_t, uint64_t>>();
+      relocations.push_back({{begin, end}, target});
+    }
+    Interception how = interception();
+    how.relocations = relocations;
+    return runIntercepted(how, body);
+  });
+  module.def("is_inspecting", [] { return interception().mode == Mode::Inspect; });
   module.def("is_intercepting", [] { return interception().mode != Mode::Off; });
 }
 

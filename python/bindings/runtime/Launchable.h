@@ -58,6 +58,8 @@ struct Interception {
   PyObject *callback = nullptr;
   /// The memory that launches must not write: the other inputs of the operator that is running.
   std::span<const runtime::Span> forbidden;
+  /// The memory in whose place launches use a copy, as the autotuner's trials do.
+  std::span<const runtime::Relocation> relocations;
 };
 Interception &interception();
 

@@ -107,8 +107,8 @@ void refuseWrites(std::span<const Span> forbidden, const KernelInterface &interf
                   const Arguments &arguments) {
   for (const Span &span : forbidden)
     for (size_t index = 0; index < interface.arguments.size(); ++index) {
-      const Span &reached = arguments.infos()[index].span;
-      if (interface.arguments[index].isWritten && reached.isKnown() && reached.overlaps(span))
+      auto address = uint64_t(arguments.values()[index]);
+      if (interface.arguments[index].isWritten && span.contains({address, address + 1}))
         throw py::value_error("the kernel's argument '" + interface.arguments[index].name +
                               "' is an input that its operator is not known to write. Name every "
                               "input that the operator may write in mutates_args.");
@@ -151,13 +151,14 @@ public:
     if (call.grid != Py_None)
       specialization.questions.answer(grid, specialization.multiprocessors, answers);
 
-    auto [mode, callback, forbidden] = call.isWarmup ? Interception() : interception();
+    auto [mode, callback, forbidden, relocations] = call.isWarmup ? Interception() : interception();
     refuseWrites(forbidden, specialization.questions.interface(), classified.arguments);
     if (mode == Interception::Mode::Drop)
       return py::none();
     if (mode == Interception::Mode::Inspect)
       return report(callback, specialization, Py_None, call, classified, grid);
 
+    classified.arguments.relocate(relocations);
     Variant variant = findVariant(specialization, answers);
     if (!isEmpty(grid) && !variant.kernel->accepts(classified.arguments.values(), grid)) {
       answers.forbidConditions();

@@ -77,6 +77,10 @@ void bindCompilerInputs(py::module_ &module) {
       arguments.append(py::make_tuple(use.isRead, use.isWritten));
     return arguments;
   });
+  module.def("accesses_elsewhere", [](std::string_view bytes) {
+    auto interface = deserialize<KernelInterface>(bytes);
+    return std::pair(interface.readsElsewhere, interface.writesElsewhere);
+  });
   module.def("facts_for", factsFor, "interface"_a, "values"_a, "disjoint"_a);
   module.def("unpack_facts", [](std::string_view bytes) {
     auto facts = deserialize<Facts>(bytes);

@@ -48,7 +48,7 @@ struct Package {
   PyObject *constexprType = nullptr;
   PyObject *kernelType = nullptr;
   PyObject *descriptorType = nullptr;
-  /// See runtime/arrays.py.
+  /// See runtime/arrays.py and extents.py.
   PyObject *exchangeApiOf = nullptr;
   PyObject *describe = nullptr;
   /// See runtime/devices.py.

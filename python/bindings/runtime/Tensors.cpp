@@ -1,6 +1,8 @@
 #include "Tensors.h"
 
+#include <algorithm>
 #include <bit>
+#include <dlfcn.h>
 #include <unordered_map>
 
 namespace tilewright::python {
@@ -19,18 +21,62 @@ const dlpack::ExchangeApi *findExchangeApi(PyTypeObject *type) {
   return api && api->view ? api : nullptr;
 }
 
-const dlpack::ExchangeApi *exchangeApiOf(PyTypeObject *type) {
-  static std::pair<PyTypeObject *, const dlpack::ExchangeApi *> last;
-  static auto &known = *new std::unordered_map<PyTypeObject *, const dlpack::ExchangeApi *>;
+/// How to read the tensors of one of PyTorch's types without calling Python.
+///
+/// DLPack describes only a view, so the storage comes from PyTorch's stable C interface. That takes
+/// the address of an `at::Tensor`, which is one pointer and lies near the start of the object.
+struct TorchType {
+  using Getter = int32_t (*)(const void *tensor, int64_t *result);
+
+  /// Null if the type's objects cannot be read this way.
+  const dlpack::ExchangeApi *api = nullptr;
+  Getter storageBytes = nullptr;
+  Getter storageOffset = nullptr;
+  /// In words from the start of the object.
+  size_t position = 0;
+
+  static TorchType of(PyObject *object) {
+    const dlpack::ExchangeApi *api = findExchangeApi(Py_TYPE(object));
+    void *library = api ? dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (!library)
+      return {};
+    auto bytes = reinterpret_cast<Getter>(dlsym(library, "aoti_torch_get_storage_size"));
+    auto offset = reinterpret_cast<Getter>(dlsym(library, "aoti_torch_get_storage_offset"));
+    py::object pointer = py::getattr(object, "_cdata", py::none());
+    if (!bytes || !offset || !PyLong_Check(pointer.ptr()))
+      return {};
+    std::span words(reinterpret_cast<void **>(object),
+                    size_t(Py_TYPE(object)->tp_basicsize) / sizeof(void *));
+    auto found = std::ranges::find(words, PyLong_AsVoidPtr(pointer.ptr()));
+    if (found == words.end())
+      return {};
+    return {api, bytes, offset, size_t(found - words.begin())};
+  }
+
+  Span storageOf(PyObject *object, uint64_t address, unsigned elementBytes) const {
+    const void *tensor = reinterpret_cast<void **>(object) + position;
+    int64_t bytes = 0;
+    int64_t offset = 0;
+    if (storageBytes(tensor, &bytes) != 0 || storageOffset(tensor, &offset) != 0)
+      return Span::unknown();
+    uint64_t begin = address - uint64_t(offset) * elementBytes;
+    return {begin, begin + uint64_t(bytes)};
+  }
+};
+
+const TorchType &torchTypeOf(PyObject *object) {
+  static std::pair<PyTypeObject *, const TorchType *> last;
+  static auto &known = *new std::unordered_map<PyTypeObject *, TorchType>;
+  PyTypeObject *type = Py_TYPE(object);
   if (last.first != type) {
     if (!known.contains(type)) {
-      known.emplace(type, findExchangeApi(type));
+      known.emplace(type, TorchType::of(object));
       // Keeps another type from getting this address.
       Py_INCREF(type);
     }
-    last = {type, known[type]};
+    last = {type, &known[type]};
   }
-  return last.second;
+  return *last.second;
 }
 
 const ScalarType *elementOf(const dlpack::Tensor &view) {
@@ -104,7 +150,8 @@ void *Tensor::currentStream() const {
 }
 
 bool viewTensor(PyObject *object, Tensor &tensor) {
-  const dlpack::ExchangeApi *api = exchangeApiOf(Py_TYPE(object));
+  const TorchType &type = torchTypeOf(object);
+  const dlpack::ExchangeApi *api = type.api;
   if (!api)
     return false;
   dlpack::Tensor view;
@@ -118,7 +165,8 @@ bool viewTensor(PyObject *object, Tensor &tensor) {
     return false;
   uint64_t address = addressOf(view);
   Span span = Span::of(address, element->bytes, {view.shape, size_t(view.rank)}, view.strides);
-  tensor = {address, element, device, false, span, api, nullptr};
+  Span storage = address == 0 ? span : type.storageOf(object, address, element->bytes);
+  tensor = {address, element, device, false, span, storage, api, nullptr};
   return address != 0 || span.isEmpty();
 }
 
@@ -128,14 +176,20 @@ bool readTensor(PyObject *object, PyObject *name, Tensor &tensor) {
   py::object result = own(PyObject_CallFunctionObjArgs(package.describe, object, name, nullptr));
   if (result.is_none())
     return false;
-  auto [address, elementName, device, shape, strides, isReadOnly, stream] = result.cast<
-      std::tuple<uint64_t, std::string_view, int, py::handle, py::handle, bool, uint64_t>>();
+  auto [address, elementName, device, shape, strides, isReadOnly, stream, begin, end] =
+      result.cast<std::tuple<uint64_t, std::string_view, int, py::handle, py::handle, bool,
+                             uint64_t, uint64_t, uint64_t>>();
   const ScalarType *element = findScalarType(elementName);
   if (!element)
     throw py::type_error("argument '" + py::cast<std::string>(name) + "' has elements of type " +
                          std::string(elementName) + ", which kernels cannot use");
   Span span = spanOf(address, element->bytes, shape, strides);
-  tensor = {address, element, device, isReadOnly, span, nullptr, std::bit_cast<void *>(stream)};
+  Span storage = {begin, end};
+  // What a framework says of the storage cannot be true if the array itself does not lie in it.
+  if (!storage.contains(span.isKnown() ? span : Span{address, address}))
+    storage = Span::unknown();
+  tensor = {address, element, device,  isReadOnly,
+            span,    storage, nullptr, std::bit_cast<void *>(stream)};
   return true;
 }
 

@@ -1,5 +1,5 @@
-// Reads a tensor of any framework: through DLPack's C exchange API where its type has one, and
-// otherwise by asking runtime/arrays.py.
+// Reads a tensor of any framework: PyTorch's through DLPack's C exchange API where their type has
+// one, and all others by asking runtime/arrays.py.
 
 #pragma once
 
@@ -46,7 +46,10 @@ struct Tensor {
   const ScalarType *element;
   int device;
   bool isReadOnly;
+  /// Its own elements.
   runtime::Span span;
+  /// What it is a view of, all of which a kernel may reach.
+  runtime::Span storage;
   /// Knows the stream, if it is set.
   const dlpack::ExchangeApi *api;
   void *stream;

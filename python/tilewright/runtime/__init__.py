@@ -8,7 +8,7 @@ from tilewright import _runtime
 from tilewright.errors import AssemblerError, DriverError, OutOfResources, SimulatorWarning
 from tilewright.frontend import KernelFunction
 from tilewright.language.constants import constexpr
-from tilewright.runtime import arrays, devices, launches
+from tilewright.runtime import arrays, devices, extents, launches
 from tilewright.runtime.arrays import MockTensor, TensorWrapper, reinterpret
 from tilewright.runtime.autotuner import Autotuner, autotune
 from tilewright.runtime.compiled import CompiledKernel
@@ -34,7 +34,7 @@ _runtime.connect(
     kernel_type=KernelFunction,
     descriptor_type=TensorDescriptor,
     exchange_api_of=arrays.exchange_api_of,
-    describe=arrays.describe,
+    describe=extents.describe_with_storage,
     default_place=devices.default_place,
     call_untraced=launches.call_untraced,
 )

@@ -1,7 +1,7 @@
 """Finds the memory of any framework's arrays.
 
-The launcher reads a tensor itself if its type has DLPack's C exchange API, as PyTorch's have from
-2.11 on. For every other object it calls `describe`.
+The launcher reads PyTorch's tensors itself where they have DLPack's C exchange API, as from 2.11
+on. Every other object comes to `describe`, by way of extents.py.
 """
 
 from __future__ import annotations
@@ -42,6 +42,14 @@ class MockTensor:
 
     def stride(self) -> tuple[int, ...]:
         return tuple(dtypes.element_count(self.shape[at + 1 :]) for at in range(len(self.shape)))
+
+
+class WholeBuffer:
+    """An array that is a view of nothing larger."""
+
+    def moved_to(self, address: int) -> WholeBuffer:
+        """An array like this one, at another address."""
+        raise NotImplementedError
 
 
 class TensorWrapper:
@@ -263,19 +271,3 @@ def address_and_dtype(tensor: Any) -> tuple[int, dtypes.dtype]:
     if element is None:
         raise TypeError(f"expected a tensor of a type that kernels can use, found {name}")
     return address, element
-
-
-def storage_of(value: Any) -> tuple[int, int] | None:
-    """The span of the whole allocation that an array on the host is a view of, if it is known."""
-    widest = None
-    while value is not None:
-        if hasattr(value, "untyped_storage"):
-            storage = value.untyped_storage()
-            return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
-        memory = describe(value)
-        if memory is not None and memory[3] is not None:
-            begin, end = span_of(memory)
-            if widest is None or (begin <= widest[0] and widest[1] <= end):
-                widest = begin, end
-        value = value.obj if isinstance(value, memoryview) else getattr(value, "base", None)
-    return widest

@@ -6,6 +6,7 @@ import functools
 import sys
 
 from tilewright import _runtime
+from tilewright.runtime import extents
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,32 +15,39 @@ if TYPE_CHECKING:
     from tilewright.runtime.compiled import CompiledKernel
     from tilewright.runtime.specialization import Specialization
 
-_UNKNOWN_END = 2**64 - 1
+
+def _addresses(begin: int, end: int) -> range | None:
+    return None if (begin, end) == extents.UNKNOWN else range(begin, end)
 
 
 class TensorArgument:
-    """A tensor in a launch. `span` is the addresses of its elements, or None if they are unknown.
+    """A tensor in a launch. `position` counts the kernel's run-time arguments.
 
-    `position` counts the kernel's run-time arguments.
+    `span` is the addresses of its elements, and `storage` those of all that the kernel may reach
+    from it. Either is None if it is unknown.
     """
 
-    def __init__(
-        self, launch: Launch, position: int, value: Any, begin: int, end: int, is_read_only: bool
-    ) -> None:
-        self.position, self.value, self.is_read_only = position, value, is_read_only
+    def __init__(self, launch: Launch, position: int, value: Any, *memory: Any) -> None:
+        self.position, self.value = position, value
         self.address = launch.values[position]
-        self.span = None if end == _UNKNOWN_END else range(begin, end)
+        self.span, self.storage = _addresses(*memory[:2]), _addresses(*memory[2:4])
+        self.is_read_only: bool = memory[4]
         self.name, self.type = launch.specialization.arguments[position]
         self.is_read, self.is_written = launch.specialization.uses[position]
 
     def may_overlap(self, other: TensorArgument) -> bool:
-        if self.span is None or other.span is None:
+        ours, theirs = self.storage, other.storage
+        if ours is None or theirs is None:
             return True
-        return max(self.span.start, other.span.start) < min(self.span.stop, other.span.stop)
+        return max(ours.start, theirs.start) < min(ours.stop, theirs.stop)
 
 
 class Launch:
-    """`values` has the address, the integer or the float's bits of each run-time argument."""
+    """`values` has the address, the integer or the float's bits of each run-time argument.
+
+    `reads_elsewhere` and `writes_elsewhere` concern memory that no argument names, which a kernel
+    reaches by an address that it loads or makes from an integer, or by assembly.
+    """
 
     def __init__(
         self,
@@ -53,6 +61,18 @@ class Launch:
         self.specialization, self.compiled = specialization, compiled
         self.values, self.grid, self.stream = values, grid, stream
         self.tensors = [TensorArgument(self, *fields) for fields in tensors]
+
+    @property
+    def reads_elsewhere(self) -> bool:
+        return _runtime.accesses_elsewhere(self.specialization.interface)[0]
+
+    @property
+    def writes_elsewhere(self) -> bool:
+        return _runtime.accesses_elsewhere(self.specialization.interface)[1]
+
+    def has_operation(self, name: str) -> bool:
+        """Whether the kernel's tile IR has an operation whose name starts so."""
+        return f'"{name}' in self.specialization.ir
 
 
 def record(body: Callable[[], Any], compiles: bool = True) -> list[Launch]:

@@ -10,7 +10,7 @@ import warnings
 
 from tilewright import _runtime
 from tilewright.errors import KernelFault, SimulatorWarning, SourcePosition
-from tilewright.runtime import arrays, devices, settings
+from tilewright.runtime import arrays, devices, extents, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,19 +79,8 @@ def reachable(*tensors: Any) -> Iterator[None]:
         yield
 
 
-def _mapping_around(address: int) -> tuple[int, int]:
-    """For a pointer of unknown extent: as far as the process can write around it."""
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            span, access = line.split()[:2]
-            begin, end = (int(bound, 16) for bound in span.split(b"-"))
-            if begin <= address < end and access.startswith(b"rw"):
-                return begin, end
-    return address, address
-
-
 def _region(name: str, tensor: Any, address: int, size: int, is_read_only: bool) -> Region:
-    begin, end = arrays.storage_of(tensor) or _mapping_around(address)
+    begin, end = extents.storage_of(tensor) or extents.mapping_around(address) or (address, address)
     return name, begin, end - begin, address, size, is_read_only
 
 

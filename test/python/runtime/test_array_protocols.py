@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 from small_kernels import increment, put, scale
+from subject import DEVICE
 
 import tilewright as tw
 import tilewright.language as tl
+from tilewright import _runtime
 from tilewright.runtime import arrays, devices, launches, simulator
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
@@ -31,6 +33,11 @@ def need_dlpack_1(source):
 class OnlyPointer:
     def __init__(self, source):
         self.data_ptr, self.dtype = source.data_ptr, source.dtype
+
+
+class OnlyInterface:
+    def __init__(self, source):
+        self.source, self.__array_interface__ = source, source.numpy().__array_interface__
 
 
 class WithoutExchangeApi(torch.Tensor):
@@ -61,6 +68,89 @@ def test_the_span_of_a_strided_view(name):
     x = torch.zeros(6, 8)[1:5:2, 2:5].T
     (launch,) = launches.record(lambda: put[(1,)](VIEWS[name](x), 1))
     assert launch.tensors[0].span == range(x.data_ptr(), x.data_ptr() + (16 + 3) * 4)
+
+
+PARTS = {
+    **VIEWS,
+    "interface": OnlyInterface,
+    "numpy from dlpack": np.from_dlpack,
+    "strided numpy": lambda x: np.lib.stride_tricks.as_strided(x.numpy(), (2,), (4,)),
+}
+SHOWING_STORAGE = ["torch", "parameter", "older torch", "numpy", "buffer", "reinterpreted"]
+
+
+def facts_of(*args):
+    return _runtime.unpack_facts(scale.warmup(*args, 4, 2.0).facts)
+
+
+@pytest.mark.parametrize("view", PARTS.values(), ids=PARTS)
+def test_parts_of_one_storage_may_overlap(view):
+    rows = torch.zeros(3, 64)
+    assert not facts_of(view(rows[0]), view(rows[2]))["disjoint"]
+    assert not facts_of(rows[0], view(rows[2]))["disjoint"]
+
+
+@pytest.mark.parametrize("view", PARTS.values(), ids=PARTS)
+def test_a_part_of_a_huge_storage_is_huge(view):
+    short = torch.empty(2**31, dtype=torch.int8)[64:128]
+    if view is PARTS["reinterpreted"]:
+        view = lambda x: tw.reinterpret(x, tl.uint8)  # noqa: E731
+    assert facts_of(view(short), torch.zeros(4))["has_huge_tensor"]
+
+
+@pytest.mark.parametrize("name", SHOWING_STORAGE)
+def test_tensors_with_storages_of_their_own_are_disjoint(name):
+    x, out = torch.zeros(64), torch.zeros(64)
+    assert facts_of(VIEWS[name](x[4:8]), VIEWS[name](out))["disjoint"]
+    (launch,) = launches.record(lambda: put[(1,)](VIEWS[name](x[4:8]), 1))
+    assert launch.tensors[0].storage == range(x.data_ptr(), x.data_ptr() + 256)
+
+
+def test_arrays_of_numpy_and_the_standard_library_are_disjoint():
+    for x in (np.zeros(8, np.float32)[2:], array.array("f", [0] * 8), memoryview(bytearray(8))[2:]):
+        assert facts_of(x, np.zeros(8, np.float32))["disjoint"]
+
+
+def test_a_storage_that_is_replaced_is_read_again():
+    x, out = torch.zeros(8), torch.zeros(8)
+    assert facts_of(x[:4], out)["disjoint"]
+    out.set_(x.untyped_storage(), 4, (4,))
+    assert not facts_of(x[:4], out)["disjoint"]
+
+
+def test_pytorchs_storage_is_read_without_python(monkeypatch):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("needs PyTorch 2.11")
+    monkeypatch.setattr(arrays, "describe", lambda *_: pytest.fail("asked Python"))
+    assert facts_of(torch.zeros(4), torch.nn.Parameter(torch.zeros(4)))["disjoint"]
+
+
+@pytest.mark.parametrize("kind", ["pointer", "descriptor"])
+def test_views_of_first_rows_whose_tensors_overlap(kind, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "sm_80")
+
+    @tw.jit
+    def by_pointer(before, after, step, n):
+        at = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        for t in range(n):
+            state = tl.dot(tl.load(before + t * 4096 + at), tl.load(step + at))
+            tl.store(after + t * 4096 + at, state.to(tl.float16))
+
+    @tw.jit
+    def by_descriptor(before, after, step, n):
+        for t in range(n):
+            state = tl.dot(before.load([t * 64, 0]), step.load([0, 0]))
+            after.store([t * 64, 0], state.to(tl.float16))
+
+    states = torch.zeros(5, 64, 64, dtype=torch.float16, device=DEVICE)
+    states[0] = torch.randint(-3, 4, (64, 64))
+    tensors = states[0], states[1], torch.eye(64).half().to(DEVICE)
+    if kind == "pointer":
+        by_pointer[(1,)](*tensors, 4)
+    else:
+        shapes = zip(tensors, (256, 256, 64))
+        by_descriptor[(1,)](*(TensorDescriptor(x, [n, 64], [64, 1], [64, 64]) for x, n in shapes), 4)
+    assert torch.equal(states[4], states[0])
 
 
 @pytest.mark.parametrize("name", ["torch", "older torch", "dlpack"])

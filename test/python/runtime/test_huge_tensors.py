@@ -27,8 +27,9 @@ def is_huge(x):
     return _runtime.unpack_facts(mark_rows.warmup(x, 16).facts)["has_huge_tensor"]
 
 
-def test_the_span_counts_and_not_the_size(untouched):
-    assert is_huge(untouched[: 2**31]) and not is_huge(untouched[: 2**31 - 2**20 - 1])
+def test_the_storage_counts_and_not_the_size(untouched):
+    assert is_huge(np.empty(2**31, np.int8)) and not is_huge(np.empty(2**31 - 2**20 - 1, np.int8))
+    assert is_huge(untouched[:16]) and is_huge(untouched[-16:])
     assert is_huge(untouched[:: 2**30]) and is_huge(untouched[:: -(2**30)])
     assert not is_huge(untouched.view(np.int16))
 
@@ -36,6 +37,12 @@ def test_the_span_counts_and_not_the_size(untouched):
 def test_rows_past_two_billion_elements(untouched):
     rows = untouched.reshape(3, 2**30)
     mark_rows[(3,)](rows, 2**30)
+    assert rows[:, 15:17].tolist() == [[1, 0], [2, 0], [3, 0]]
+
+
+def test_a_first_row_leads_to_rows_past_two_billion_elements(untouched):
+    rows = torch.from_numpy(untouched).view(3, 2**30)
+    mark_rows[(3,)](rows[0, :16], 2**30)
     assert rows[:, 15:17].tolist() == [[1, 0], [2, 0], [3, 0]]
 
 

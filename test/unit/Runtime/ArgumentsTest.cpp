@@ -49,6 +49,17 @@ TEST(Span, CoversEveryElement) {
   EXPECT_EQ(spanOf({0, 5}, {5, -1}), Bounds(1000, 1000));
 }
 
+TEST(Arguments, RelocateOnlyPointersWhoseStorageWasCopied) {
+  Arguments arguments;
+  arguments.add(120, {kAllFacts, 2, false, {100, 200}});
+  arguments.add(120, {kAllFacts});
+  arguments.add(200, {kAllFacts, 2, false, {200, 300}});
+  arguments.add(120, {kAllFacts, 2, false, Span::unknown()});
+  arguments.relocate(std::array{Relocation{{0, 200}, 1000}, Relocation{{1000, 1200}, 5000}});
+  EXPECT_EQ(std::vector(arguments.values().begin(), arguments.values().end()),
+            (std::vector<int64_t>{1120, 120, 200, 120}));
+}
+
 TEST(Questions, AnswerOnlyWhatIsAskedAndAllowed) {
   EXPECT_EQ(factsOf(32, kAll), (ArgumentFacts{16, false, true}));
   EXPECT_EQ(factsOf(8, kAll), (ArgumentFacts{1, false, true}));

@@ -467,6 +467,8 @@ Result cuPointerGetAttribute(void *result, PointerAttribute attribute, uint64_t 
     if (address - begin < each.bytes) {
       if (attribute == kBufferId)
         *static_cast<uint64_t *>(result) = each.id;
+      else if (attribute == kRangeStart || attribute == kRangeSize)
+        *static_cast<uint64_t *>(result) = attribute == kRangeStart ? begin : each.bytes;
       else
         *static_cast<int *>(result) = attribute == kDeviceOrdinal ? each.device : 2 - each.isPinned;
       return kSuccess;
@@ -523,6 +525,8 @@ Result cuEventRecord(Handle event, Handle stream) {
 }
 Result cuEventSynchronize(Handle) { return inContext(noteUnsafeCall); }
 Result cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
+  if (value("busy"))
+    return kNotReady;
   *milliseconds = float(asEvent(end).microseconds - asEvent(start).microseconds) / 1000;
   return kSuccess;
 }
