@@ -1,7 +1,8 @@
 tilewright_python_module(_runtime
   SOURCES runtime/Call.cpp runtime/Classifier.cpp runtime/Decorators.cpp runtime/Devices.cpp
     runtime/Guards.cpp runtime/Key.cpp runtime/Launchable.cpp runtime/Launcher.cpp
-    runtime/Module.cpp runtime/Simulation.cpp runtime/Tensors.cpp runtime/XlaHandler.cpp
+    runtime/Module.cpp runtime/Simulation.cpp runtime/Tensors.cpp runtime/Watch.cpp
+    runtime/XlaHandler.cpp
   LINKS TilewrightRuntime)
 target_precompile_headers(_runtime PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
 # These assertions would take a twentieth of a launch's time outside the driver.

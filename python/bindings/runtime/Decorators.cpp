@@ -2,6 +2,9 @@
 
 #include "Key.h"
 #include "Launchable.h"
+#include "Watch.h"
+
+#include <algorithm>
 
 namespace tilewright::python {
 namespace {
@@ -55,59 +58,76 @@ public:
   }
 };
 
+/// The errors of a configuration that does not fit, after which the tuner's `run` chooses again.
+bool isUnfit(const py::error_already_set &error) {
+  return error.matches(py::module_::import("tilewright.runtime.autotuner").attr("UNFIT"));
+}
+
 class Tuner final : public Decorator {
 public:
-  Tuner(py::handle kernel, const Shortcut &inner, const py::iterable &keyNames)
-      : Decorator(kernel, inner), isKey(signature->parameters.size()) {
-    for (py::handle name : keyNames)
-      if (auto slot = signature->findSlot(name.ptr()); slot && *slot < isKey.size())
-        isKey[*slot] = true;
-  }
+  Tuner(py::handle kernel, const Shortcut &inner)
+      : Decorator(kernel, inner), choices(keep(py::list())) {}
 
   py::object launch(Call &call, PyObject *state) override {
     static PyObject *const kBestConfig = internName("best_config");
     py::object inner = innerKernel(state);
     Key key;
     describe(call, key);
-    auto found = choices.find(key.bytes());
-    if (!inner || found == choices.end())
+    auto found = known.find(key.bytes());
+    if (!inner || found == known.end() || interception().mode == Interception::Mode::Inspect)
       return {};
     std::shared_ptr<const Choice> choice = found->second;
-    if (!isCurrent(*choice, state))
+    auto owner = py::reinterpret_borrow<py::object>(PyList_GET_ITEM(choices, choice->number));
+    if (!choice->isCurrent(state))
       return {};
     for (auto [slot, value] : choice->settings)
       if (call[slot])
         return {};
 
+    std::array<PyObject *, Signature::kMaxSlots> given;
+    std::copy_n(&call[0], signature->slotNames.size(), given.begin());
     for (auto [slot, value] : choice->settings)
       call[slot] = value;
     checkStatus(PyDict_SetItem(state, kBestConfig, choice->config));
     if (choice->preHook != Py_None)
       callWith(choice->preHook, call.named().ptr());
-    return forward(inner.ptr(), call);
+    try {
+      return forward(inner.ptr(), call);
+    } catch (const py::error_already_set &error) {
+      if (choice->cacheKey == Py_None || !isUnfit(error))
+        throw;
+    }
+    std::copy_n(given.begin(), signature->slotNames.size(), &call[0]);
+    return {};
   }
 
   /// `cacheKey` is the config's key in the tuner's `cache`, or None if it has only this config.
-  void remember(const CallArguments &arguments, py::handle cacheKey, py::handle config) {
+  /// `watch` is over all that the choice rests on.
+  void remember(const CallArguments &arguments, py::handle cacheKey, py::handle config,
+                py::handle watch) {
     Call call(*signature, Py_None, false);
     if (call.bind(arguments))
       return;
     py::dict settings = config.attr("all_kwargs")();
     py::object preHook = config.attr("pre_hook");
-    Choice choice = {cacheKey.ptr(), config.ptr(), preHook.ptr()};
+    Choice choice = {cacheKey.ptr(), config.ptr(), preHook.ptr(), watch.ptr()};
     for (auto [name, value] : settings) {
       std::optional<unsigned> slot = signature->findSlot(name.ptr());
       if (!slot)
         return;
       choice.settings.emplace_back(*slot, value.ptr());
     }
+    py::tuple owner = py::make_tuple(cacheKey, config, preHook, watch, settings);
+    readKeyNames();
     Key key;
     describe(call, key);
-    std::shared_ptr<const Choice> &known = choices[std::string(key.bytes())];
-    if (known && known->config == choice.config)
-      return;
-    known = std::make_shared<Choice>(std::move(choice));
-    keep(py::make_tuple(cacheKey, config, preHook, settings));
+    auto owners = py::reinterpret_borrow<py::list>(choices);
+    std::shared_ptr<const Choice> &entry = known[std::string(key.bytes())];
+    if (!entry)
+      owners.append(py::none());
+    choice.number = entry ? entry->number : owners.size() - 1;
+    entry = std::make_shared<Choice>(std::move(choice));
+    owners[entry->number] = owner;
   }
 
 private:
@@ -115,51 +135,77 @@ private:
     PyObject *cacheKey;
     PyObject *config;
     PyObject *preHook;
+    PyObject *watch;
     std::vector<std::pair<unsigned, PyObject *>> settings;
+    /// Where in `choices` the tuple is that owns these objects.
+    size_t number = 0;
+
+    /// Users edit a tuner's `cache` too.
+    bool isCurrent(PyObject *state) const {
+      static PyObject *const kCache = internName("cache");
+      if (!isUnchanged(watch, state))
+        return false;
+      if (cacheKey == Py_None)
+        return true;
+      py::object cache = attribute(state, kCache);
+      return cache && PyDict_Check(cache.ptr()) && PyDict_GetItem(cache.ptr(), cacheKey) == config;
+    }
   };
+
+  void readKeyNames() {
+    std::vector<bool> named(signature->parameters.size());
+    for (py::handle name : py::iterable(py::handle(kernel).attr("keys")))
+      if (auto slot = signature->findSlot(name.ptr()); slot && *slot < named.size())
+        named[*slot] = true;
+    if (named != isKey)
+      known.clear();
+    isKey = std::move(named);
+  }
 
   /// The values of the key's arguments, and the dtypes of all others.
   void describe(Call &call, Key &key) {
-    static PyObject *const kDtype = internName("dtype");
     for (size_t slot = 0; slot < isKey.size(); ++slot) {
-      PyObject *value = call[slot];
       PyObject *name = signature->slotNames[slot];
-      Tensor tensor;
-      if (value && isKey[slot]) {
-        constants.add(key, value, name);
-      } else if (!value || value == Py_None || PyLong_Check(value) || PyFloat_CheckExact(value)) {
-        key.add(kAbsent);
-      } else if (viewTensor(value, tensor)) {
-        key.add(tensor.element);
-      } else {
-        py::object dtype = py::getattr(value, kDtype, py::none());
-        key.add(constants.representativeOf(dtype.ptr(), name));
-      }
+      if (call[slot] && isKey[slot])
+        constants.add(key, call[slot], name);
+      else
+        addDtypes(key, call[slot], name, 0);
     }
   }
 
-  /// Users clear a tuner's `cache` and replace its `configs`.
-  static bool isCurrent(const Choice &choice, PyObject *state) {
-    static PyObject *const kConfigs = internName("configs");
-    static PyObject *const kCache = internName("cache");
-    py::object configs = attribute(state, kConfigs);
-    if (!configs || !(PyList_Check(configs.ptr()) || PyTuple_Check(configs.ptr())))
-      return false;
-    if (PySequence_Fast_GET_SIZE(configs.ptr()) == 1)
-      return PySequence_Fast_GET_ITEM(configs.ptr(), 0) == choice.config;
-    py::object cache = attribute(state, kCache);
-    return cache && PyDict_Check(cache.ptr()) &&
-           PyDict_GetItem(cache.ptr(), choice.cacheKey) == choice.config;
+  void addDtypes(Key &key, PyObject *value, PyObject *name, unsigned depth) {
+    static PyObject *const kBase = internName("base");
+    static PyObject *const kDtype = internName("dtype");
+    Tensor tensor;
+    if (!value || value == Py_None || PyLong_Check(value) || PyFloat_CheckExact(value) ||
+        depth > kMaxNesting) {
+      key.add(kAbsent);
+    } else if (PyTuple_Check(value)) {
+      key.add(kSequence);
+      key.add(PyTuple_GET_SIZE(value));
+      for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(value); ++index)
+        addDtypes(key, PyTuple_GET_ITEM(value, index), name, depth + 1);
+    } else if (viewTensor(value, tensor)) {
+      key.add(tensor.element);
+    } else if (isInstance(value, package.descriptorType)) {
+      addDtypes(key, own(PyObject_GetAttr(value, kBase)).ptr(), name, depth + 1);
+    } else {
+      py::object dtype = py::getattr(value, kDtype, py::none());
+      key.add(constants.representativeOf(dtype.ptr(), name));
+    }
   }
 
   std::vector<bool> isKey;
   Constants constants{kept};
-  KeyTable<std::shared_ptr<const Choice>> choices;
+  KeyTable<std::shared_ptr<const Choice>> known;
+  /// A list.
+  PyObject *choices;
 };
 
 } // namespace
 
 void bindDecorators(py::module_ &module) {
+  bindWatch(module);
   // Around a kernel of another make there is no shortcut, and `run` does all.
   module.def("attach_heuristics", [](py::handle kernel) {
     if (std::shared_ptr<Shortcut> inner = shortcutOf(kernel.attr("fn")))
@@ -167,14 +213,15 @@ void bindDecorators(py::module_ &module) {
   });
   module.def("attach_tuner", [](py::handle kernel) {
     if (std::shared_ptr<Shortcut> inner = shortcutOf(kernel.attr("fn")))
-      attach(kernel, std::make_shared<Tuner>(kernel, *inner, kernel.attr("keys")));
+      attach(kernel, std::make_shared<Tuner>(kernel, *inner));
   });
   module.def("remember_config", [](py::handle kernel, const py::tuple &positional,
-                                   const py::dict &keywords, py::handle key, py::handle config) {
+                                   const py::dict &keywords, py::handle key, py::handle config,
+                                   py::handle watch) {
     if (auto tuner = std::dynamic_pointer_cast<Tuner>(shortcutOf(kernel)))
       tuner->remember(
           {{PySequence_Fast_ITEMS(positional.ptr()), positional.size()}, nullptr, keywords.ptr()},
-          key, config);
+          key, config, watch);
   });
 }
 

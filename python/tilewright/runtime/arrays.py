@@ -271,3 +271,17 @@ def address_and_dtype(tensor: Any) -> tuple[int, dtypes.dtype]:
     if element is None:
         raise TypeError(f"expected a tensor of a type that kernels can use, found {name}")
     return address, element
+
+
+def zero(array: Any) -> None:
+    """Does nothing for a bare pointer, whose elements are unknown."""
+    array = array.base if isinstance(array, TensorWrapper) else array
+    if hasattr(array, "zero_"):
+        array.zero_()
+    elif hasattr(array, "__setitem__"):
+        array[...] = 0
+    elif (memory := describe(array)) and memory[2] >= 0 and memory[3] is not None:
+        (begin, end), element = span_of(memory), dtypes.dtype_from_name(memory[1])
+        if element is None or end - begin != dtypes.element_count(memory[3]) * element.itemsize:
+            raise TypeError(f"a {type(array).__name__} with gaps between its rows cannot be zeroed")
+        _runtime.CudaDevice.get(memory[2]).zero(begin, end - begin, memory[6])

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 import threading
+import warnings
 
 from tilewright import _runtime
 from tilewright.errors import AssemblerError, OutOfResources, StaticAssertionError
@@ -11,11 +14,18 @@ from tilewright.runtime import arrays, devices
 from tilewright.runtime.config import Config
 from tilewright.runtime.decorators import arg_names_of
 from tilewright.runtime.interface import KernelInterface, innermost
+from tilewright.runtime.premises import Premises
 from tilewright.tools.tensor_descriptor import TensorDescriptor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterable, Iterator, Sequence
+    from typing import Any, Callable, Iterable, Iterator, Sequence, Tuple
+
+    from tilewright.runtime.search import Search
+    from tilewright.runtime.trials import Trials
+
+    # A GPU and a stream.
+    Place = Tuple[_runtime.CudaDevice, int]
 
 # A configuration that raises one of these is passed over.
 UNFIT = (OutOfResources, StaticAssertionError, AssemblerError)
@@ -33,19 +43,19 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _leaves(values: Iterable[Any]) -> Iterator[Any]:
+def leaves(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, tuple):
-            yield from _leaves(value)
+            yield from leaves(value)
         elif not isinstance(value, (int, float, str, type(None))):
             yield value.base if isinstance(value, TensorDescriptor) else value
 
 
-def _place_of(named: dict[str, Any]) -> tuple[int, int]:
-    """Where a launch with these arguments would go, and on which stream."""
-    memories = filter(None, map(arrays.describe, _leaves(named.values())))
-    places = [(memory[2], memory[6]) for memory in memories if memory[2] != devices.NOWHERE]
-    return max(places, key=lambda place: place[0]) if places else devices.default_place()
+def _names(given: Iterable[str] | None, arg_names: Sequence[str]) -> list[str]:
+    """A string is one name, unless each of its letters is."""
+    if isinstance(given, str) and (given in arg_names or not set(given) <= set(arg_names)):
+        return [given]
+    return given if isinstance(given, list) else list(given or ())
 
 
 class Autotuner(KernelInterface):
@@ -79,14 +89,12 @@ class Autotuner(KernelInterface):
             if not hasattr(config, "all_kwargs"):
                 raise TypeError(f"each of autotune's configs is a Config, found {config!r}")
         self.fn, self.arg_names = fn, arg_names
-        self.keys = [key] if isinstance(key, str) and key in arg_names else key
+        self.keys = _names(key, arg_names)
         self.base_fn = getattr(innermost(fn), "fn", fn)
         self.configs = configs or [Config({})]
         self.cache: dict[tuple[Any, ...], Config] = {}
-        self.reset_to_zero, self.restore_value = (
-            list(reset_to_zero or ()),
-            list(restore_value or ()),
-        )
+        self.reset_to_zero = _names(reset_to_zero, arg_names)
+        self.restore_value = _names(restore_value, arg_names)
         self.restore_copies: dict[str, Any] = {}
         self.pre_hook, self.post_hook = pre_hook or self._prepare, post_hook or self._restore
         self.user_defined_pre_hook = pre_hook is not None
@@ -99,7 +107,20 @@ class Autotuner(KernelInterface):
         # A measure of the user's own may change from run to run.
         self.cache_results = do_bench is None if cache_results is None else cache_results
         self._per_thread = threading.local()
+        self._premises: Premises | None = None
+        # The entries of `cache` that a search made, and the searches that launches carry on.
+        self._found: dict[tuple[Any, ...], Config] = {}
+        self._searches: dict[tuple[Any, ...], Search] = {}
         _runtime.attach_tuner(self)
+
+    def __copy__(self) -> KernelInterface:
+        twin = super().__copy__()
+        vars(twin).update(cache=dict(self.cache), _found=dict(self._found), _searches={})
+        return twin
+
+    @property
+    def _kernel_name(self) -> str:
+        return getattr(self.base_fn, "__name__", "a kernel")
 
     @property
     def nargs(self) -> Any:
@@ -156,20 +177,33 @@ class Autotuner(KernelInterface):
         return {**kwargs, **tuned}
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        key = None
+        if self._premises is None or not self._premises.surely_hold(self):
+            self._review()
         if len(self.configs) == 1:
-            config = self.configs[0]
-        else:
-            named = {n: v for n, v in {**self.nargs, **kwargs}.items() if n in self.arg_names}
-            dtypes = [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
-            key = (*(named[name] for name in self.keys if name in named), *dtypes)
-            if key not in self.cache and not self._tune(key, named, args, kwargs):
-                return self._launch_first_that_fits(args, kwargs)
-            config = self.cache[key]
-        if type(self).run is Autotuner._plain_run:
-            given = {name: v for name, v in kwargs.items() if name not in ("grid", "warmup")}
-            _runtime.remember_config(self, args, given, key, config)
-        return self._launch(config, args, kwargs)
+            return self._launch_and_remember(None, self.configs[0], args, kwargs)
+        if _runtime.is_inspecting() and not kwargs["warmup"]:
+            return self._launch_each(args, kwargs)
+
+        named = {n: v for n, v in {**self.nargs, **kwargs}.items() if n in self.arg_names}
+        dtypes = [str(value.dtype) for value in leaves(named.values()) if hasattr(value, "dtype")]
+        key = (*(named[name] for name in self.keys if name in named), *dtypes)
+        # What was chosen for other constants, or before an edit, may not fit this launch.
+        unfit: list[Config] = []
+        config, timer = self._choose(key, named, args, kwargs, unfit)
+        while True:
+            try:
+                if self.cache.get(key) is config:
+                    return self._launch_and_remember(key, config, args, kwargs)
+                launch = functools.partial(self._launch, config, args, kwargs)
+                return timer(launch) if timer else launch()
+            except UNFIT as error:
+                refusal = error
+            unfit.append(config)
+            self.cache.pop(key, None)
+            config, timer = self._choose(key, named, args, kwargs, unfit)
+            if config in unfit:
+                self.cache.pop(key, None)
+                raise refusal
 
     def _launch(self, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         keywords = self.keywords(kwargs, config)
@@ -178,82 +212,177 @@ class Autotuner(KernelInterface):
             config.pre_hook({**self.nargs, **keywords})
         return self.fn.run(*args, **keywords)
 
-    def _launch_first_that_fits(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        *earlier, last = self.prune_configs(kwargs)
-        for config in earlier:
-            try:
-                return self._launch(config, args, kwargs)
-            except UNFIT:
-                continue
-        return self._launch(last, args, kwargs)
+    def _launch_and_remember(
+        self, key: Any, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Lets the launcher make the next such launch without Python."""
+        if type(self).run is Autotuner._plain_run and self._premises:
+            given = {name: v for name, v in kwargs.items() if name not in ("grid", "warmup")}
+            watch = self._premises.watch_for(self, config)
+            _runtime.remember_config(self, args, given, key, config, watch)
+        return self._launch(config, args, kwargs)
 
-    def _tune(
-        self, key: Any, named: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> bool:
-        """Puts the best config for `key` in the cache, unless nothing can be timed now."""
-        if kwargs["warmup"] or _runtime.is_intercepting():
-            return False
-        place, stream = _place_of(named)
+    def _launch_each(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Whoever asks what a launch would write must hear of every config that may win."""
+        configs, errors = self.prune_configs(kwargs), []
+        for config in configs:
+            try:
+                self._launch(config, args, kwargs)
+            except UNFIT as error:
+                errors.append(error)
+        if len(errors) == len(configs):
+            raise errors[0]
+
+    def _review(self) -> None:
+        """Forgets the choices that were made before the configs or the settings changed."""
+        old, new = self._premises, Premises(self)
+        self._premises = new
+        if old is None:
+            self._warn_of_unknown_names()
+        elif new.differ_from(old):
+            # What the program itself put into `cache` stays, unless it took that config away.
+            for key, config in list(self.cache.items()):
+                if self._found.get(key) is config or old.lists(config) > new.lists(config):
+                    self.cache.pop(key, None)
+            self._found, self._searches = {}, {}
+
+    def _warn_of_unknown_names(self) -> None:
+        """No error, since libraries have kernels whose `key` names what is no parameter."""
+        code = getattr(self.base_fn, "__code__", None)
+        where = (code.co_filename, code.co_firstlineno) if code else (__file__, 0)
+        lists = self.keys, self.reset_to_zero, self.restore_value
+        for role, names in zip(("key", "reset_to_zero", "restore_value"), lists):
+            if unknown := [name for name in names if name not in self.arg_names]:
+                message = (
+                    f"autotune's {role} names {', '.join(map(repr, unknown))}, but the parameters "
+                    f"of {self._kernel_name} are {', '.join(self.arg_names)}"
+                )
+                warnings.warn_explicit(message, UserWarning, *where)
+
+    def _timing_place(self, named: dict[str, Any], kwargs: dict[str, Any]) -> Place | None:
+        """Where the launch would go, unless nothing can be timed there now."""
+        if kwargs.get("warmup") or _runtime.is_intercepting():
+            return None
+        memories = filter(None, map(arrays.describe, leaves(named.values())))
+        places = [(memory[2], memory[6]) for memory in memories if memory[2] != devices.NOWHERE]
+        place, stream = max(places, key=lambda each: each[0]) if places else devices.default_place()
         if place < 0:
-            return False
+            return None
         if "stream" not in self.arg_names and kwargs.get("stream") is not None:
             stream = _runtime.stream_handle(kwargs["stream"])
         device = _runtime.CudaDevice.get(place)
-        if device.is_capturing(stream):
-            return False
+        return None if device.is_capturing(stream) else (device, stream)
 
-        from tilewright.runtime.search import Search
-
-        with _searching:
-            if key not in self.cache:
-                self.configs_timings = Search(self, args, kwargs, device, stream).timings(key)
-                best = min(self.configs_timings, key=lambda c: self.configs_timings[c][0])
-                self.pre_hook({**self.nargs, **self.keywords(kwargs, best)}, reset_only=True)
-                self.cache[key] = best
-        return True
-
-    def trial(
+    def _choose(
         self,
-        config: Config,
+        key: Any,
+        named: dict[str, Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        around: Callable[[Callable[[], Any]], Any] = lambda launch: launch(),
-    ) -> None:
-        """One run of the search, between the hooks. `around` gets the launch itself to call."""
-        keywords = self.keywords(kwargs, config)
-        named = {**self.nargs, **keywords}
-        if config.pre_hook:
-            config.pre_hook(named)
-        self.pre_hook(named)
-        try:
-            around(lambda: self.fn.run(*args, **keywords))
-        except Exception as error:
-            self.post_hook(named, exception=error)
-            raise
-        self.post_hook(named, exception=None)
+        unfit: list[Config],
+    ) -> tuple[Config, Callable[[Callable[[], Any]], Any] | None]:
+        """The config for this launch and, if the launch is a run of a race, what times it."""
+        if (config := self.cache.get(key)) is not None:
+            return config, None
+        place = self._timing_place(named, kwargs)
+        if place is None:
+            configs = self.prune_configs(kwargs)
+            return next((each for each in configs if each not in unfit), configs[-1]), None
 
-    def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
-        """Times one configuration with `do_bench`. A subclass may measure in its own way."""
+        from tilewright.runtime.search import Search, best_of
+
+        with _searching:
+            if (config := self.cache.get(key)) is not None:
+                return config, None
+            search = self._searches.pop(key, None)
+            if search is None:
+                self._check_names()
+                search = Search(self, key, kwargs, place)
+                search.start(self, args, kwargs, place, unfit)
+                first = search.live.race.contenders[0] if search.live else best_of(search.timings)
+                self.pre_hook({**self.nargs, **self.keywords(kwargs, first)}, reset_only=True)
+                # Pruning functions and hooks edit configs too, which must not undo their search.
+                self._premises = Premises(self)
+            if live := search.live:
+                if turn := live.next_turn(unfit):
+                    self._searches[key] = search
+                    config, is_timed = turn
+                    return config, functools.partial(live.time, config, place) if is_timed else None
+                search.finish(live.race.timings(), live.race.contenders)
+            self.configs_timings = search.timings
+            config = self.cache[key] = self._found[key] = best_of(search.timings)
+            return config, None
+
+    @property
+    def _has_own_measure(self) -> bool:
+        return self.do_bench is not None or type(self)._bench is not Autotuner._bench
+
+    @property
+    def _has_own_trials(self) -> bool:
+        """Whether code of the user's is handed the arguments around each trial."""
+        hooks = [getattr(hook, "__func__", hook) for hook in (self.pre_hook, self.post_hook)]
+        is_plain = hooks == [Autotuner._prepare, Autotuner._restore]
+        return not is_plain or type(self)._bench is not Autotuner._bench
+
+    def _measure(self, trials: Trials, config: Config) -> list[float]:
+        if type(self)._bench is Autotuner._bench:
+            return self._time_trials(trials, config)
+        self._per_thread.trials = trials
+        try:
+            return trials.on_copies(
+                lambda: self._bench(*trials.args, config=config, **trials.kwargs)
+            )
+        finally:
+            self._per_thread.trials = None
+
+    def _time_trials(self, trials: Trials, config: Config) -> list[float]:
         from tilewright import testing
 
         measure = self.do_bench or testing.do_bench
         try:
-            times = measure(lambda: self.trial(config, args, kwargs), quantiles=QUANTILES)
+            times = measure(lambda: trials.run(config), quantiles=QUANTILES)
         except UNFIT:
             times = float("inf")
         return list(times) if isinstance(times, (list, tuple)) else [times] * len(QUANTILES)
 
-    def _prepare(self, named: dict[str, Any], reset_only: bool = False) -> None:
-        if unknown := [n for n in (*self.reset_to_zero, *self.restore_value) if n not in named]:
+    def _bench(self, *args: Any, config: Config, **kwargs: Any) -> list[float]:
+        """Times one config with `do_bench`. A subclass may call this, or measure in its own way.
+
+        Where there can be no trials, all configs that fit get the same time.
+        """
+        from tilewright.runtime.progress import Progress
+        from tilewright.runtime.trials import Trials
+
+        if trials := getattr(self._per_thread, "trials", None):
+            return self._time_trials(trials, config)
+        kwargs = {"warmup": False, **kwargs}
+        place = self._timing_place({**dict(zip(self.arg_names, args)), **kwargs}, kwargs)
+        with Progress(self._kernel_name) as progress, Trials(self, args, kwargs, place) as trials:
+            try:
+                trials.prepare([config], progress)
+            except UNFIT:
+                return [float("inf")] * len(QUANTILES)
+            if trials.are_possible:
+                return self._time_trials(trials, config)
+        return [sys.float_info.max] * len(QUANTILES)
+
+    def _check_names(self) -> None:
+        listed = (*self.reset_to_zero, *self.restore_value)
+        if unknown := [name for name in listed if name not in self.arg_names]:
             raise ValueError(f"reset_to_zero and restore_value name arguments, found {unknown}")
-        for tensor in (named[name] for name in self.reset_to_zero):
-            if hasattr(tensor, "zero_"):
-                tensor.zero_()
-            elif tensor is not None:
-                tensor[...] = 0
-        # Arrays that cannot clone themselves are saved by the search, as are all that are written.
-        saved = () if reset_only else self.restore_value
-        self.restore_copies = {n: named[n].clone() for n in saved if hasattr(named[n], "clone")}
+
+    def _zero_arguments(self, named: dict[str, Any]) -> None:
+        """Zeroes the arrays in `reset_to_zero`, unless a hook of the user's stands for that."""
+        if not self.user_defined_pre_hook:
+            for array in leaves(named.get(name) for name in self.reset_to_zero):
+                arrays.zero(array)
+
+    # The default hooks. Trials need neither, but a subclass that makes its own calls them.
+
+    def _prepare(self, named: dict[str, Any], reset_only: bool = False) -> None:
+        self._zero_arguments(named)
+        saved = [n for n in self.restore_value if hasattr(named.get(n), "clone") and not reset_only]
+        self.restore_copies = {name: named[name].clone() for name in saved}
 
     def _restore(self, named: dict[str, Any], exception: Exception | None) -> None:
         for name, copy in self.restore_copies.items():
@@ -265,8 +394,6 @@ def _fixed_benchmark(warmup: float | None, rep: float | None, use_cuda_graph: bo
     """The measure that `autotune`'s older arguments ask for, if they do."""
     if warmup is None and rep is None and not use_cuda_graph:
         return None
-    import functools
-
     from tilewright import testing
 
     rep = 100 if rep is None else rep
@@ -291,15 +418,17 @@ def autotune(
 ) -> Callable[[Any], Autotuner]:
     """Times `configs` whenever the arguments named in `key`, or a tensor's dtype, are new.
 
-    Whatever the kernel writes is put back after the trial runs. On the simulator, and while a CUDA
-    graph is captured, nothing is timed: the first configuration that fits runs.
+    Trials run on private copies of what the kernel writes. Where they cannot, as for a table of
+    pointers, the configurations take turns over the program's own launches. On the simulator, and
+    while a CUDA graph is captured, nothing is timed: the first configuration that fits runs.
 
     - `prune_configs_by` may hold `early_config_prune(configs, positional_by_name, **keywords)`,
       which gives the configs to keep, and `perf_model(**arguments)`, which estimates a time by
       which the best `top_k` (a count or a fraction) are kept.
-    - The tensors in `reset_to_zero` are zeroed before each trial and once after the last. Those in
-      `restore_value` are saved before each trial and restored after it.
-    - `pre_hook(arguments, reset_only=False)` and `post_hook(arguments, exception)` replace those.
+    - The tensors in `reset_to_zero` are zeroed for each trial, and for the launch that searches.
+      Those in `restore_value` need nothing, since trials leave every tensor as it was.
+    - `pre_hook(arguments, reset_only=False)` and `post_hook(arguments, exception)` replace those,
+      and are called around each trial.
     - `do_bench(run, quantiles)` replaces the built-in timing, as do `warmup` and `rep` (in ms) and
       `use_cuda_graph`.
     - `cache_results` keeps the choice on disk, which is the default unless `do_bench` is given.

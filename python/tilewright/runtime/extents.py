@@ -60,7 +60,7 @@ def _whole_storage(value: Any, memory: arrays.Memory) -> Extent | None:
     for base in _bases(value):
         if hasattr(base, "untyped_storage"):
             return _torch_storage(base)
-        if isinstance(base, getattr(cupy, "ndarray", ())):
+        if cupy is not None and isinstance(base, cupy.ndarray):
             block = base.data.mem
             is_borrowed = type(block).__name__ in _BORROWED_BY_CUPY
             return None if is_borrowed else (block.ptr, block.ptr + block.size)

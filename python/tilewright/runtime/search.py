@@ -1,202 +1,179 @@
-"""The autotuner's search: compiles configurations side by side, then races them."""
+"""The autotuner's search for one key: on disk, then by trials, or else across real launches."""
 
 from __future__ import annotations
 
-import copy
 import json
 import math
 import os
 import time
-import warnings
 from typing import TYPE_CHECKING, Any
 
-from tilewright import _runtime
-from tilewright.errors import AssemblerError
 from tilewright.language.dtypes import dtype
-from tilewright.runtime import cache, launches, settings
+from tilewright.runtime import cache, settings
 from tilewright.runtime.autotuner import QUANTILES, UNFIT, Autotuner
-from tilewright.runtime.backup import Backup
 from tilewright.runtime.interface import innermost
+from tilewright.runtime.premises import heuristics_in
 from tilewright.runtime.progress import Progress
-from tilewright.runtime.timing import Stopwatch, quantile
-from tilewright.tools.tensor_descriptor import TensorDescriptor
+from tilewright.runtime.race import LiveRace, Race
+from tilewright.runtime.timing import Stopwatch
+from tilewright.runtime.trials import Trials
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from tilewright.runtime.compiled import CompiledKernel
+    from tilewright.runtime.autotuner import Place
     from tilewright.runtime.config import Config
 
-    Trials = dict[Config, list[launches.Launch]]
+    Timings = dict[Config, list[float]]
 
-# Each round gives every contender so many more runs, and keeps those within a factor of the best.
-_ROUNDS = ((2, 1.6), (4, 1.2), (8, 1.07), (18, 1.0))
-# Kernels that would take longer than this for a later round have little noise to average away.
-_ROUND_BUDGET_MS = 250
-_SURE_ROUNDS = 2
 # An idle GPU runs at a low clock.
 _WAKING_FLUSHES = 30
 
-_FORMAT_VERSION = "1"
+_FORMAT_VERSION = "2"
 _UNTIMED = [math.inf] * len(QUANTILES)
 
 
 def _is_plain(value: Any) -> bool:
     """Whether the value's `repr` means the same in another process."""
-    if isinstance(value, tuple):
+    if isinstance(value, (tuple, list)):
         return all(map(_is_plain, value))
     is_number = hasattr(value, "__index__") and not hasattr(value, "shape")
     return is_number or isinstance(value, (float, str, dtype, type(None)))
 
 
-def _unshared(value: Any) -> Any:
-    return copy.copy(value) if isinstance(value, TensorDescriptor) else value
+def _outline(value: Any, seen: set[int]) -> Any:
+    """A heuristic's code and the plain values and functions that it names, for a hash."""
+    if _is_plain(value):
+        return value
+    if id(value) in seen:
+        return None
+    seen.add(id(value))
+    if hasattr(value, "co_code"):
+        return value.co_code, value.co_names, [_outline(each, seen) for each in value.co_consts]
+    if not hasattr(value, "__code__") or not hasattr(value, "__globals__"):
+        return None
+    named = [value.__globals__.get(name) for name in value.__code__.co_names]
+    try:
+        named += [cell.cell_contents for cell in value.__closure__ or ()]
+    except ValueError:  # A variable that is not yet assigned.
+        named.append(None)
+    # What another module's functions name, such as their caches, differs from run to run.
+    own = [each for each in named if getattr(each, "__globals__", None) is value.__globals__]
+    plain = [each for each in (*named, value.__defaults__) if _is_plain(each)]
+    return plain, [_outline(each, seen) for each in (value.__code__, *own)]
 
 
-def _load(made: list[launches.Launch]) -> list[launches.Launch]:
-    for launch in made:
-        launch.compiled.load()
-    return made
+def best_of(timings: Timings) -> Config:
+    return min(timings, key=lambda config: timings[config][0])
 
 
 class Search:
-    """The tuning of one key."""
+    """The tuning of one key.
+
+    After `start`, either `timings` has the quantiles of each config's time in ms, or `live` is the
+    race that the program's launches must run before `finish`.
+    """
 
     def __init__(
+        self, tuner: Autotuner, key: tuple[Any, ...], kwargs: dict[str, Any], place: Place
+    ) -> None:
+        self._key, self._name = key, tuner._kernel_name
+        self._configs = list(dict.fromkeys(tuner.prune_configs(kwargs)))
+        self._name_on_disk = self._find_name_on_disk(
+            tuner, {**tuner.nargs, **kwargs}, place[0].name
+        )
+        self._start = time.monotonic()
+        self.timings: Timings = {}
+        self.live: LiveRace | None = None
+
+    def start(
         self,
         tuner: Autotuner,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        device: _runtime.CudaDevice,
-        stream: int,
+        place: Place,
+        unfit: list[Config],
     ) -> None:
-        self._tuner, self._args, self._kwargs = tuner, args, kwargs
-        self._device, self._stream = device, stream
-        self._name = getattr(tuner.base_fn, "__name__", "a kernel")
-        self._configs = list(dict.fromkeys(tuner.prune_configs(kwargs)))
-        self._first_with_ptx: dict[bytes, CompiledKernel] = {}
+        """`unfit` has configs that this launch has tried in vain."""
+        stored = self._stored()
+        candidates = [config for config in self._configs if config not in unfit]
+        if stored and best_of(stored) not in unfit:
+            self.timings = stored
+        elif len(candidates) <= 1:
+            self.timings = {(candidates or self._configs)[0]: _UNTIMED}
+        else:
+            with Progress(self._name) as progress, Trials(tuner, args, kwargs, place) as trials:
+                trials.prepare(candidates, progress)
+                if not trials.are_possible:
+                    self.live = LiveRace(trials.fit)
+                elif tuner._has_own_measure:
+                    self.finish(self._measure_each(tuner, trials, progress), trials.fit)
+                else:
+                    self.finish(self._race(trials, place, progress), trials.fit)
 
-    def timings(self, key: tuple[Any, ...]) -> dict[Config, list[float]]:
-        """The quantiles of each config's time in ms. The best config has the least median."""
-        if len(self._configs) == 1:
-            return {self._configs[0]: _UNTIMED}
-        disk, name = cache.disk_cache(), self._name_on_disk(key)
-        stored = disk.get(name) if name else None
-        if stored is not None:
-            return dict(zip(self._configs, json.loads(stored)))
-
-        start = time.monotonic()
-        with Progress(self._name) as progress:
-            measured = self._measure(self._compile_all(progress), progress)
-        timings = {config: measured.get(config, _UNTIMED) for config in self._configs}
-        if name and measured:
-            disk.put(name, json.dumps([list(map(float, t)) for t in timings.values()]).encode())
+    def finish(self, measured: Timings, fit: list[Config]) -> None:
+        self.live = None
+        if not any(math.isfinite(times[0]) for times in measured.values()):
+            self.timings = dict.fromkeys(fit or self._configs, _UNTIMED)
+            return
+        self.timings = {config: measured.get(config, _UNTIMED) for config in self._configs}
+        if self._name_on_disk:
+            rows = [list(map(float, times)) for times in self.timings.values()]
+            cache.disk_cache().put(self._name_on_disk, json.dumps(rows).encode())
         if settings.flag("PRINT_AUTOTUNING", os.environ.get("TRITON_PRINT_AUTOTUNING") == "1"):
-            best = min(timings, key=lambda config: timings[config][0])
-            print(f"tuned {self._name} for {key} in {time.monotonic() - start:.2f} s: {best}")
+            seconds, best = time.monotonic() - self._start, best_of(self.timings)
+            print(f"tuned {self._name} for {self._key} in {seconds:.2f} s: {best}")
+
+    def _find_name_on_disk(self, tuner: Autotuner, named: dict[str, Any], gpu: str) -> str | None:
+        kernel = innermost(tuner)
+        if len(self._configs) == 1 or not tuner.cache_results or not _is_plain(self._key):
+            return None
+        source = getattr(kernel, "cache_key", None)
+        if source is None:
+            return None
+        overrides = [settings.text(name) for name in ("TARGET", "CHECKED", "DEBUG", "F32_DEFAULT")]
+        # Other constants, options and heuristics choose other code.
+        run_time = {p.name for p in kernel.params if not p.is_constexpr} | {"grid", "stream"}
+        fixed = sorted((n, v) for n, v in named.items() if n not in run_time and _is_plain(v))
+        rules = [
+            (name, _outline(rule, set()))
+            for each in heuristics_in(tuner.fn)
+            for name, rule in each.values.items()
+        ]
+        inputs = repr((self._key, fixed, rules, self._configs, overrides))
+        return "tuning-" + cache.digest(_FORMAT_VERSION, source, gpu, inputs)
+
+    def _stored(self) -> Timings:
+        """Empty unless the disk has a time for each config."""
+        entry = cache.disk_cache().get(self._name_on_disk) if self._name_on_disk else None
+        try:
+            rows = [[float(each) for each in row] for row in json.loads(entry or b"[]")]
+        except (TypeError, ValueError):
+            return {}
+        is_whole = len(rows) == len(self._configs) and all(rows)
+        return dict(zip(self._configs, rows)) if is_whole else {}
+
+    @staticmethod
+    def _measure_each(tuner: Autotuner, trials: Trials, progress: Progress) -> Timings:
+        timings = {}
+        for count, config in enumerate(trials.fit):
+            progress.show(f"timed {count} of {len(trials.fit)} configurations")
+            timings[config] = tuner._measure(trials, config)
         return timings
 
-    def _name_on_disk(self, key: tuple[Any, ...]) -> str | None:
-        source = getattr(innermost(self._tuner), "cache_key", None)
-        if not self._tuner.cache_results or source is None or not _is_plain(key):
-            return None
-        overrides = [settings.text(name) for name in ("TARGET", "CHECKED", "DEBUG")]
-        # Other constants choose other code, in which a config may not even fit.
-        named = {**self._tuner.nargs, **self._kwargs}
-        fixed = [named.get(p.name) for p in innermost(self._tuner).params if p.is_constexpr]
-        inputs = repr((key, [v for v in fixed if _is_plain(v)], self._configs, overrides))
-        return "tuning-" + cache.digest(_FORMAT_VERSION, source, self._device.name, inputs)
-
-    def _compile_all(self, progress: Progress) -> Trials:
-        """The launches that each config would make, loaded and ready. Leaves out those unfit."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        errors: list[Exception] = []
-
-        def gather(jobs: dict[Config, Future[list[launches.Launch]]]) -> Trials:
-            fit = {}
-            try:
-                for count, (config, job) in enumerate(jobs.items()):
-                    progress.show(f"compiled {count} of {len(jobs)} configurations")
-                    try:
-                        fit[config] = job.result()
-                    except UNFIT as error:
-                        errors.append(error)
-            finally:
-                for job in jobs.values():
-                    job.cancel()
-            return fit
-
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            ready = gather(
-                {c: pool.submit(self._compile, *self._arguments_for(c)) for c in self._configs}
-            )
-            ready = gather({config: pool.submit(_load, made) for config, made in ready.items()})
-        if not ready:
-            raise errors[0]
-        for refusal in (each for each in errors if isinstance(each, AssemblerError)):
-            warnings.warn(f"a configuration of {self._name} was left out: {refusal}", stacklevel=2)
-        return ready
-
-    def _arguments_for(self, config: Config) -> tuple[list[Any], dict[str, Any]]:
-        """A hook may set the descriptors' block shapes, so each config gets its own copies."""
-        args = list(map(_unshared, self._args))
-        keywords = {n: _unshared(v) for n, v in self._tuner.keywords(self._kwargs, config).items()}
-        if config.pre_hook:
-            config.pre_hook({**dict(zip(self._tuner.arg_names, args)), **keywords})
-        return args, keywords
-
-    def _compile(self, args: list[Any], keywords: dict[str, Any]) -> list[launches.Launch]:
-        """Configs often give the same PTX. Only the first assembles it, into the disk cache."""
-        made = launches.record(lambda: self._tuner.fn.run(*args, **keywords))
-        for compiled in (launch.compiled for launch in made):
-            if self._first_with_ptx.setdefault(compiled._kernel.ptx, compiled) is compiled:
-                compiled.load()
-        return made
-
-    def _measure(self, ready: Trials, progress: Progress) -> dict[Config, list[float]]:
-        tuner = self._tuner
-        trials = [launch for made in ready.values() for launch in made]
-        handled = {*tuner.restore_value, *tuner.reset_to_zero}
-        for tensor in (tensor for launch in trials for tensor in launch.tensors):
-            is_at_risk = tensor.is_read and tensor.is_written and tensor.span is None
-            if is_at_risk and tensor.name not in handled and not tuner.user_defined_pre_hook:
-                raise ValueError(
-                    f"{self._name} updates {tensor.name!r}, whose size is unknown, so trial "
-                    "runs would corrupt it. Pass a tensor, or give autotune a pre_hook."
-                )
-
-        with Backup(trials, self._device, self._stream) as backup:
-            if tuner.do_bench is None and type(tuner)._bench is Autotuner._bench:
-                return self._race(list(ready), backup, progress)
-            timings = {}
-            for count, config in enumerate(ready):
-                progress.show(f"timed {count} of {len(ready)} configurations")
-                backup.restore_inputs()
-                timings[config] = tuner._bench(*self._args, config=config, **self._kwargs)
-            return timings
-
-    def _race(
-        self, contenders: list[Config], backup: Backup, progress: Progress
-    ) -> dict[Config, list[float]]:
-        """Contenders take turns, so that the GPU's clock and heat are the same for all."""
-        times: dict[Config, list[float]] = {config: [] for config in contenders}
-        with Stopwatch(self._device, self._stream) as watch:
+    @staticmethod
+    def _race(trials: Trials, place: Place, progress: Progress) -> Timings:
+        race = Race(trials.fit)
+        with Stopwatch(*place) as watch:
             for _ in range(_WAKING_FLUSHES):
                 watch.flush()
-            for number, (runs, margin) in enumerate(_ROUNDS):
-                cost = runs * sum(min(times[config], default=0) for config in contenders)
-                if number >= _SURE_ROUNDS and cost > _ROUND_BUDGET_MS:
-                    break
-                progress.show(f"timing {len(contenders)} of {len(times)} configurations")
-                for config in contenders * runs:
-                    backup.restore_inputs()
-                    self._tuner.trial(config, self._args, self._kwargs, around=watch.time)
-                for config, milliseconds in zip(contenders * runs, watch.read()):
-                    times[config].append(milliseconds)
-                # Noise only adds time, so a contender goes only if its best run is far behind.
-                leader = min(quantile(times[config], 0.5) for config in contenders)
-                contenders = [c for c in contenders if min(times[c]) <= margin * leader]
-                if len(contenders) == 1:
-                    break
-        return {c: [quantile(each, q) for q in QUANTILES] for c, each in times.items()}
+            while turns := race.next_round():
+                progress.show(f"timing {len(race.contenders)} of {len(trials.fit)} configurations")
+                timed = []
+                for config in turns:
+                    try:
+                        trials.run(config, around=watch.time)
+                        timed.append(config)
+                    except UNFIT:
+                        race.withdraw(config)
+                for config, milliseconds in zip(timed, watch.read()):
+                    race.add(config, milliseconds)
+        return race.timings()

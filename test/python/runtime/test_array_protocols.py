@@ -92,9 +92,9 @@ def test_parts_of_one_storage_may_overlap(view):
 
 @pytest.mark.parametrize("view", PARTS.values(), ids=PARTS)
 def test_a_part_of_a_huge_storage_is_huge(view):
-    short = torch.empty(2**31, dtype=torch.int8)[64:128]
+    short = torch.empty(2**31, dtype=torch.float16)[64:128]
     if view is PARTS["reinterpreted"]:
-        view = lambda x: tw.reinterpret(x, tl.uint8)  # noqa: E731
+        view = lambda x: tw.reinterpret(x, tl.uint16)  # noqa: E731
     assert facts_of(view(short), torch.zeros(4))["has_huge_tensor"]
 
 
@@ -149,7 +149,9 @@ def test_views_of_first_rows_whose_tensors_overlap(kind, monkeypatch):
         by_pointer[(1,)](*tensors, 4)
     else:
         shapes = zip(tensors, (256, 256, 64))
-        by_descriptor[(1,)](*(TensorDescriptor(x, [n, 64], [64, 1], [64, 64]) for x, n in shapes), 4)
+        by_descriptor[(1,)](
+            *(TensorDescriptor(x, [n, 64], [64, 1], [64, 64]) for x, n in shapes), 4
+        )
     assert torch.equal(states[4], states[0])
 
 

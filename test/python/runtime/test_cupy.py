@@ -56,3 +56,13 @@ def test_tuning_in_place(cupy):
     kernel, x = tw.autotune(configs, key=["n"])(delayed_increment), cupy.zeros(1 << 22, "float32")
     kernel[(x.size // 1024,)](x, x.size)
     assert kernel.best_config is configs[1] and x.min() == x.max() == 1
+
+
+def test_a_hook_of_a_trial_gets_an_array_over_the_copy(cupy):
+    def add_ten(named):
+        named["x"][...] += 10
+
+    configs = [tw.Config({"BLOCK": size}, pre_hook=add_ten) for size in (32, 64)]
+    kernel, x = tw.autotune(configs, key=["n"], cache_results=False)(increment), cupy.zeros(8, "f")
+    kernel[(1,)](x[2:4], 4)
+    assert x.tolist() == [0, 0, 11, 11, 1, 1, 0, 0] and kernel.cache

@@ -69,7 +69,7 @@ def test_the_simulator_takes_the_first_config_that_fits_and_stores_nothing(launc
 
 def test_the_cache_and_the_configs_may_be_edited(launch):
     configs = [tw.Config({"A": value}) for value in (1, 2, 3)]
-    kernel = tw.autotune(configs, key=["n", "unknown"])(record)
+    kernel = tw.autotune(configs, key=["n"])(record)
     for config in configs[::-1]:
         kernel.cache[9, "int32"] = config
         assert launch(kernel, 9) == launch(kernel, 9) == [config.kwargs["A"], -1]
@@ -79,10 +79,69 @@ def test_the_cache_and_the_configs_may_be_edited(launch):
     assert launch(kernel, 9)[0] == launch(kernel, 9)[0] == 2 and kernel.best_config is configs[1]
 
 
+def test_a_config_may_be_edited_after_a_launch(launch):
+    values, seen = {"A": 1}, []
+    kernel = tw.autotune([tw.Config(values)], key=[])(record)
+    (config,) = kernel.configs
+    assert launch(kernel, 0) == launch(kernel, 0) == [1, -1]
+    values["A"] = 5
+    assert launch(kernel, 0) == launch(kernel, 0) == [5, -1]
+    config.kwargs["B"] = 6
+    assert launch(kernel, 0) == launch(kernel, 0) == [5, 6]
+    config.kwargs = {"A": 7}
+    assert launch(kernel, 0) == launch(kernel, 0) == [7, -1]
+    config.pre_hook = seen.append
+    assert launch(kernel, 0) == [7, -1] and len(seen) == 1
+    for warps in (1, 2, 8) * 30:  # Long enough for the interpreter to specialise the assignment.
+        config.num_warps = warps
+        assert kernel[(1,)](np.zeros(2), 0).metadata.num_warps == warps
+
+
+def test_a_config_that_was_put_in_the_cache_may_be_edited(launch):
+    kernel = tw.autotune([tw.Config({"A": value}) for value in (1, 2)], key=["n"])(record)
+    pinned = kernel.cache[9, "int32"] = tw.Config({"A": 3})
+    assert launch(kernel, 9)[0] == launch(kernel, 9)[0] == 3
+    pinned.kwargs["A"] = 4
+    assert launch(kernel, 9)[0] == 4
+    pinned.kwargs["A"] = 13
+    assert launch(kernel, 9)[0] == 1
+
+
+def test_a_choice_goes_with_its_config(launch):
+    configs = [tw.Config({"A": value}) for value in (1, 2, 3)]
+    kernel = tw.autotune(configs, key=["n"])(record)
+    kernel.cache[9, "int32"] = configs[2]
+    assert launch(kernel, 9)[0] == launch(kernel, 9)[0] == 3
+    configs.pop()
+    assert launch(kernel, 9)[0] == 1
+
+
+def test_a_config_that_computes_its_values(launch):
+    class Counting(tw.Config):
+        def all_kwargs(self):
+            return {"A": len(launched)}
+
+    launched, kernel = [], tw.autotune([Counting({})], key=[])(record)
+    for _ in range(3):
+        launched.append(launch(kernel, 0)[0])
+    assert launched == [0, 1, 2]
+
+
+@pytest.mark.parametrize("role", ["key", "reset_to_zero", "restore_value"])
+@pytest.mark.parametrize("names", [["n", "n_elemnts"], "n_elemnts"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_misspelt_name_is_reported_once_and_the_kernel_runs(launch, role, names, count):
+    configs = [tw.Config({"A": 4}), tw.Config({"A": 4}, num_warps=2)][:count]
+    kernel = tw.autotune(configs, **{"key": [], role: names})(record)
+    with pytest.warns(UserWarning, match=f"{role} names 'n_elemnts', .* are out, n, A") as caught:
+        assert launch(kernel, 1) == launch(kernel, 1) == [4, -1]
+    assert [each.filename for each in caught if each.category is UserWarning] == [__file__]
+
+
 def test_a_configs_hook_runs_before_every_launch(launch):
     seen = []
     config = tw.Config({"A": 4}, num_warps=2, pre_hook=seen.append)
-    kernel = tw.autotune([config], key=["n"], reset_to_zero=["missing"])(record)
+    kernel = tw.autotune([config], key=["n"], reset_to_zero=["out"])(record)
     for n in range(3):
         launch(kernel, n)
     assert [(each["n"], each["A"], each["num_warps"]) for each in seen] == [

@@ -1,5 +1,6 @@
 """The autotuner's search, on a mock driver whose clock counts memory requests."""
 
+import copy
 import io
 import sys
 import time
@@ -8,11 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from processes import GpuArray, mock, on_mock_gpu, run_on_mock
-from small_kernels import over, scale
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.runtime import cache, progress
+from tilewright.runtime import cache, progress, search
 
 
 @tw.jit
@@ -88,15 +88,6 @@ def test_each_key_and_dtype_is_tuned_once():
 
 
 @on_mock_gpu
-def test_a_call_in_place_is_restored_even_when_the_gpu_is_full():
-    x = GpuArray(np.ones(200, np.float32))
-    mock.full = 1
-    kernel = tw.autotune([tw.Config({"BLOCK": size}) for size in (32, 256)], key=["n"])(scale)
-    kernel[over(200)](x, x, 200, 3.0)
-    assert (x.host == 3).all() and mock.launches > 2
-
-
-@on_mock_gpu
 def test_reset_to_zero_applies_only_around_tuning():
     kernel, (total, marks) = tuned(2, 1, reset_to_zero=["total"]), arguments()
     kernel[(1,)](total, marks, 1)
@@ -141,18 +132,6 @@ def test_errors_other_than_not_fitting_propagate_and_lose_nothing():
 
 
 @on_mock_gpu
-def test_memory_of_unknown_size_is_not_put_at_risk():
-    total, marks = arguments()
-
-    class Pointer:
-        dtype = tl.int32
-        data_ptr = staticmethod(lambda: total.host.ctypes.data)
-
-    with pytest.raises(ValueError, match="updates 'total', whose size is unknown"):
-        tuned(2, 1)[(1,)](Pointer(), marks, 1)
-
-
-@on_mock_gpu
 def test_nothing_is_timed_or_stored_during_capture():
     kernel, (_, marks) = tuned(13, 9, 1), arguments()
     mock.capturing = 4096
@@ -179,6 +158,134 @@ def test_a_terminal_shows_progress():
         sys.stderr = stream
         tuned(2, 1)[(1,)](*arguments(), n)
         assert ("tuning work: compiled 1 of 2" in stream.getvalue()) == stream.isatty()
+
+
+def winner(kernel, *args, **kwargs):
+    """Launches twice, the second time by the launcher's shortcut, and gives the cost that ran."""
+    for _ in range(2):
+        total, marks = arguments()
+        kernel[(1,)](total, marks, 1, *args, **kwargs)
+        assert total.host[0] == 101
+    (cost,) = np.flatnonzero(marks.host)
+    return cost
+
+
+@on_mock_gpu
+def test_an_edit_of_the_configs_starts_a_new_search():
+    kernel = tuned(20, 40)
+    assert winner(kernel) == 20
+    kernel.configs[0].kwargs["COST"] = 80
+    assert winner(kernel) == 40
+    kernel.configs[0].kwargs = {"COST": 30}
+    assert winner(kernel) == 30
+    kernel.configs.append(tw.Config({"COST": 10}))
+    assert winner(kernel) == 10
+    kernel.configs[2] = tw.Config({"COST": 90})
+    assert winner(kernel) == 30
+    kernel.configs = [tw.Config({"COST": cost}) for cost in (70, 60)]
+    assert winner(kernel) == 60
+    twin = copy.copy(kernel)
+    twin.configs = [tw.Config({"COST": cost}) for cost in (5, 50)]
+    assert (winner(twin), winner(kernel)) == (5, 60)
+
+
+@on_mock_gpu
+def test_an_edit_that_changes_nothing_starts_no_search():
+    kernel = tuned(20, 40, cache_results=False)
+    winner(kernel)
+    kernel.configs, before = [tw.Config({"COST": cost}) for cost in (20, 40)], mock.launches
+    assert winner(kernel) == 20 and mock.launches == before + 2
+
+
+@on_mock_gpu
+def test_an_edit_of_the_pruning_or_the_key_starts_a_new_search():
+    kernel = tuned(20, 40, 60)
+    assert winner(kernel) == 20
+    kernel.early_config_prune = lambda configs, *_, **__: configs[1:]
+    assert winner(kernel) == 40
+    kernel.perf_model, kernel.configs_top_k = lambda COST, **_: -COST, 1
+    assert winner(kernel) == 60
+    kernel.keys = []
+    winner(kernel)
+    kernel.keys.append("n")
+    kernel[(1,)](*arguments(), 2)
+    winner(kernel)
+    assert sorted(key[0] for key in kernel.cache) == [1, 2]
+
+
+@on_mock_gpu
+def test_pruning_that_edits_the_configs_does_not_undo_its_search():
+    def prune(configs, named, **_):
+        configs[0].num_stages += 1
+        return configs
+
+    kernel = tuned(20, 40, prune_configs_by={"early_config_prune": prune})
+    assert winner(kernel) == winner(kernel) == 20 and kernel.configs[0].num_stages == 4
+
+
+@tw.jit
+def weighed(total, marks, n, SIDE: tl.constexpr, COST: tl.constexpr):
+    work(total, marks, n, COST)
+
+
+COSTS = (20, 40)
+
+
+@on_mock_gpu
+def test_an_edit_of_a_heuristic_outdates_the_choice_in_memory_and_on_disk():
+    def make(rule):
+        configs = [tw.Config({"SIDE": side}) for side in (0, 1)]
+        return tw.autotune(configs, key=["n"])(tw.heuristics({"COST": rule})(weighed))
+
+    kernel = make(lambda named: COSTS[named["SIDE"]])
+    assert winner(kernel) == 20
+    kernel.fn.values["COST"] = lambda named: 50 - 20 * named["SIDE"]
+    assert winner(kernel) == 30
+    globals()["COSTS"] = 60, 10
+    assert winner(make(lambda named: COSTS[named["SIDE"]])) == 10
+
+
+@tw.jit
+def limited(total, marks, n, LEAST: tl.constexpr, COST: tl.constexpr):
+    tl.static_assert(COST >= LEAST)
+    work(total, marks, n, COST)
+
+
+@on_mock_gpu
+def test_a_choice_that_no_longer_fits_is_made_again():
+    inner = tw.heuristics({"num_stages": lambda named: 2})(limited)
+    configs = [tw.Config({"COST": cost}, num_stages=None) for cost in (20, 80, 50)]
+    kernel = tw.heuristics({})(tw.autotune(configs, key=["n"])(inner))
+    assert [winner(kernel, least) for least in (0, 30, 60)] == [20, 50, 80]
+    with pytest.raises(tw.StaticAssertionError):
+        winner(kernel, 100)
+    assert winner(kernel, 0) == 20
+
+
+@on_mock_gpu
+def test_no_entry_on_disk_fails_a_launch():
+    names, stored = [], search.Search._stored
+    search.Search._stored = lambda self: (names.append(self._name_on_disk), stored(self))[1]
+    assert winner(tuned(13, 40, 20)) == 20
+    unfit_first = b"[[1, 1, 1], [2, 2, 2], [3, 3, 3]]"
+    for entry in (unfit_first, b"[[1, 1, 1]]", b"[[], [], []]", b"[1, 2, 3]", b"7", b"\xff{"):
+        cache.disk_cache().put(names[0], entry)
+        assert winner(tuned(13, 40, 20)) == 20
+        before = mock.launches
+        assert winner(tuned(13, 40, 20)) == 20 and mock.launches == before + 2
+
+
+@on_mock_gpu
+def test_dtypes_in_tuples_and_descriptors_are_part_of_the_key():
+    @tw.autotune([tw.Config({}, num_warps=warps) for warps in (1, 2)], key=[])
+    @tw.jit
+    def kernel(pair, source):
+        tl.store(pair[0], tl.sum(source.load([0])))
+
+    for first, second in [("f4", "f4"), ("f4", "f4"), ("f2", "f4"), ("f4", "f2")]:
+        source = tw.tools.TensorDescriptor(GpuArray(np.ones(16, second)), [16], [1], [16])
+        kernel[(1,)]((GpuArray(np.zeros(1, first)), 3), source)
+    assert len(kernel.cache) == 3
 
 
 def print_launches(*costs):
