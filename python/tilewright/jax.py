@@ -37,8 +37,10 @@ class _Array:
 class _Traced(_Array, arrays.MockTensor):
     """While JAX traces, a buffer has no address."""
 
+    was_zeroed = False
+
     def zero_(self) -> None:
-        pass
+        self.was_zeroed = True
 
 
 class _Placed(_Array, arrays.WholeBuffer):
@@ -93,6 +95,11 @@ class _Call:
 
         made = launches.record(lambda: self._invoke(self._leaves), compiles=False)
         written = {_buffer_of(t).index for each in made for t in each.tensors if t.is_written}
+        written |= {hole.index for hole in holes if hole.was_zeroed}
+        # JAX drops a call whose results are unused, and merges equal ones, unless it is told this.
+        self.has_side_effect = any(
+            each.writes_elsewhere or each.has_operation("tile.print") for each in made
+        )
         new = {at for at, leaf in enumerate(leaves) if isinstance(leaf, jax.ShapeDtypeStruct)}
         self.operands = [hole for hole in holes if hole.index not in new]
         self.results = [hole for hole in holes if hole.index in written | new]
@@ -172,12 +179,13 @@ def call(launch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     Python's numbers are constants of the trace. Under `jax.vmap`, the call runs in a loop.
     """
     traced = _Call(launch, args, kwargs)
-    if not traced.results:
+    if not traced.results and not traced.has_side_effect:
         raise ValueError("the kernel writes none of its arrays, so the call would have no result")
     leaves = jax.tree_util.tree_leaves((args, list(kwargs.values())))
     results = jax.ffi.ffi_call(
         _TARGET,
         [jax.ShapeDtypeStruct(hole.shape, hole.dtype) for hole in traced.results],
+        has_side_effect=traced.has_side_effect,
         vmap_method="sequential",
         input_output_aliases={
             number: traced.results.index(hole)

@@ -5,85 +5,26 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Callable, Iterable, Iterator, NamedTuple
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 from torch._library.infer_schema import infer_schema
-from torch._subclasses import fake_tensor
+from torch._subclasses.fake_tensor import is_fake
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.runtime import arrays, extents, launches
+from tilewright.runtime import arrays, extents
+from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
 __all__ = ["op"]
 
-# Stands for a size that is not known while tracing. PyTorch treats 0 and 1 as special.
-_SOME_SIZE = 2
-_NEEDS_DATA = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
 
-
-class _TrialMode(fake_tensor.FakeTensorMode):
-    # Without a GPU, PyTorch 2.11 would give the whole process a stand-in device that is freed with
-    # the trial's thread, and the next `backward` would crash.
-    avoid_device_init = False
-
-
-class _Likeness(NamedTuple):
-    """What a function can see of a tensor without reading it."""
-
-    shape: list[int]
-    strides: list[int]
-    dtype: Any
-    device: Any
-
-
-def _likeness(value: Any) -> Any:
-    """Takes the present value of each symbolic size, without making the trace depend on it."""
-    if isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):
-        return _SOME_SIZE if value.node.hint is None else value.node.hint
-    if isinstance(value, torch.Tensor):
-        return _Likeness(
-            _likeness(value.shape), _likeness(value.stride()), value.dtype, value.device
-        )
-    return [_likeness(each) for each in value] if isinstance(value, (list, tuple)) else value
-
-
-def _imitate(value: Any, made: list[torch.Tensor]) -> Any:
-    if isinstance(value, _Likeness):
-        shape, strides, dtype, device = value
-        made.append(torch.empty_strided(shape, strides, dtype=dtype, device=device))
-        return made[-1]
-    return [_imitate(each, made) for each in value] if isinstance(value, list) else value
-
-
-def _storage_of(value: Any) -> int | None:
-    value = value.base if isinstance(value, arrays.TensorWrapper) else value
-    return value.untyped_storage()._cdata if isinstance(value, torch.Tensor) else None
-
-
-def _find_written(fn: Callable[..., Any], likenesses: dict[str, Any]) -> tuple[str, ...]:
-    """Calls `fn` on tensors without memory, and asks the compiler what each launch writes."""
-    tensors: dict[str, list[torch.Tensor]] = {name: [] for name in likenesses}
-    with _TrialMode(allow_non_fake_inputs=True):
-        named = {name: _imitate(value, tensors[name]) for name, value in likenesses.items()}
-        try:
-            made = launches.record(lambda: fn(**named), compiles=False)
-        except _NEEDS_DATA as error:
-            raise TypeError(
-                f"{fn.__name__} reads its tensors' values, so it cannot be tried without them. "
-                "Name the inputs that it writes in mutates_args."
-            ) from error
-    written = {_storage_of(t.value) for launch in made for t in launch.tensors if t.is_written}
-    # PyTorch's own operators count their writes in `_version`.
-    return tuple(
-        name
-        for name, group in tensors.items()
-        if any(tensor._version or _storage_of(tensor) in written for tensor in group)
-    )
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _storage_spans(value: Any) -> Iterator[tuple[int, int]]:
-    for each in value if isinstance(value, (list, tuple)) else (value,):
+    for each in _items(value):
         is_dense = isinstance(each, torch.Tensor) and each.layout == torch.strided
         span = extents.storage_of(each) if is_dense else None
         if span:
@@ -115,6 +56,44 @@ def _kind_of(value: Any) -> Any:
     return type(value) if type(value) in (int, float) else value
 
 
+def _is_view_from_outside(value: Any) -> bool:
+    """Whether a graph was given this view. One that it made has a base, and is copied with it."""
+    if not isinstance(value, FunctionalTensor) or value._base is not None:
+        return False
+    own = present_value(value.numel()) * value.element_size()
+    return present_value(value.untyped_storage().nbytes()) > own
+
+
+def _at_home(written: tuple[str, ...], fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn`, with a first argument that holds the originals of the tensors that it writes.
+
+    A compiled model may hand an operator a copy of an input, and copy the result back later. If the
+    input is a view, that would lose what a kernel writes beyond it. So the kernel runs on the
+    original, and the view's own elements then move to the copy, where the model expects them.
+    """
+    signature = inspect.signature(fn)
+
+    def run(homes: list[Any], *args: Any, **kwargs: Any) -> Any:
+        bound, remaining, moved = signature.bind(*args, **kwargs), iter(homes), []
+        for name in written:
+            items = _items(bound.arguments.get(name))
+            for at, (tensor, home) in enumerate(zip(items, remaining)):
+                if home is not None and home.data_ptr() != tensor.data_ptr():
+                    moved.append((tensor, home, home.clone()))
+                    items[at] = home
+            if name in bound.arguments:
+                is_list = isinstance(bound.arguments[name], (list, tuple))
+                bound.arguments[name] = items if is_list else items[0]
+        result = fn(*bound.args, **bound.kwargs)
+        for tensor, home, _ in moved:
+            tensor.copy_(home)
+        for _, home, before in moved:
+            home.data.copy_(before)
+        return result
+
+    return run
+
+
 class _Operators:
     """An operator for each set of arguments that the function was seen to write.
 
@@ -125,12 +104,29 @@ class _Operators:
         self._name, self._fn, self._signature = name, fn, inspect.signature(fn)
         self._declared = None if mutates_args is None else tuple(mutates_args)
         self._by_written: dict[tuple[str, ...], Any] = {}
+        self._with_homes: dict[tuple[str, ...], Any] = {}
         self._by_kind: dict[Any, Any] = {}
-        self._registrations: list[Callable[[Any, tuple[str, ...]], Any]] = []
+        self._gradient: Callable[[Any], Any] = lambda operator: None
+        self._fake = self._without_launches
         self._lock = threading.RLock()
-        self.register_fake(lambda *a, **k: _runtime.without_launches(lambda: fn(*a, **k)))
         if self._declared is not None:
             self._operator_writing(self._declared)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        values = (each for value in (*args, *kwargs.values()) for each in _items(value))
+        if not any(arrays.has_no_memory(type(each)) and is_fake(each) for each in values):
+            return self.operator_for(*args, **kwargs)(*args, **kwargs)
+
+        named = self._signature.bind(*args, **kwargs).arguments
+        written = self._written_in_a_graph(named)
+        homes = [
+            each if _is_view_from_outside(each) else None
+            for name in written
+            for each in _items(named.get(name))
+        ]
+        if any(each is not None for each in homes):
+            return self._operator_with_homes(written)(homes, *args, **kwargs)
+        return self._operator_writing(written)(*args, **kwargs)
 
     def operator_for(self, *args: Any, **kwargs: Any) -> Any:
         """The `torch.library` operator that a call with these arguments runs."""
@@ -145,46 +141,89 @@ class _Operators:
 
     def register_fake(self, fake: Callable[..., Any]) -> Callable[..., Any]:
         """Replaces the default, which is the function itself with its launches left out."""
-        self._register(lambda operator, written: operator.register_fake(fake))
+        self._fake = fake
         return fake
 
     def register_autograd(self, backward: Any, /, *, setup_context: Any = None) -> None:
         """As `torch.library.register_autograd`, for the calls that write no argument."""
-        self._register(
-            lambda operator, written: (
-                written or operator.register_autograd(backward, setup_context=setup_context)
-            )
-        )
-
-    def _register(self, registration: Callable[[Any, tuple[str, ...]], Any]) -> None:
         with self._lock:
-            self._registrations.append(registration)
-            for written, operator in self._by_written.items():
-                registration(operator, written)
+            self._gradient = lambda op: op.register_autograd(backward, setup_context=setup_context)
+            if () in self._by_written:
+                self._gradient(self._by_written[()])
+
+    def _without_launches(self, *args: Any, **kwargs: Any) -> Any:
+        with torch._C._EnableTorchFunction(), MadeUpAddresses():
+            return _runtime.without_launches(lambda: self._fn(*args, **kwargs))
 
     def _discover(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        bound = self._signature.bind(*args, **kwargs).arguments
-        likenesses = {name: _likeness(value) for name, value in bound.items()}
-        # A new thread is free of the modes in which PyTorch may be tracing this one.
-        with ThreadPoolExecutor(1) as pool:
-            written = pool.submit(_find_written, self._fn, likenesses).result()
-        return self._operator_writing(written)
+        named = self._signature.bind(*args, **kwargs).arguments
+        return self._operator_writing(find_writes(self._fn, named).written)
+
+    def _written_in_a_graph(self, named: dict[str, Any]) -> tuple[str, ...]:
+        """Raises if a graph could lose a write. Dynamo then breaks the graph, where it may."""
+        # With `mutates_args` and a fake of its own, a function need not run without data.
+        if self._declared is not None and self._fake != self._without_launches:
+            return self._declared
+        try:
+            writes = find_writes(self._fn, named)
+        except Exception:
+            if self._declared is None:
+                raise
+            return self._declared
+        if risk := self._risk_in_a_graph(writes):
+            raise NotImplementedError(f"{self._name} cannot be a part of a graph: {risk}")
+        return writes.written if self._declared is None else self._declared
+
+    def _risk_in_a_graph(self, writes: Writes) -> str | None:
+        if writes.is_untraceable and self._declared is None:
+            return (
+                "it writes through an address that may be any tensor's. Take the addresses inside "
+                "the function, and name in mutates_args the inputs that are written, or none."
+            )
+        unused = [name for name in self._declared or () if name in writes.unused]
+        if writes.is_untraceable and unused:
+            return (
+                f"it writes {unused[0]!r}, which is in mutates_args, through an address from "
+                "outside, and a graph may pass it a copy. Take the addresses inside the function."
+            )
+        if writes.is_only_for_effect and not (self._declared or writes.written):
+            return (
+                "it has no result and writes none of its inputs, so it would be dropped. Pass it "
+                "the tensors that it writes, and name them in mutates_args."
+            )
+        return None
+
+    def _name_for(self, written: tuple[str, ...]) -> str:
+        is_plain = not written or self._declared is not None
+        return self._name if is_plain else "_".join((self._name, "writing", *written))
 
     def _operator_writing(self, written: tuple[str, ...]) -> Any:
         with self._lock:
             if written not in self._by_written:
-                is_plain = not written or self._declared is not None
-                name = self._name if is_plain else "_".join((self._name, "writing", *written))
                 operator = torch.library.custom_op(
-                    name,
+                    self._name_for(written),
                     _writing_only(written, self._fn),
                     mutates_args=written,
                     schema=infer_schema(self._fn, mutates_args=written),
                 )
-                for registration in self._registrations:
-                    registration(operator, written)
+                operator.register_fake(lambda *args, **kwargs: self._fake(*args, **kwargs))
+                if not written:
+                    self._gradient(operator)
                 self._by_written[written] = operator
             return self._by_written[written]
+
+    def _operator_with_homes(self, written: tuple[str, ...]) -> Any:
+        with self._lock:
+            if written not in self._with_homes:
+                operator = torch.library.custom_op(
+                    f"{self._name_for(written)}_at_home",
+                    _at_home(written, _writing_only(written, self._fn)),
+                    mutates_args=written,
+                    schema="(Tensor?[] _homes, " + infer_schema(self._fn, mutates_args=written)[1:],
+                )
+                operator.register_fake(lambda homes, *args, **kwargs: self._fake(*args, **kwargs))
+                self._with_homes[written] = operator
+            return self._with_homes[written]
 
 
 def op(name: str, *, mutates_args: Iterable[str] | None = None) -> Callable[..., Any]:
@@ -194,19 +233,29 @@ def op(name: str, *, mutates_args: Iterable[str] | None = None) -> Callable[...,
     parameters and result need the annotations that `torch.library.custom_op` asks for.
 
     The compiler finds which arguments are written. `mutates_args` names them instead, for a
-    function that cannot run on tensors without data, or in which a number or a size decides what is
-    written. The result has the methods `register_autograd`, `register_fake` and `operator_for`.
+    function that cannot run on tensors without data, in which a number or a size decides what is
+    written, or that writes through a table of pointers. The result has the methods
+    `register_autograd`, `register_fake` and `operator_for`.
     """
 
     def decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
         operators = _Operators(name, fn, mutates_args)
+        untraced = torch.compiler.disable(operators.call)
 
+        @torch.compiler.allow_in_graph
+        @functools.wraps(fn)
+        def node(*args: Any, **kwargs: Any) -> Any:
+            return untraced(args, kwargs)
+
+        # `torch.compile` traces the function that it is given, even one that is allowed in graphs.
         @functools.wraps(fn)
         def call(*args: Any, **kwargs: Any) -> Any:
-            return operators.operator_for(*args, **kwargs)(*args, **kwargs)
+            return node(*args, **kwargs)
 
+        # It also limits how often one code object is compiled, so no two operators share one.
+        call.__code__ = call.__code__.replace()  # type: ignore[attr-defined]
         for method in ("register_autograd", "register_fake", "operator_for"):
             setattr(call, method, getattr(operators, method))
-        return torch.compiler.allow_in_graph(call)
+        return call
 
     return decorate

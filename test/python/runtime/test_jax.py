@@ -90,6 +90,39 @@ def test_a_hook_that_zeroes_runs_every_time():
     assert [int(function(jnp.int32(100))) for _ in range(3)] == [5, 5, 5]
 
 
+def test_what_assembly_a_hook_or_any_config_writes_comes_back():
+    configs = [
+        tw.Config({"SPLIT": s}, pre_hook=lambda named: named["cleared"].zero_()) for s in (0, 1)
+    ]
+
+    @tw.autotune(configs, key=[])
+    @tw.jit
+    def kernel(x, spare, cleared, SPLIT: tl.constexpr):
+        text = "red.global.add.f32 [$1], 0f3F800000; mov.b32 $0, 0;"
+        tl.inline_asm_elementwise(text, "=r,l", [x + tl.arange(0, 128)], tl.int32, False, 1)
+        if SPLIT:
+            tl.store(spare, 1.0)
+
+    ones = jnp.ones(128)
+    x, spare, cleared = jax.jit(lambda x: tw.jax.call(kernel[(1,)], x, x, x))(ones)
+    assert (x == 2).all() and (spare == 1).all() and not cleared.any() and (ones == 1).all()
+
+
+def test_a_write_through_a_table_of_pointers_is_neither_dropped_nor_merged():
+    @tw.jit
+    def kernel(halves):
+        address = tl.load(halves).to(tl.uint64) | tl.load(halves + 1).to(tl.uint64) << 32
+        increment(address.to(tl.pointer_type(tl.float32)), 1, 1)
+
+    @jax.jit
+    def twice(halves):
+        for _ in range(2):
+            tw.jax.call(kernel[(1,)], halves)
+
+    text = twice.lower(jnp.zeros(2, jnp.uint32)).compile().as_text()
+    assert text.count('custom_call_target="tilewright"') == 2
+
+
 def test_a_plain_launch_may_read_an_array_but_not_write_it():
     x = jnp.ones(8)
     with pytest.raises(ValueError, match="'out', which is read-only"):

@@ -147,6 +147,176 @@ def test_one_graph_for_every_size():
     assert backend.frame_count == 1
 
 
+def compiled(model, fullgraph=True, backend=BACKEND):
+    return torch.compile(model, fullgraph=fullgraph, backend=backend)
+
+
+def test_an_operator_may_be_compiled_by_itself():
+    x, out = ramp(requires_grad=True), ramp()
+    compiled(scaled)(x, 3.0).sum().backward()
+    compiled(scale_into)(ramp(), out=out)
+    assert (x.grad == 3).all() and torch.equal(out, 2 * ramp())
+
+
+def test_any_number_of_operators_may_be_compiled_by_themselves():
+    def shifted(x: Tensor) -> Tensor:
+        return x + 1
+
+    for number in range(10):
+        operator = tw.torch.op(f"tests::shifted_{number}")(shifted)
+        assert torch.equal(compiled(operator, backend="aot_eager")(ramp()), ramp() + 1)
+
+
+@tw.jit
+def increment_rows(table):
+    increment(tl.load(table).to(tl.pointer_type(tl.float32)), 4, 4)
+
+
+@tw.jit
+def increment_at(address):
+    increment(address.to(tl.pointer_type(tl.float32)), 4, 4)
+
+
+@tw.jit
+def increment_pointer(x: tl.pointer_type(tl.float32)):
+    increment(x, 4, 4)
+
+
+@tw.jit
+def increment_by_assembly(x):
+    text = "red.global.add.f32 [$1], 0f3F800000; mov.b32 $0, 0;"
+    tl.inline_asm_elementwise(text, "=r,l", [x + tl.arange(0, 128)], tl.int32, False, 1)
+
+
+class BarePointer:
+    def __init__(self, tensor):
+        self.dtype, self.data_ptr = tensor.dtype, tensor.data_ptr
+
+
+# Each adds 1 to the first four elements.
+TRACEABLE = {
+    "assembly": lambda x: increment_by_assembly[(1,)](x),
+    "bare_pointer": lambda x: increment[(1,)](BarePointer(x), 4),
+    "annotated_address": lambda x: increment_pointer[(1,)](x.data_ptr()),
+    "short_view": lambda x: increment[(1,)](x[:1], 4),
+}
+UNTRACEABLE = {
+    "table": lambda x: increment_rows[(1,)](torch.tensor([x.data_ptr()], device=x.device)),
+    "address": lambda x: increment_at[(1,)](x.data_ptr()),
+}
+
+
+def model_around(name, way, **settings):
+    @tw.torch.op(f"tests::{name}", **settings)
+    def update(x: Tensor) -> None:
+        with tw.reachable(x):
+            way(x)
+
+    def model(x):
+        y = x + 1
+        update(x)
+        update(y)
+        return x + y
+
+    return model
+
+
+def assert_updates(model):
+    x = ramp(128)
+    assert model(x)[:4].tolist() == [3, 5, 7, 9] and x[:4].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("way", TRACEABLE)
+def test_a_write_that_can_be_traced_to_its_tensor_stays_in_the_graph(way):
+    assert_updates(compiled(model_around(way, TRACEABLE[way])))
+
+
+@pytest.mark.parametrize("way", UNTRACEABLE)
+def test_any_other_write_breaks_the_graph_unless_its_tensor_is_named(way):
+    model = model_around(way, UNTRACEABLE[way])
+    assert_updates(model)
+    with pytest.raises(Exception, match="name in mutates_args"):
+        compiled(model)(ramp(128))
+    torch.compiler.reset()
+    assert_updates(compiled(model, fullgraph=False))
+    assert_updates(compiled(model_around(f"named_{way}", UNTRACEABLE[way], mutates_args=["x"])))
+
+
+@pytest.mark.parametrize("named", [None, ["rows"], []], ids=["found", "named", "none"])
+def test_a_table_that_was_made_outside_the_operator_breaks_the_graph(named, request):
+    @tw.torch.op(f"tests::outside_{request.node.callspec.id}", mutates_args=named)
+    def update(table: Tensor, rows: List[Tensor]) -> None:
+        with tw.reachable(*rows):
+            increment_rows[(1,)](table)
+
+    def model(table, x):
+        update(table, [x])
+        return 2 * x
+
+    x = ramp(4)
+    table = torch.tensor([x.data_ptr()], device=DEVICE)
+    with pytest.raises(Exception, match="mutates_args"):
+        compiled(model)(table, x)
+    torch.compiler.reset()
+    assert compiled(model, fullgraph=False)(table, x).tolist() == [2, 4, 6, 8]
+
+
+def test_an_operator_that_writes_only_a_global_is_not_dropped():
+    count = ramp(4)
+
+    @tw.torch.op("tests::counted")
+    def counted(x: Tensor) -> None:
+        increment[(1,)](count, x.numel())
+
+    compiled(lambda x: (counted(x), x + 1)[1], fullgraph=False)(ramp(2))
+    assert count.tolist() == [1, 2, 2, 3]
+
+
+@tw.torch.op("tests::increment_from")
+def increment_from(first: Tensor, n: int) -> None:
+    increment[(1,)](first, n)
+
+
+@pytest.mark.parametrize("backend", sorted({BACKEND, "aot_eager"}))
+def test_a_short_view_leads_on_into_its_storage(backend):
+    def viewing(x):
+        increment_from(x[4:5], 3)
+        return 2 * x
+
+    def given_a_view(first):
+        before = first + 0
+        increment_from(first, 3)
+        return before, 2 * first
+
+    x = ramp(8)
+    assert compiled(viewing, backend=backend)(x).tolist() == [0, 2, 4, 6, 10, 12, 14, 14]
+    before, after = compiled(given_a_view, backend=backend)(x[4:5])
+    assert (before.item(), after.item(), x.tolist()) == (5, 12, [0, 1, 2, 3, 6, 7, 8, 7])
+
+
+def test_a_view_that_a_graph_is_given_may_have_any_size_and_place():
+    model, x = (
+        torch.compile(increment_from, backend=BACKEND, fullgraph=True, dynamic=True),
+        ramp(16),
+    )
+    model(x[4:6], 3)
+    model(x[8:11], 4)
+    assert (x - ramp(16)).nonzero().flatten().tolist() == [4, 5, 6, 8, 9, 10, 11]
+
+
+def test_what_any_config_writes_is_found():
+    @tw.autotune([tw.Config({"SPLIT": split}) for split in (False, True)], key=[])
+    @tw.jit
+    def kernel(out, spare, SPLIT: tl.constexpr):
+        tl.store(spare if SPLIT else out, 1.0)
+
+    @tw.torch.op("tests::split")
+    def split(out: Tensor, spare: Tensor) -> None:
+        kernel[(1,)](out, spare)
+
+    assert written_by(split.operator_for(ramp(), ramp())) == ["out", "spare"]
+
+
 def test_export():
     class Model(torch.nn.Module):
         def forward(self, x):
