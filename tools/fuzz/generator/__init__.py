@@ -134,13 +134,22 @@ def dead_dots(k: Builder) -> None:
 
 
 def integers(k: Builder) -> None:
-    k.extreme_integers = True
-    k.gather_share = k.one_of(0, 0.3)
+    """One place at a time gets the extreme numbers, so that its fast paths are still taken."""
+    k.extreme_integers, k.negative_share, k.odd_mask_share = True, 0, 0
+    place = k.choose({"offsets": 4, "masks": 3, "axes": 2, "loops": 2})
+    if place == "loops":
+        control.loop(k, lambda k: statements(k, 1))
+        return
+    if place == "offsets":
+        k.gather_share = k.one_of(0, 0, 0.8)
+    elif place == "masks":
+        k.odd_mask_share = 0.7
+    else:
+        k.negative_share = 0.7
     for _ in range(k.random.randint(1, 3)):
-        if k.chance(0.2):
-            control.loop(k, lambda k: statements(k, 1))
-        else:
-            k.choose({memory.load_at_odd_places: 4, memory.load: 3, arithmetic.positions: 1})(k)
+        (memory.load_at_odd_places if place == "offsets" else memory.load)(k)
+    if k.chance(0.3):
+        k.one_of(arithmetic.positions, arithmetic.unary, arithmetic.binary)(k)
 
 
 def overlaps(k: Builder) -> None:
@@ -175,6 +184,7 @@ def branches(k: Builder) -> None:
 def invariance(k: Builder) -> None:
     """Inexact arithmetic in one program, which `with_placements` will copy."""
     k.compares_bits, k.extreme_floats, k.extreme_integers, k.dead_share = True, False, False, 0
+    k.odd_mask_share = 0
     k.choose({row_sums: 6, long_rows: 1, running_totals: 2, mixed: 2, gemm: 1.5, hopper: 1.5})(k)
 
 
@@ -194,7 +204,7 @@ THEMES = {
     long_rows: 1.5,
     loose_rows: 2,
     running_totals: 1.5,
-    integers: 3,
+    integers: 4,
     overlaps: 2,
     branches: 1.5,
     invariance: 2.5,

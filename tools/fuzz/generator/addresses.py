@@ -38,7 +38,7 @@ def new_axis(k: Builder, size: int, moves_with: Counting | None) -> Axis:
         if moves_with not in k.iterations and k.chance(0.1):
             shift = k.one_of(1, 3, 8, 16, 64)
             start, reach, extent = f"{start} + {k.number(shift)}", reach + shift, extent + shift
-        elif moves_with not in k.iterations and k.extreme_integers and k.chance(0.3):
+        elif moves_with not in k.iterations and k.chance(k.negative_share):
             lead = min(k.one_of(1, 3, 16, size // 2, extent * 3 // 4, extent - 1), extent - 1)
             start, reach, extent = f"{start} + {k.number(-lead)}", reach - lead, extent - lead
         bound = bound_of(k, extent, 1)
@@ -75,6 +75,9 @@ def new_view(
     inside_out = list(reversed(range(len(axes))))
     if k.chance(0.3):
         inside_out = k.shuffled(inside_out)
+    if any(axis.logical for axis in axes) and k.chance(0.85):
+        # What a table picks is mostly whole rows.
+        inside_out.sort(key=lambda dim: axes[dim].logical is not None)
     stride = 1 if is_tidy else k.choose({1: 12, 2: 1, 3: 1})
     suits_descriptor = is_tidy and not k.has_loose_rows and inside_out[:1] == [len(axes) - 1]
     # The loop, if any, whose last iteration has a block to spare after it.
@@ -211,7 +214,7 @@ def pointers(k: Builder, view: View, *, may_wrap: bool = False) -> Access:
         terms.append(index + subscript + ("" if stride == "1" else f" * {stride}"))
         if needs_mask:
             masks.append(inside(k, axis.logical or axis, subscript))
-    if rank and k.extreme_integers and k.chance(0.25):
+    if rank and k.chance(k.odd_mask_share):
         masks.append(integers.mask(k, tuple(axis.size for axis in view.axes)))
     if len(terms) > 1 and k.chance(0.5):
         terms = [f"({' + '.join(k.shuffled(terms))})"]

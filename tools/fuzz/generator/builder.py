@@ -116,6 +116,8 @@ class Builder:
         self.suits_hopper = False
         # Whether integers go below zero and to the ends of their types.
         self.extreme_integers = self.chance(0.12)
+        # The shares of the axes that start below zero, and of the accesses with a further mask.
+        self.negative_share = self.odd_mask_share = 0.25 * self.extreme_integers
         # Whether floats may be infinite, NaN, -0 or large.
         self.extreme_floats = self.chance(0.12)
         # Whether floats are preferred and have all their bits, and any tensor may be moved.

@@ -121,7 +121,10 @@ def mask(k: Builder, shape: Shape) -> str:
     if k.extreme_integers and k.chance(0.8):
         dim = k.random.randrange(len(shape))
         row = position(k, shape[dim]) + along(dim, len(shape))
-        x, limit = wild(k, k.one_of(row, index(k, shape, 0))), k.number(k.one_of(0, extreme(k)))
+        x, limit = (
+            wild(k, row if k.chance(0.6) else index(k, shape, 0)),
+            k.number(k.one_of(0, extreme(k))),
+        )
         if k.chance(0.25):
             dtype = k.one_of(U32, U32, I64, U64, I16, U8)
             x, limit = f"{x}.to({dtype})", f"tl.cast({limit}, {I32}).to({dtype})"

@@ -70,7 +70,8 @@ def some_data(k: Builder, dtype: DType) -> str:
 def load_new(k: Builder, dtype: DType, shape: Shape) -> Value:
     direct = addresses.choose_axes(k, shape)
     axes = gathers.for_reading(k, direct)
-    is_private, data = axes == direct and k.chance(0.5), some_data(k, dtype)
+    is_private = axes == direct and k.chance(0.2 if k.negative_share else 0.5)
+    data = some_data(k, dtype)
     view = addresses.new_view(k, dtype, axes, is_private=is_private, data=data, tidy=0.5)
     return load(k, view, is_first=True)
 
