@@ -92,6 +92,7 @@ class _Copy:
             window = _Window(self.memory, self.moved(storage.data_ptr()), storage.nbytes())
             adopted = torch.as_tensor(window, device=array.device).untyped_storage()
             blank = torch.empty(0, dtype=array.dtype, device=array.device)
+            vars(blank).update(vars(array))  # A hook may read what a program has put there.
             return blank.set_(adopted, array.storage_offset(), array.shape, array.stride())
         cupy, start = sys.modules["cupy"], self.target.start
         block = cupy.cuda.UnownedMemory(start, len(self.target), self.memory, array.device.id)
