@@ -101,7 +101,10 @@ def test_a_cupy_array_brings_the_stream_of_its_own_device():
     """CuPy's interface names the stream of the current device, whichever has the array."""
 
     class Array(GpuArray):
-        pass
+        @property
+        def data(self):
+            block = types.SimpleNamespace(ptr=self.host.ctypes.data, size=self.host.nbytes)
+            return types.SimpleNamespace(mem=block)
 
     def stream_of(device):
         return types.SimpleNamespace(ptr=[4096, 8192][device])
