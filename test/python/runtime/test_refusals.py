@@ -59,6 +59,7 @@ def test_xla_repeats_a_launch_with_clusters_that_fit():
     out, x, runs = row(32768), row(32768), []
 
     def run(*_):
+        softmax[(1,)](out, x, 32768)
         [made] = launches.record(lambda: softmax[(1,)](out, x, 32768))
         runs.append(made)
         return [(made.compiled, made.values, [], made.grid, False, False)]
@@ -69,7 +70,7 @@ def test_xla_repeats_a_launch_with_clusters_that_fit():
         out.zero_()
         handler.call()
         assert_is_softmax(out, x)
-    assert (len(runs), mock.launches, mock.cluster, mock.refusals) == (1, 2, 2, 1)
+    assert (len(runs), mock.launches, mock.cluster, mock.refusals) == (1, 3, 2, 1)
 
 
 def multiply(depth):

@@ -43,4 +43,4 @@ class Handler:
         api = _struct(*[0] * 6, _address(create_error), 0, 0, 0, _address(get_stream))
         no_buffers, attributes = [0] * 5, [0, 0, 1, 0, 0, _struct(_struct(0, _struct(0)))]
         self._handle(_struct(168, 0, api, 0, 0, *no_buffers, *no_buffers, *attributes))
-        assert not errors
+        assert not errors, errors
