@@ -183,8 +183,9 @@ def branches(k: Builder) -> None:
 
 def invariance(k: Builder) -> None:
     """Inexact arithmetic in one program, which `with_placements` will copy."""
-    k.compares_bits, k.extreme_floats, k.extreme_integers, k.dead_share = True, False, False, 0
-    k.odd_mask_share = 0
+    k.compares_bits = True
+    k.extreme_floats = k.extreme_integers = False
+    k.dead_share = k.odd_mask_share = 0
     k.choose({row_sums: 6, long_rows: 1, running_totals: 2, mixed: 2, gemm: 1.5, hopper: 1.5})(k)
 
 

@@ -93,7 +93,7 @@ class Scope:
     axes: list[Axis] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
     iteration: Counting | None = None
-    # The loop counts up from zero and always reaches its end, so pointers may walk along.
+    # The loop counts up in whole blocks, so pointers may walk along.
     is_steady: bool = False
     # For a branch: whether each of the programs that this tells apart takes it.
     takers: tuple[Counting, list[bool]] | None = None

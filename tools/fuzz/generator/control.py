@@ -85,13 +85,14 @@ def stepping_loop(k: Builder, step: int, count: int) -> Iterator[Counting]:
         }
     )
     scope = Scope(iteration=Counting(name, count, unit, step, extent, bound), is_steady=True)
-    if header.startswith("while"):
+    is_while = header.startswith("while")
+    if is_while:
         scope.prologue.append(f"{name} = tl.zeros((), tl.int32)")
         scope.epilogue.append(f"{name} += {stride}")
     with k.block(header, scope):
         assert scope.iteration
         exit_share = 0 if is_plain else 0.2 if k.extensions else 0.03
-        perhaps_leave(k, exit_share, "break", "break" if scope.epilogue else "continue")
+        perhaps_leave(k, exit_share, "break", "break" if is_while else "continue")
         yield scope.iteration
         perhaps_leave(k, exit_share, "break")
 
