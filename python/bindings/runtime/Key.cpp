@@ -76,6 +76,8 @@ void Constants::add(Key &key, PyObject *value, PyObject *name, unsigned depth) {
     key.add(kFloat);
     return key.add(std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(value)));
   }
+  if (opaque.contains(value))
+    return key.add(value);
   if (depth > kMaxNesting)
     throw py::value_error("argument '" + py::cast<std::string>(name) + "' is nested too deeply");
   if (PyTuple_Check(value) || PyList_Check(value)) {
@@ -89,11 +91,14 @@ void Constants::add(Key &key, PyObject *value, PyObject *name, unsigned depth) {
   }
   if (isInstance(value, package.constexprType))
     return add(key, own(PyObject_GetAttr(value, kValue)).ptr(), name, depth + 1);
-  key.add(representativeOf(value, name));
+  PyObject *representative = representativeOf(value, name);
+  key.add(representative);
   if (PyAnySet_Check(value) || definesEquality(value))
     addContents(key, value, name, nullptr);
   else if (PyObject_CheckBuffer(value) && typeName(value).starts_with("numpy."))
     key.add(representativeOf(py::handle(value).attr("tobytes")().ptr(), name));
+  else
+    opaque.insert(representative);
 }
 
 void Constants::addContents(Key &key, PyObject *value, PyObject *name, const Enclosing *outer) {

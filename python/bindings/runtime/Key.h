@@ -87,6 +87,8 @@ private:
   /// A dict from (type, value) to the representative.
   PyObject *byValue;
   std::unordered_set<PyObject *> representatives;
+  /// The representatives that are written as their address alone, such as dtypes and strings.
+  std::unordered_set<PyObject *> opaque;
   /// A dict from address to object, for those that stand for themselves and cannot be hashed.
   PyObject *byAddress;
 };

@@ -83,7 +83,9 @@ class Counter:
         shift: Any = 0
         if end.known in (None, lowest.known):
             # With an even start and step, the lowest integer but one is not visited either.
-            shift = (start | step) & 1
+            # Unlike `either & 1`, this shows the compiler that it keeps the divisors of both.
+            either = start | step
+            shift = either - (either & -2)
             end = tl.maximum(end, lowest + 1 - shift)
         upper = -shift - end
         if start.known in (None, lowest.known):

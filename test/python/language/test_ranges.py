@@ -105,7 +105,7 @@ def test_step_past_the_end_is_no_overflow_of_an_address(bounds, jump):
     assert out.read().tolist() == [int(at == bounds[0]) for at in range(4)]
 
 
-@pytest.mark.parametrize("bounds", ["n - 512, -1, -512", "n, m, -512", "m, n, step"])
+@pytest.mark.parametrize("bounds", ["n - 512, -1, -512", "n, m, -512", "m, n, step", "0, n, step"])
 def test_loads_stay_whole_vectors(bounds):
     module = load_module(f"""
         @tw.jit
@@ -114,7 +114,9 @@ def test_loads_stay_whole_vectors(bounds):
                 at = x + i + tl.arange(0, 512)
                 tl.store(at, tl.load(at) + 1)
     """)
-    assert ".v4." in module.kernel.warmup(tl.float32, 4096, 512, 512, target="sm_80").asm["ptx"]
+    ptx = module.kernel.warmup(tl.float32, 4096, 512, 512, target="sm_80").asm["ptx"]
+    accesses = [line for line in ptx.splitlines() if "ld.global" in line or "st.global" in line]
+    assert len(accesses) == 2 and all(".v4." in line for line in accesses)
 
 
 ZERO_STEP = "trips = 0\nfor i in range(0, n, step):\n    trips += 1\ntrips"
