@@ -3,7 +3,8 @@
 The frontend reports each variable and attribute as it reads it. Plain Python, such as a constexpr
 function, cannot be followed as it runs, so all that it could *reach* counts: the globals, closure
 variables and defaults of each function, the contents of each container and object, and those
-attributes of modules and classes that any of the code names.
+attributes of modules and classes that any of the code names. The code of an installed package is
+followed only if the kernel itself uses that package, since some are huge.
 
 The result is a list of *guards*, which the launcher tests before it uses a kernel again:
 
@@ -23,7 +24,7 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any, Iterable, Tuple
 
 from tilewright.frontend import ir
-from tilewright.frontend.function import MISSING, KernelFunction, home_of
+from tilewright.frontend.function import MISSING, KernelFunction, home_of, is_ours
 from tilewright.frontend.source import fingerprint, nested_code
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
@@ -35,6 +36,7 @@ HOST_LIBRARIES = ("numpy", "torch", "jax", "cupy")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 _CONTAINERS = (tuple, list, deque, Set, Mapping)
+_FUNCTIONS = (FunctionType, MethodType, KernelFunction, functools.partial)
 # A kernel cannot run these by applying an operator or a built-in function to an object.
 _NO_OPERATORS = ("__init__", "__post_init__", "__new__", "__setattr__", "__delattr__", "__hash__")
 # Settings that PyTorch keeps where Python cannot see them.
@@ -44,19 +46,33 @@ _TORCH_SETTINGS = (
 )  # fmt: skip
 
 
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _is_marked(fn: FunctionType) -> bool:
+    """Whether it is a constexpr function of the user's."""
+    return hasattr(fn, "is_constexpr_function") and not is_ours(fn)
+
+
 @functools.lru_cache(maxsize=None)
 def _is_library(module: str) -> bool:
     """Whether the module's code is taken to keep no state that matters to a kernel."""
-    package = module.partition(".")[0]
+    package = _package_of(module)
     if package in (*HOST_LIBRARIES, "tilewright", "triton", *sys.builtin_module_names):
         return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file and module != "__main__"
 
 
+@functools.lru_cache(maxsize=None)
+def _is_installed(package: str) -> bool:
+    return "-packages" in (getattr(sys.modules.get(package), "__file__", None) or "")
+
+
 def _is_fixed(value: Any) -> bool:
     if isinstance(value, ModuleType):
-        return value.__name__.partition(".")[0] == "tilewright"
+        return _package_of(value.__name__) == "tilewright"
     return type(value) in _PLAIN or isinstance(value, (dtype, ir.Value, Composite))
 
 
@@ -103,7 +119,7 @@ def _names_in(code: CodeType) -> tuple[list[str], list[str], list[str]]:
 class Dependencies:
     """Collects the guards of one compilation."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: KernelFunction) -> None:
         self._guards: dict[tuple[int, Any], Guard] = {}
         # Each of these keeps its objects alive, so that their ids stay theirs.
         self._admitted: dict[int, tuple[Any, Any]] = {}
@@ -112,6 +128,7 @@ class Dependencies:
         self._namespaces: list[Any] = []
         self._names: dict[str, None] = {}
         self._facts: list[tuple[str, Any]] = []
+        self._packages = {_package_of(home_of(kernel.fn))}
 
     # What the frontend reads itself
 
@@ -164,7 +181,7 @@ class Dependencies:
                     self.admit(item)
             elif not isinstance(value, type) and hasattr(type(value), "__getitem__"):
                 self.reach(value)
-            if isinstance(value, (FunctionType, KernelFunction)) or _has_operators(value):
+            if isinstance(value, _FUNCTIONS) or _has_operators(value):
                 self.reach(value)
         return self._admitted[id(value)][1]
 
@@ -183,6 +200,7 @@ class Dependencies:
     def reach(self, *values: Any) -> None:
         """Plain Python has been given these, or has been run for them."""
         self._pending += values
+        self._packages.update(_package_of(home_of(value)) for value in values)
 
     def guards(self) -> tuple[Guard, ...]:
         """Looks at what was reached only now, after any imports and caching that its code did."""
@@ -196,6 +214,10 @@ class Dependencies:
         key = id(arguments[0] if arguments else function), (function, *arguments[1:2])
         self._guards.setdefault(key, (function, arguments, value))
         return value
+
+    def _is_followed(self, module: str) -> bool:
+        package = _package_of(module)
+        return not _is_library(module) and (package in self._packages or not _is_installed(package))
 
     def _found(self, label: str, value: Any) -> None:
         if value is not MISSING:
@@ -252,7 +274,7 @@ class Dependencies:
     def _open_function(self, fn: FunctionType) -> None:
         if fn is os.getenv:
             self._found("environment", os.environ)
-        elif _is_library(home_of(fn)):
+        elif not (self._is_followed(home_of(fn)) or _is_marked(fn)):
             self._found("wrapped", vars(fn).get("__wrapped__", MISSING))
         elif not (fn.__code__.co_filename == "<string>" and fn.__name__.endswith("__")):
             # What `dataclass` writes reads only the object's fields.
@@ -265,6 +287,7 @@ class Dependencies:
     def _open_code(self, fn: FunctionType) -> None:
         variables, imports, words = _names_in(fn.__code__)
         self._names.update(dict.fromkeys(words))
+        self._packages.add(_package_of(home_of(fn)))
         for name in (*variables, *(words if "globals" in variables else ())):
             self._found(name, self.variable(fn.__globals__, name))
         for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
@@ -276,7 +299,7 @@ class Dependencies:
 
     def _open_namespace(self, owner: Any) -> None:
         is_class = isinstance(owner, type)
-        is_library = _is_library(home_of(owner) if is_class else owner.__name__)
+        is_library = not self._is_followed(home_of(owner) if is_class else owner.__name__)
         if is_class and is_library:
             return
         self._namespaces.append(owner)
@@ -286,7 +309,7 @@ class Dependencies:
                 is_implicit = name.endswith("__") if is_class else name == "__getattr__"
                 if is_implicit and isinstance(member, FunctionType):
                     self._found(name, member)
-            self.reach(*getattr(owner, "__bases__", ()) if is_class else ())
+            self._pending += owner.__bases__ if is_class else ()
 
     def _open_object(self, value: Any) -> None:
         kind = type(value)
@@ -300,8 +323,8 @@ class Dependencies:
             self._read(getattr, value, "_version")  # PyTorch counts the writes to a tensor.
         for name in _parts_of(value):
             self._found(name, getattr(value, name, MISSING))
-        self.reach(kind)
-        if _is_library(home_of(kind)):
+        self._pending.append(kind)
+        if not self._is_followed(home_of(kind)):
             self._namespaces.append(value)
             return
         if hasattr(value, "__dict__"):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from types import FunctionType, MethodType, ModuleType
+from types import ModuleType
 from typing import Any, Callable, Iterator
 
 from tilewright import language as tl
@@ -248,7 +248,9 @@ class Expressions:
         ):
             raise advice.index_past_the_end(owner, index)
         item = owner[index]
-        return item if isinstance(item, tensor) else unwrap(limits.measured(item))
+        if isinstance(owner, tuple) and isinstance(index, int):
+            return item
+        return unwrap(limits.measured(item))
 
     def visit_Slice(self, node: ast.Slice) -> Any:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -283,6 +285,7 @@ class Expressions:
         elif isinstance(left, tensor) or isinstance(right, tensor):
             return operation(left, right)
         limits.check_operation(operation.__name__, left, right)
+        limits.charge_for_reading(left, right)
         result = operation(left, right)
         limits.measured(getattr(result, "parts", result))
         return result
@@ -293,6 +296,8 @@ class Expressions:
             for comparison, operand in zip(node.ops, node.comparators):
                 right = self.visit(operand)
                 self.scope.point_at(node)
+                if not isinstance(comparison, (ast.Is, ast.IsNot)):
+                    limits.charge_for_reading(left, right)
                 yield _COMPARISONS[type(comparison)](left, right)
                 left = right
 
@@ -349,12 +354,11 @@ class Expressions:
             )
         check_conversion(function, args)
         advice.refuse_host_function(function, (*args, *kwargs.values()))
+        # What stands for Triton's `constexpr_function` is ours, but runs the user's Python.
+        is_kernel = isinstance(function, KernelFunction)
         try:
-            # What stands for Triton's `constexpr_function` is ours, but runs the user's Python.
-            if is_inlined(function) or (
-                is_ours(function) and not isinstance(function, KernelFunction)
-            ):
-                return unwrap(function(*args, **kwargs))
+            if is_inlined(function) if is_kernel else is_ours(function):
+                return limits.measured(unwrap(function(*args, **kwargs)))
             return self._call_python(function, args, kwargs)
         except TypeError:
             advice.refuse_unfit_arguments(function, args, kwargs)
@@ -365,11 +369,7 @@ class Expressions:
         if function is str or isinstance(getattr(function, "__self__", None), str):
             self._refuse_formatting(operands)
         self.scope.dependencies.reach(function, *operands)
-        is_builtin = not isinstance(function, (FunctionType, MethodType, KernelFunction))
-        result = (
-            limits.call_builtin(function, args, kwargs) if is_builtin else function(*args, **kwargs)
-        )
-        return unwrap(limits.measured(result))
+        return unwrap(limits.measured(limits.call(function, args, kwargs)))
 
 
 _CONSTRUCTS = {

@@ -115,7 +115,7 @@ class KernelFunction:
 
         from tilewright.frontend.dependencies import Dependencies
 
-        reached = Dependencies()
+        reached = Dependencies(self)
         reached.reach(self)
         text = repr((self.__qualname__, self._settings(), reached.description()))
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

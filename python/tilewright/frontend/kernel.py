@@ -62,7 +62,7 @@ class _KernelWriter:
         self.function = function
         self.builder = ir.Builder(options, ir.Site(function, function.tree, None), self._inline)
         self.arguments: list[tuple[str, tl.dtype]] = []
-        self.dependencies = Dependencies()
+        self.dependencies = Dependencies(function)
 
     def write(self, arguments: Sequence[Any]) -> Program:
         function = self.function

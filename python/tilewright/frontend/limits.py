@@ -6,8 +6,13 @@ size. Every result is then measured, and counts toward the kernel's work.
 
 from __future__ import annotations
 
-import math
-from types import ModuleType
+from types import (
+    BuiltinFunctionType,
+    MethodDescriptorType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, Callable, Iterable, Iterator
 
 from tilewright.errors import CompilationError
@@ -16,7 +21,14 @@ from tilewright.frontend import ir
 MAX_CONSTANT_SIZE = 1 << 16
 # Making this many items, characters or bits takes about as long as writing one operation.
 _ITEMS_IN_AN_OPERATION, _CHARACTERS_IN_AN_OPERATION, _BITS_IN_AN_OPERATION = 16, 1024, 256
+_ITEMS_READ_IN_AN_OPERATION = 256
 _SEQUENCES = (tuple, list, str, bytes)
+_BUILTIN_KINDS = (
+    BuiltinFunctionType,
+    MethodDescriptorType,
+    MethodWrapperType,
+    WrapperDescriptorType,
+)
 
 
 def _check(size: float) -> None:
@@ -43,6 +55,15 @@ def measured(value: Any) -> Any:
             work += len(each) // _CHARACTERS_IN_AN_OPERATION
     ir.builder().spend(work + items // _ITEMS_IN_AN_OPERATION)
     return value
+
+
+def charge_for_reading(*operands: Any) -> None:
+    """Counts the time that Python takes to go through large operands, whatever it makes of them."""
+    for each in operands:
+        if isinstance(each, tuple):
+            ir.builder().spend(len(each) // _ITEMS_READ_IN_AN_OPERATION)
+        elif isinstance(each, int):
+            ir.builder().spend(each.bit_length() // _BITS_IN_AN_OPERATION)
 
 
 def _power(base: int, exponent: int, modulus: int | None = None) -> int:
@@ -86,7 +107,7 @@ def _combinations(n: int, k: int) -> float:
 
 def _total_bits(numbers: Iterable[Any], start: Any = 1) -> int:
     numbers = [start, *numbers]
-    return sum(n.bit_length() - 1 for n in numbers if isinstance(n, int)) * (0 not in numbers[:2])
+    return sum(n.bit_length() - 1 for n in numbers if isinstance(n, int))
 
 
 def _total_items(parts: Iterable[Any], start: Any = 0) -> int:
@@ -122,7 +143,7 @@ def check_operation(name: str, *operands: Any, **options: Any) -> None:
         size = estimate(*operands, **options) if estimate else 0
     except (TypeError, AttributeError):
         return  # These are other operands, such as floats, or ones that Python will refuse.
-    if isinstance(size, (int, float)) and size != math.inf:
+    if isinstance(size, int):
         _check(size)
 
 
@@ -133,20 +154,19 @@ def counted(values: Iterable[Any]) -> Iterator[Any]:
         yield value
 
 
-def call_builtin(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """Calls one of Python's own functions, which could not be stopped once it has started."""
+def call(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Calls plain Python. One of Python's own functions cannot be stopped once it has started."""
+    if not (isinstance(function, _BUILTIN_KINDS) or function in (tuple, list)):
+        return function(*args, **kwargs)
     name = getattr(function, "__name__", "").strip("_")
     if name in ("sum", "prod") and args:
         args = [args[0] if isinstance(args[0], tuple) else tuple(counted(args[0])), *args[1:]]
     args = [counted(each) if hasattr(each, "__next__") else each for each in args]
-    if name != "len":
-        for each in args:
-            if isinstance(each, range):
-                _check(len(each[: MAX_CONSTANT_SIZE + 1]))
-            elif isinstance(each, tuple):
-                ir.builder().spend(len(each) // _CHARACTERS_IN_AN_OPERATION)
     owner = getattr(function, "__self__", None)
     operands = args if owner is None or isinstance(owner, ModuleType) else [owner, *args]
+    if name not in ("len", "isinstance"):
+        charge_for_reading(*operands)
+        _check(max((len(r[: MAX_CONSTANT_SIZE + 1]) for r in args if type(r) is range), default=0))
     if name not in _ESTIMATES and name[1:] in _ESTIMATES:  # As `__rpow__` and `ipow`.
         name, operands = name[1:], operands[::-1] if name[0] == "r" else operands
     check_operation(name, *operands, **kwargs)

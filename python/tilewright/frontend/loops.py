@@ -56,6 +56,11 @@ class _Body:
             for name in names
             if not isinstance(self.before.get(name, MISSING), Unavailable) and name in self.before
         }
+        for name in names:
+            # Only the first iteration could mean the global.
+            if isinstance(scope.function.fn.__globals__.get(name), (tl.constexpr, int, float)):
+                reason = f"the loop at line {node.lineno} sets it, which hides the global"
+                self.before.setdefault(name, Unavailable(f"{reason}; set it before too"))
         while True:
             self.region = ir.Region(scope.builder)
             self.counters = [_argument(self.region, each) for each in counters]

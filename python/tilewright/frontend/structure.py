@@ -32,7 +32,10 @@ def leaves(value: Any) -> list[tensor]:
         return [value]
     if isinstance(value, Composite):
         value = value.parts
-    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, tuple) else []
+    # A table of constants may be long.
+    if not isinstance(value, tuple) or set(map(type, value)) <= {int, float, str}:
+        return []
+    return [leaf for item in value for leaf in leaves(item)]
 
 
 def map_leaves(value: Any, change: Callable[[tensor], tensor]) -> Any:

@@ -9,6 +9,7 @@ from tilewright.language.conversion import common_shape, expand
 from tilewright.language.padding import padded_axes, repeat_into_padding, with_padding
 from tilewright.language.shapes import join, reshape
 from tilewright.language.values import (
+    TRITON_MAX_TENSOR_NUMEL,
     as_tuple,
     describe,
     expect_dtype,
@@ -27,8 +28,8 @@ _REGISTER_KINDS = "bchrfld"
 
 def _expect_pack(pack: Any) -> int:
     pack = expect_int(pack, "pack")
-    if pack < 1 or pack & (pack - 1):
-        raise CompilationError(f"pack must be a power of two, found {pack}")
+    if not 1 <= pack <= TRITON_MAX_TENSOR_NUMEL or pack & (pack - 1):
+        raise CompilationError(f"pack must be a power of two that fits in a block, found {pack}")
     return pack
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 """The most elements in one block, counted with each size rounded up to a power of two."""
+_MAX_RANK = 64
 
 
 class tensor(ir.Value):
@@ -162,6 +163,10 @@ _ir_types: dict[tuple[dtype, Shape], str] = {}
 def ir_type_of(element: dtype, shape: Shape) -> str:
     text = _ir_types.get((element, shape))
     if text is None:
+        if len(shape) > _MAX_RANK:
+            raise CompilationError(
+                f"a block with {len(shape)} axes is too large: the limit is {_MAX_RANK}"
+            )
         sizes = padded_shape(shape)
         if element_count(sizes) > TRITON_MAX_TENSOR_NUMEL:
             raise CompilationError(

@@ -191,6 +191,7 @@ def test_message(line, message):
     [
         ("tl.arange(0, 2**20 + 1)", "too large"),
         ("tl.arange(0, 2**11)[:, None] + tl.arange(0, 2**10)", "too large"),
+        ("tl.zeros((1,) * 60000, tl.int8)", "60000 axes is too large"),
         ("forever(n)", "recursion must end"),
         ("doubling(x, 40)", "more than 50000 operations"),
         ("for i in tl.static_range(10**12):\n    pass", "more than 50000 operations"),
@@ -237,6 +238,8 @@ def test_message(line, message):
             for line in (
                 "[0 for i in range(10**6) for j in range(10**6)]",
                 "max(itertools.count())",
+                "T: tl.constexpr = (0,) * 60000\nfor i in tl.static_range(9999):\n    1 in T",
+                "T: tl.constexpr = (0,) * 60000\nfor i in tl.static_range(9999):\n    T.count(0)",
                 "tuple(itertools.repeat(1))",
                 "-1 in itertools.count()",
                 "sum(itertools.count())",
@@ -265,6 +268,15 @@ def test_constants_within_the_limits():
         "math.prod(range(1, 5)) == 24 and '%3d of 100000' % 5 == '  5 of 100000'",
     ]
     check(" and ".join(facts), block(True, "int1"))
+
+
+def test_table_that_an_unrolled_loop_reads():
+    body = """
+        for i in tl.static_range(2000):
+            tl.static_assert(ROWS[i % 9][i] == i and i in ROWS[0] and len(ROWS[0]) == 2000)
+        1
+    """
+    check(body, block(1), helpers="ROWS = tl.constexpr([list(range(2000))] * 9)")
 
 
 def test_long_sum():

@@ -206,6 +206,12 @@ def test_globals_must_be_constants():
     refused("x + PLAIN", "PLAIN = tl.constexpr", x=block(2), helpers=helpers)
 
 
+@difference
+def test_loop_cannot_update_a_global():
+    body = "for i in range(3):\n    STEP = STEP + 1"
+    refused(body, "hides the global", helpers="STEP = tl.constexpr(2)")
+
+
 def test_closure():
     module = load_module("""
         def make(step):
