@@ -1,10 +1,26 @@
 #include "tilewright/Analysis/Access.h"
 
+#include "tilewright/Analysis/Formulas.h"
 #include "tilewright/Dialect/Blocks.h"
 
 using namespace mlir;
 
 namespace tilewright {
+namespace {
+
+bool isFormula(Value value) {
+  auto convert = value.getDefiningOp<tile::ConvertOp>();
+  value = convert ? convert.getSource() : value;
+  return !tile::hasLayout(value) && FormulaAnalysis().contains(value);
+}
+
+Provisos unite(const Provisos &a, const Provisos &b) {
+  llvm::SetVector<Value> all(a.begin(), a.end());
+  all.insert_range(b);
+  return {all.begin(), all.end()};
+}
+
+} // namespace
 
 uint32_t Run::mask() const { return indexAt(length() - 1); }
 
@@ -16,29 +32,60 @@ uint32_t Run::indexAt(unsigned position) const {
   return index;
 }
 
-Access::Access(Value pointer, Value mask, const PatternAnalysis &patterns)
-    : addressPattern(patterns.of(pointer)), maskPattern(patterns.of(mask)),
-      bytes(tile::pointeeBytesOf(pointer)) {
-  while (uint32_t bit = addressPattern.bitWithStep(int64_t{bytes} * longestRun.length()))
+Access::Access(const Pattern &addresses, const Pattern &mask, unsigned bytes)
+    : addressPattern(addresses), maskPattern(mask),
+      allProvisos(unite(addresses.provisos, mask.provisos)), bytes(bytes) {
+  while (uint32_t bit = addresses.bitWithStep(int64_t{bytes} * longestRun.length()))
     longestRun.bits.push_back(bit);
+  unsigned most = std::min(longestRun.length(), kVectorBytes / bytes);
+  while (alignedLength < most && addresses.divisorWithout(longestRun.indexAt(
+                                     2 * alignedLength - 1)) >= uint64_t{2} * alignedLength * bytes)
+    alignedLength *= 2;
+  vectorLength = addresses.pastSeam ? most : alignedLength;
 }
 
-Provisos Access::provisos() const {
-  llvm::SetVector<Value> all(addressPattern.provisos.begin(), addressPattern.provisos.end());
-  all.insert_range(maskPattern.provisos);
-  return {all.begin(), all.end()};
+Access::Access(Value pointer, Value mask, const PatternAnalysis &patterns)
+    : Access(patterns.of(pointer), patterns.of(mask), tile::pointeeBytesOf(pointer)) {
+  auto trusting = [&](Trust level) {
+    const PatternAnalysis &known = patterns.trusting(level);
+    return Access(known.of(pointer), known.of(mask), bytes);
+  };
+  // The way round a failed proviso is a short loop for formulas, and long code for anything else.
+  if (!allProvisos.empty() && !(isFormula(pointer) && isFormula(mask))) {
+    Access proved = trusting(Trust::Proofs);
+    auto isMaskedAlike = [&](uint32_t bit) {
+      return proved.maskPattern.steps[bitsOf(bit)] == maskPattern.steps[bitsOf(bit)];
+    };
+    if (proved.vector().bits == vector().bits && llvm::all_of(vector().bits, isMaskedAlike))
+      *this = std::move(proved);
+  }
+  if (&patterns.trusting(Trust::Promises) != &patterns)
+    addPromises(trusting(Trust::Promises), tile::elementsOf(pointer) / patterns.hintedThreads());
+}
+
+void Access::addPromises(const Access &promised, unsigned perThread) {
+  size_t shared = std::min(longestRun.bits.size(), promised.longestRun.bits.size());
+  if (!llvm::equal(ArrayRef(longestRun.bits).take_front(shared),
+                   ArrayRef(promised.longestRun.bits).take_front(shared)))
+    return;
+  vectorLength = std::max(vectorLength, std::min(longestRun.length(), promised.vectorLength));
+  Run trusted = promised.vector(promised.maskPattern.constantBits());
+  trusted.bits.truncate(std::min<size_t>(trusted.bits.size(), bitsOf(std::max(perThread, 1U))));
+  bool addsSomething =
+      trusted.length() > alignedLength || (trusted.mask() & ~maskPattern.constantBits());
+  if (trusted.length() < vectorLength || !addsSomething || addressPattern.pastSeam)
+    return;
+  longestRun = promised.longestRun;
+  allProvisos = unite(allProvisos, promised.allProvisos);
+  trustedBits = trusted.mask();
+  vectorLength = trusted.length();
+  if (!promised.addressPattern.isDivisorGuessed)
+    alignedLength = vectorLength;
 }
 
 Run Access::vector(uint32_t available) const {
-  Run vector;
-  for (uint32_t bit : longestRun.bits) {
-    unsigned wider = 2 * vector.length() * bytes;
-    if (!(bit & available) || wider > kVectorBytes ||
-        (addressPattern.divisorWithout(vector.mask() | bit) < wider && !addressPattern.pastSeam))
-      break;
-    vector.bits.push_back(bit);
-  }
-  return vector;
+  auto bits = ArrayRef(longestRun.bits).take_front(bitsOf(vectorLength));
+  return {llvm::to_vector(bits.take_while([&](uint32_t bit) { return bit & available; }))};
 }
 
 std::vector<uint32_t> Access::order() const {
@@ -51,7 +98,7 @@ std::vector<uint32_t> Access::order() const {
     std::optional<int64_t> step = addressPattern.steps[bitsOf(bit)];
     if (step == 0)
       return kUnknownDistance + 1;
-    return step ? std::min<uint64_t>(std::abs(*step), kUnknownDistance) : kUnknownDistance;
+    return step ? std::min(llvm::AbsoluteValue(*step), kUnknownDistance) : kUnknownDistance;
   };
   std::vector<uint32_t> rest =
       splitBits(((1U << addressPattern.steps.size()) - 1) & ~longestRun.mask());
@@ -80,13 +127,13 @@ Layout Access::bestLayout(Team team, uint32_t reducedBits) const {
     // The reduced bits keep the lowest places: a few lanes, and what the others cannot fill. A
     // softmax of 49 columns runs at 0.85 of a copy's speed with 8 lanes, 0.76 with 16, 0.32 with 4.
     constexpr unsigned kLanesPerRow = 8;
-    auto others =
-        std::ranges::stable_partition(bits, [&](uint32_t bit) { return bit & reducedBits; });
+    auto others = llvm::filter_to_vector(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
+    std::erase_if(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
     int places = bitsOf(length * team.threads());
     int line = bitsOf(length * kLanesPerRow);
     int kept = std::min(std::max(line, places - static_cast<int>(others.size())),
                         std::popcount(reducedBits));
-    std::rotate(bits.begin() + kept, others.begin(), bits.end());
+    bits.insert(bits.begin() + kept, others.begin(), others.end());
   }
   return Layout::coalesced(bits, length, team);
 }

@@ -15,14 +15,16 @@ namespace {
 constexpr unsigned kMaxDepth = 64;
 constexpr unsigned kMaxTerms = 32;
 constexpr unsigned kMaxLaunchDepth = 8;
+constexpr unsigned kMaxStepBits = 24;
 
 using Form = std::optional<AffineForm>;
 
 Form sum(const Form &a, const Form &b, int64_t factorOfB) {
   if (!a || !b)
     return std::nullopt;
-  AffineForm result{a->first + b->first * factorOfB, {}, a->edges};
+  AffineForm result{a->first + b->first * factorOfB, {}, a->edges, a->floors};
   result.edges.append(b->edges);
+  result.floors.append(b->floors);
   for (auto [x, y] : llvm::zip_equal(a->steps, b->steps))
     result.steps.push_back(x + y * factorOfB);
   return result;
@@ -36,7 +38,7 @@ AffineForm scaled(AffineForm form, const Polynomial &factor) {
 }
 
 AffineForm rearranged(const AffineForm &source, const LinearMap &sourceIndex) {
-  AffineForm result{source.first, {}, source.edges};
+  AffineForm result{source.first, {}, source.edges, source.floors};
   for (uint32_t image : sourceIndex)
     result.steps.push_back(image ? source.steps[bitsOf(image)] : Polynomial());
   return result;
@@ -47,7 +49,7 @@ AffineForm uniform(Polynomial value, Value shaped) {
 }
 
 bool isUniform(const AffineForm &form) {
-  return form.edges.empty() &&
+  return form.holdsEverywhere() &&
          llvm::all_of(form.steps, [](const Polynomial &step) { return step.isZero(); });
 }
 
@@ -94,12 +96,72 @@ std::optional<Edge> AffineAnalysis::edgeOf(const Clamp &clamp) {
   int64_t size = tile::elementsOf(clamp.index);
   if (!index || !bound || !isUniform(*bound) || index->strideAlong({&size, 1}, 0) != Polynomial(1))
     return std::nullopt;
-  return Edge{index->first, size, bound->first + Polynomial(clamp.isInclusive)};
+  std::optional<Spans> spans = spansOf(clamp.index, clamp.bound);
+  if (!spans)
+    return std::nullopt;
+  return Edge{index->first, size, bound->first + Polynomial(clamp.isInclusive), *spans};
+}
+
+std::optional<Spans> AffineAnalysis::spansOf(Value a, Value b) {
+  // Sums and products agree with unlimited bits modulo 2^width. So a wrap shows only where all of a
+  // number is read: in the comparison, and wherever a sign is extended on the way to it.
+  llvm::SetVector<Value> read;
+  llvm::SetVector<Value> reached;
+  for (Value side : {a, b}) {
+    read.insert(side);
+    reached.insert(side);
+  }
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || unknowns.contains(reached[next]))
+      continue;
+    if (isa<arith::ExtSIOp, tile::AddPointerOp>(op))
+      read.insert(op->getOperands().back());
+    reached.insert_range(llvm::make_filter_range(op->getOperands(), mayBeIndex));
+  }
+
+  Spans spans;
+  for (Value value : read) {
+    Form form = formOf(value);
+    if (!form)
+      return std::nullopt;
+    Span span{form->first, 0, 0, 8 * tile::elementBytesOf(value)};
+    for (const Polynomial &step : form->steps) {
+      int64_t distance = step.asConstant().value_or(INT64_MAX);
+      if (!llvm::isInt<kMaxStepBits>(distance))
+        return std::nullopt;
+      (distance < 0 ? span.below : span.above) += distance;
+    }
+    bool isExact = span.width == 32 && patterns.of(value).isNonNegative();
+    if (!isExact && mayWrap(span) && !llvm::is_contained(spans, span))
+      spans.push_back(span);
+  }
+  return spans;
+}
+
+bool AffineAnalysis::mayWrap(const Span &span) const {
+  uint64_t magnitude = 0;
+  for (const auto &[factors, coefficient] : span.first.terms()) {
+    uint64_t product = llvm::AbsoluteValue(coefficient);
+    for (unsigned factor : factors) {
+      unsigned width = 8 * tile::elementBytesOf(unknowns[factor]);
+      product =
+          llvm::SaturatingMultiply(product, std::min(patterns.of(unknowns[factor]).largestForSure(),
+                                                     uint64_t{1} << (width - 1)));
+    }
+    magnitude = llvm::SaturatingAdd(magnitude, product);
+    // A scalar fits its own type, and so do the numbers up to the next multiple of its divisor.
+    if (span.width == 32 && span.first.terms().size() == 1 && factors.size() == 1 &&
+        coefficient == 1 && span.below == 0 &&
+        std::cmp_less(span.above, divisorOf(span.first, Trust::Proofs)))
+      return false;
+  }
+  return std::cmp_greater(magnitude, std::min(span.most(), -span.least()));
 }
 
 Form AffineAnalysis::formOf(Value value) {
   Form form = formWithinEdges(value);
-  return form && form->edges.empty() ? form : std::nullopt;
+  return form && form->holdsEverywhere() ? form : std::nullopt;
 }
 
 Form AffineAnalysis::formWithinEdges(Value value) {
@@ -110,7 +172,7 @@ Form AffineAnalysis::formWithinEdges(Value value) {
   llvm::SaveAndRestore deeper(depth, depth + 1);
   Form form = depth < kMaxDepth ? derive(value) : std::nullopt;
   if (form && !(isSimple(form->first) && llvm::all_of(form->steps, isSimple) &&
-                form->edges.size() <= kMaxTerms))
+                form->edges.size() + form->floors.size() <= kMaxTerms))
     form.reset();
   if (!form && !tile::isBlock(value)) {
     unknowns.insert(value);
@@ -152,10 +214,17 @@ Form AffineAnalysis::derive(Value value) {
         // Looking through a promise must not lose the alignment that it adds.
         Form source = operand(0);
         bool losesDivisor = source && !tile::isBlock(value) &&
-                            divisorOf(source->first) < patterns.of(value).divisor;
+                            divisorOf(source->first, Trust::Promises) <
+                                patterns.trusting(Trust::Promises).of(value).divisor;
         return losesDivisor ? std::nullopt : source;
       })
       .Case<arith::ExtSIOp, tile::CastPointerOp>([&](auto) { return operand(0); })
+      .Case([&](tile::WrapNegativeOp wrap) {
+        Form form = formOf(wrap.getIndex());
+        if (form)
+          form->floors = {form->first};
+        return form;
+      })
       .Case([&](arith::AddIOp) { return sum(operand(0), operand(1), 1); })
       .Case([&](arith::SubIOp) { return sum(operand(0), operand(1), -1); })
       .Case([&](tile::AddPointerOp) {
@@ -199,10 +268,15 @@ void AffineAnalysis::addTerms(Value mask, Shape shape, const LinearMap &index, M
   } else {
     auto compare = dyn_cast<arith::CmpIOp>(op);
     std::optional<Bound> bound = compare ? boundOf(compare, shape, index) : std::nullopt;
-    if (!bound)
+    if (!bound) {
       form.isComplete = false;
-    else if (!llvm::is_contained(form.bounds, *bound))
+      return;
+    }
+    auto *same = llvm::find_if(form.bounds, [&](const Bound &old) { return old.isLike(*bound); });
+    if (same == form.bounds.end())
       form.bounds.push_back(*bound);
+    else
+      same->spans.append(bound->spans);
   }
 }
 
@@ -212,6 +286,9 @@ std::optional<Bound> AffineAnalysis::boundOf(arith::CmpIOp compare, Shape shape,
   arith::CmpIPredicate predicate = compare.getPredicate();
   Form difference = sum(formOf(compare.getLhs()), formOf(compare.getRhs()), -1);
   if (!difference || !llvm::is_contained({slt, sle, sgt, sge}, predicate))
+    return std::nullopt;
+  std::optional<Spans> spans = spansOf(compare.getLhs(), compare.getRhs());
+  if (!spans)
     return std::nullopt;
 
   // Bring the comparison to `negative < 0`.
@@ -229,21 +306,22 @@ std::optional<Bound> AffineAnalysis::boundOf(arith::CmpIOp compare, Shape shape,
     if (!stride || bound)
       return std::nullopt;
     if (stride->asConstant() == 1)
-      bound = {axis, true, negative.first * -1};
+      bound = {axis, true, negative.first * -1, *spans};
     else if (stride->asConstant() == -1)
-      bound = {axis, false, negative.first + Polynomial(1)};
+      bound = {axis, false, negative.first + Polynomial(1), *spans};
     else
       return std::nullopt;
   }
   return bound;
 }
 
-uint64_t AffineAnalysis::divisorOf(const Polynomial &polynomial) const {
+uint64_t AffineAnalysis::divisorOf(const Polynomial &polynomial, Trust trust) const {
+  const PatternAnalysis &known = patterns.trusting(trust);
   uint64_t result = Pattern::kMaxDivisor;
   for (const auto &[factors, coefficient] : polynomial.terms()) {
     uint64_t divisor = llvm::MinAlign(coefficient, Pattern::kMaxDivisor);
     for (unsigned factor : factors)
-      divisor = std::min(divisor * patterns.of(unknowns[factor]).divisor, Pattern::kMaxDivisor);
+      divisor = std::min(divisor * known.of(unknowns[factor]).divisor, Pattern::kMaxDivisor);
     result = std::min(result, divisor);
   }
   return result;
@@ -278,6 +356,17 @@ std::optional<Expression> AffineAnalysis::expressionOf(Value scalar, unsigned de
     return Expression{{{Argument, argument.getArgNumber()}}};
   }
   Operation *op = scalar.getDefiningOp();
+  std::optional<Expression> wide = unwrappedExpressionOf(op, depth);
+  if (!wide || !scalar.getType().isInteger(32) ||
+      !isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return wide;
+  // The launcher computes in 64 bits, and must wrap where the kernel does.
+  Expression shift = constantExpression(int64_t{1} << 32);
+  return combine(Divide, combine(Multiply, *wide, shift), shift);
+}
+
+std::optional<Expression> AffineAnalysis::unwrappedExpressionOf(Operation *op, unsigned depth) {
+  using enum Expression::Op;
   auto binary = [&](Expression::Op kind, int64_t factorOfB = 1) -> std::optional<Expression> {
     std::optional<Expression> a = expressionOf(op->getOperand(0), depth + 1);
     std::optional<Expression> b = a ? expressionOf(op->getOperand(1), depth + 1) : std::nullopt;
@@ -292,7 +381,7 @@ std::optional<Expression> AffineAnalysis::expressionOf(Value scalar, unsigned de
           [&](auto) { return expressionOf(op->getOperand(0), depth + 1); })
       .Case([&](arith::AddIOp) { return binary(Add); })
       .Case([&](arith::SubIOp) { return binary(Add, -1); })
-      .Case([&](tile::AddPointerOp) { return binary(Add, tile::pointeeBytesOf(scalar)); })
+      .Case([&](tile::AddPointerOp sum) { return binary(Add, tile::pointeeBytesOf(sum)); })
       .Case([&](arith::MulIOp) { return binary(Multiply); })
       .Case([&](arith::DivSIOp) { return binary(Divide); })
       .Case([&](arith::MinSIOp) { return binary(Minimum); })

@@ -28,7 +28,7 @@ std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t s
   // `position < upper` is `start + position < extent`.
   Polynomial extent = lower ? *upper - *lower : affine.knownAtLaunch(*upper);
   Polynomial start = extent - *upper;
-  if (affine.knownAtLaunch(extent) != extent || extent.asConstant().value_or(1) <= 0 ||
+  if (!affine.isKnownAtLaunch(extent) || extent.asConstant().value_or(1) <= 0 ||
       (!lower && start.hasNegativeTerm()))
     return std::nullopt;
   return Box::Axis{start, extent, lower.has_value()};
@@ -79,8 +79,8 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
     return "the addresses are not base + row * stride + column";
 
   for (const Edge &edge : address->edges)
-    if (affine.knownAtLaunch(edge.limit) != edge.limit ||
-        std::cmp_less(affine.divisorOf(edge.first), edge.size) ||
+    if (!affine.isKnownAtLaunch(edge.limit) ||
+        std::cmp_less(affine.divisorOf(edge.first, Trust::Promises), edge.size) ||
         edge.limit.asConstant().value_or(0) % edge.size != 0)
       return "an index may be clamped in the middle of a block";
 
@@ -91,7 +91,7 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
   if (shape[innerAxis] * bytes < kBoxAlignment || shape[outerAxis] < kMinRows)
     return "the block is too thin";
   Polynomial rowStride = strides[outerAxis].value_or(Polynomial());
-  if (rowStride.isZero() || affine.knownAtLaunch(rowStride) != rowStride)
+  if (rowStride.isZero() || !affine.isKnownAtLaunch(rowStride))
     return "the row stride is not known at launch";
 
   MaskForm maskForm = affine.maskFormOf(mask);
@@ -114,10 +114,20 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
     return "the mask and the addresses count from different places";
 
   // A store clips the inner edge only to 16 bytes.
+  SmallVector<Polynomial, 0> promised;
   for (const Polynomial &distance : {*base, offset, rowStride, inner->start * bytes,
-                                     isStore ? inner->extent * bytes : Polynomial()})
-    if (affine.divisorOf(distance) < kBoxAlignment)
+                                     isStore ? inner->extent * bytes : Polynomial()}) {
+    if (affine.divisorOf(distance, Trust::Promises) < kBoxAlignment)
       return "the rows are not known to be aligned to 16 bytes";
+    if (affine.divisorOf(distance, Trust::Proofs) < kBoxAlignment)
+      promised.push_back(distance);
+  }
+
+  Spans spans;
+  for (const Bound &bound : maskForm.bounds)
+    spans.append(bound.spans);
+  for (const Edge &edge : address->edges)
+    spans.append(edge.spans);
 
   return Box{*base,
              *inner,
@@ -127,6 +137,9 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
              maskForm.uniform,
              TileSwizzle::widest(shape, innerAxis, bytes),
              address->edges,
+             address->floors,
+             spans,
+             promised,
              slidingBounds};
 }
 

@@ -14,5 +14,6 @@ tilewright_compiler_library(Analysis
     Polynomial.cpp
     Scratch.cpp
     SharedUses.cpp
+    Signs.cpp
     Workload.cpp
   LINKS TilewrightDialect)

@@ -10,7 +10,7 @@ namespace {
 bool isCheap(Operation *op) {
   if (isa<tile::RangeOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
           tile::AddPointerOp, tile::CastPointerOp, tile::PromiseOp, tile::CycleOp,
-          arith::ConstantOp, arith::SelectOp>(op))
+          tile::WrapNegativeOp, arith::ConstantOp, arith::SelectOp>(op))
     return true;
   return isa<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
          llvm::all_of(op->getOperands(),

@@ -20,8 +20,11 @@ public:
     return TypeSwitch<Operation *, uint64_t>(op)
         .Case([&](tile::ProgramIdOp) { return known.mostPrograms() - 1; })
         .Case([&](tile::NumProgramsOp) { return known.mostPrograms(); })
-        .Case<tile::RangeOp, tile::CycleOp>(
-            [&](Operation *index) { return tile::shapeOf(index->getResult(0)).back() - 1; })
+        .Case([](tile::RangeOp range) { return tile::elementsOf(range) - 1; })
+        .Case([](tile::CycleOp cycle) { return cycle.getPeriod() - 1; })
+        .Case([](tile::WrapNegativeOp wrap) {
+          return largestUnderProviso(widthOf(wrap)) + tile::elementsOf(wrap);
+        })
         .Case([&](tile::SplatOp splat) {
           return known.of(splat.getSource()).nonNegative ? operand(0)
                                                          : largestUnderProviso(widthOf(splat));
@@ -84,7 +87,7 @@ Pattern withMagnitude(Pattern pattern, Operation *op, const PatternAnalysis &kno
       !isa<arith::AddIOp, arith::MulIOp, arith::ShLIOp, arith::TruncIOp>(op))
     return pattern;
 
-  if (isa<arith::AddIOp>(op)) {
+  if (isa<arith::AddIOp>(op) && known.trust() != Trust::Proofs) {
     for (unsigned side : {0, 1}) {
       auto splat = op->getOperand(side).getDefiningOp<tile::SplatOp>();
       pattern.largest = largestUnderProviso(width) + magnitude.operand(1 - side);

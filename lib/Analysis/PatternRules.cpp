@@ -1,10 +1,10 @@
 #include "PatternRules.h"
 
 #include "Magnitudes.h"
+#include "tilewright/Analysis/IndexChains.h"
 #include "tilewright/Dialect/Blocks.h"
 
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 
@@ -15,6 +15,11 @@ using Step = std::optional<int64_t>;
 constexpr uint64_t kMaxDivisor = Pattern::kMaxDivisor;
 
 uint64_t divisorOf(int64_t number) { return llvm::MinAlign(number, kMaxDivisor); }
+
+unsigned widthOf(Value value) {
+  Type element = tile::elementTypeOf(value);
+  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 64;
+}
 
 Provisos unite(Provisos a, const Provisos &b) {
   for (Value value : b)
@@ -38,6 +43,8 @@ Pattern zipSteps(const Pattern &a, const Pattern &b, function_ref<Step(int64_t, 
   result.divisor = std::min(a.divisorWithout(known), b.divisorWithout(known));
   result.provisos = unite(a.provisos, b.provisos);
   result.pastSeam = a.pastSeam | b.pastSeam;
+  result.presumed = (a.presumed | b.presumed) & known;
+  result.isDivisorGuessed = a.isDivisorGuessed || b.isDivisorGuessed;
   return result;
 }
 
@@ -53,22 +60,30 @@ Pattern forgetSteps(Pattern pattern, uint32_t keptBits) {
   for (auto [bit, step] : llvm::enumerate(pattern.steps))
     if (!(keptBits >> bit & 1))
       step.reset();
+  pattern.presumed &= keptBits;
   return pattern;
 }
 
+/// Takes the steps modulo 2^width. One that is presumed to be zero is not known to be.
+Pattern wrapAt(Pattern pattern, unsigned width) {
+  for (Step &step : pattern.steps)
+    if (step)
+      step = llvm::SignExtend64(*step, width);
+  uint32_t doubtful = pattern.presumed & pattern.constantBits();
+  return doubtful ? forgetSteps(std::move(pattern), ~doubtful) : pattern;
+}
+
 Pattern add(const Pattern &a, const Pattern &b) {
-  Pattern result = zipSteps(a, b, [](int64_t x, int64_t y) { return llvm::checkedAdd(x, y); });
+  Pattern result =
+      zipSteps(a, b, [](uint64_t x, uint64_t y) { return static_cast<int64_t>(x + y); });
   result.nonNegative = bothNonNegative(a, b);
   return result;
 }
 
 Pattern scale(Pattern pattern, int64_t factor) {
-  for (Step &step : pattern.steps) {
-    Step scaled = step ? llvm::checkedMul(*step, factor) : std::nullopt;
-    if (step && !scaled)
-      pattern.divisor = std::min(pattern.divisor, divisorOf(*step));
-    step = scaled;
-  }
+  for (Step &step : pattern.steps)
+    if (step)
+      step = static_cast<int64_t>(static_cast<uint64_t>(*step) * factor);
   pattern.divisor = std::min(pattern.divisor * divisorOf(factor), kMaxDivisor);
   if (factor < 0)
     pattern.nonNegative.reset();
@@ -89,9 +104,12 @@ struct Group {
   uint32_t bits = 0;
 };
 
-/// The largest groups whose size divides `limit`, within `allowedBits`.
-Group groupOf(const Pattern &pattern, uint64_t limit, uint32_t allowedBits) {
-  for (uint64_t size = std::min(pattern.divisor, limit); size > 1; size /= 2) {
+/// The largest groups whose size divides `limit`, within `allowedBits`. Integers of `width` bits
+/// wrap only between groups, whether they are read as signed or not.
+Group groupOf(const Pattern &pattern, unsigned width, uint64_t limit = kMaxDivisor,
+              uint32_t allowedBits = ~0U) {
+  for (uint64_t size = std::min({pattern.divisor, limit, uint64_t{1} << (width - 1)}); size > 1;
+       size /= 2) {
     Group group{size};
     uint64_t span = 0;
     for (auto [bit, step] : llvm::enumerate(pattern.steps)) {
@@ -100,49 +118,51 @@ Group groupOf(const Pattern &pattern, uint64_t limit, uint32_t allowedBits) {
       group.bits |= 1U << bit;
       span += *step > 0 ? std::min<uint64_t>(*step, size) : size;
     }
-    if (span < size && !(group.bits & ~allowedBits))
+    if (span < size && !(group.bits & (~allowedBits | pattern.presumed)))
       return group;
   }
   return {};
 }
 
-/// Keeps only what holds even if the values wrap around at `width` bits.
-Pattern allowWrapping(const Pattern &pattern, unsigned width) {
-  uint64_t limit = uint64_t{1} << std::min(width - 1, bitsOf(kMaxDivisor));
-  Pattern result = forgetSteps(pattern, groupOf(pattern, limit, ~0U).bits | pattern.constantBits());
-  result.nonNegative.reset();
-  return result;
+uint32_t exactBits(const Pattern &pattern, unsigned width) {
+  if (pattern.isNonNegative())
+    return pattern.knownBits() & ~pattern.presumed;
+  return groupOf(pattern, width).bits | pattern.constantBits();
 }
 
-/// Larger steps are those of a hash rather than an index, and may well wrap within a vector.
-bool isSmall(Step step) {
-  constexpr int64_t kLimit = 256;
-  return step && -kLimit <= *step && *step <= kLimit;
+/// The pattern of the same numbers in more bits.
+Pattern extendSign(Pattern pattern, Value narrow) {
+  uint32_t exact = exactBits(pattern, widthOf(narrow));
+  if (!mayBeIndex(narrow))
+    return forgetSteps(std::move(pattern), exact);
+  if (widthOf(narrow) < 64)
+    pattern.presumed |= pattern.knownBits() & ~exact;
+  return pattern;
 }
 
 /// `a < b`, or with `negated` its opposite.
-Pattern lessThan(const Pattern &a, const Pattern &b, bool isSigned, bool negated) {
+Pattern lessThan(const Pattern &a, const Pattern &b, unsigned width, bool negated) {
   Pattern result = constantWhereBoth(a, b);
-  uint32_t grouped = groupOf(a, b.divisorWithout(0), b.constantBits()).bits;
+  uint32_t grouped = groupOf(a, width, b.divisorWithout(0), b.constantBits()).bits;
+  uint32_t exact = exactBits(a, width) & exactBits(b, width);
   for (auto [bit, step] : llvm::enumerate(result.steps)) {
-    Step x = a.steps[bit];
-    Step y = b.steps[bit];
     if (grouped >> bit & 1)
       step = 0;
-    else if (isSigned && isSmall(x) && isSmall(y) && *x != *y)
-      step = (*x > *y) != negated ? -1 : 1;
+    else if (exact >> bit & 1 && a.steps[bit] != b.steps[bit])
+      step = (a.steps[bit] > b.steps[bit]) != negated ? -1 : 1;
   }
   return result;
 }
 
-Pattern compare(arith::CmpIPredicate predicate, const Pattern &a, const Pattern &b) {
+Pattern compare(arith::CmpIOp op, const Pattern &a, const Pattern &b) {
   using enum arith::CmpIPredicate;
-  if (predicate == eq || predicate == ne)
+  arith::CmpIPredicate predicate = op.getPredicate();
+  unsigned width = widthOf(op.getLhs());
+  if (predicate == eq || predicate == ne || width == 1)
     return constantWhereBoth(a, b);
-  bool isSigned = llvm::is_contained({slt, sle, sgt, sge}, predicate);
   bool negated = llvm::is_contained({sge, sle, uge, ule}, predicate);
   bool swapped = llvm::is_contained({sgt, sle, ugt, ule}, predicate);
-  return swapped ? lessThan(b, a, isSigned, negated) : lessThan(a, b, isSigned, negated);
+  return swapped ? lessThan(b, a, width, negated) : lessThan(a, b, width, negated);
 }
 
 /// `and` and `or` of masks move in a direction that both operands agree on.
@@ -153,36 +173,41 @@ Pattern combineMasks(const Pattern &a, const Pattern &b) {
 struct Division {
   const Pattern &dividend;
   const Pattern &divisor;
+  unsigned width;
   /// The divisor, if it is a positive constant.
   std::optional<int64_t> constant;
-  /// What it takes for the quotient to round down, if anything is enough.
-  std::optional<Provisos> roundsDown;
+  /// Whether the quotient rounds toward zero, which is down only if the dividend is not negative.
+  bool truncates;
 
-  Group group() const {
-    return groupOf(dividend, divisor.divisorWithout(0), divisor.constantBits());
+  bool roundsDown() const { return !truncates || dividend.nonNegative; }
+
+  uint32_t exact() const {
+    return truncates && dividend.nonNegative ? ~dividend.presumed : exactBits(dividend, width);
   }
 
-  /// Sets the steps within a group, and those that are multiples of a constant divisor.
-  void refine(Pattern &result, function_ref<int64_t(int64_t)> inGroup,
+  /// Sets the steps within a group, and those among `bits` that are multiples of the constant.
+  void refine(Pattern &result, function_ref<int64_t(int64_t)> inGroup, uint32_t bits,
               function_ref<int64_t(int64_t)> ofMultiple) const {
-    uint32_t grouped = group().bits;
+    uint32_t grouped =
+        groupOf(dividend, width, divisor.divisorWithout(0), divisor.constantBits()).bits;
     uint32_t before = result.knownBits();
     for (auto [bit, step] : llvm::enumerate(dividend.steps)) {
       if (step && grouped >> bit & 1)
         result.steps[bit] = inGroup(*step);
-      else if (step && constant && *step % *constant == 0)
+      else if (step && bits >> bit & 1 && constant && *step % *constant == 0)
         result.steps[bit] = ofMultiple(*step);
     }
-    if (roundsDown && result.knownBits() != before)
-      result.provisos = unite(result.provisos, *roundsDown);
+    if (truncates && dividend.nonNegative && result.knownBits() != before)
+      result.provisos = unite(result.provisos, *dividend.nonNegative);
   }
 
   Pattern quotient() const {
     Pattern result = constantWhereBoth(dividend, divisor);
     result.nonNegative = bothNonNegative(dividend, divisor);
-    bool isExact = constant && dividend.divisorWithout(0) % *constant == 0;
-    if (roundsDown || isExact)
-      refine(result, [](int64_t) { return 0; }, [&](int64_t step) { return step / *constant; });
+    if (roundsDown() || (constant && dividend.divisorWithout(0) % *constant == 0))
+      refine(
+          result, [](int64_t) { return 0; }, exact(),
+          [&](int64_t step) { return step / *constant; });
     if (uint64_t first = dividend.divisorWithout(result.knownBits());
         constant && first % *constant == 0)
       result.divisor = first / *constant;
@@ -192,8 +217,10 @@ struct Division {
   Pattern remainder() const {
     Pattern result = constantWhereBoth(dividend, divisor);
     result.nonNegative = dividend.nonNegative;
-    if (roundsDown)
-      refine(result, [](int64_t step) { return step; }, [](int64_t) { return 0; });
+    // A wrap changes no low bit.
+    bool takesLowBits = !truncates && constant && kMaxDivisor % *constant == 0;
+    if (roundsDown())
+      refine(result, std::identity(), takesLowBits ? ~0U : exact(), [](int64_t) { return 0; });
     result.divisor =
         std::min(dividend.divisorWithout(result.knownBits()), divisor.divisorWithout(0));
     return result;
@@ -204,10 +231,10 @@ struct Division {
 Pattern rearrange(const Pattern &source, const LinearMap &sourceIndex) {
   Pattern result = source;
   result.steps.clear();
-  result.pastSeam = 0;
-  for (uint32_t image : sourceIndex) {
-    if (image & source.pastSeam)
-      result.pastSeam |= 1U << result.steps.size();
+  result.pastSeam = result.presumed = 0;
+  for (auto [bit, image] : llvm::enumerate(sourceIndex)) {
+    result.pastSeam |= image & source.pastSeam ? 1U << bit : 0;
+    result.presumed |= image & source.presumed ? 1U << bit : 0;
     result.steps.push_back(image ? source.steps[bitsOf(image)] : 0);
   }
   return result;
@@ -216,26 +243,45 @@ Pattern rearrange(const Pattern &source, const LinearMap &sourceIndex) {
 Pattern cycle(tile::CycleOp op, Pattern pattern) {
   pattern.divisor = 1;
   pattern.nonNegative.emplace();
-  pattern.pastSeam = tile::shapeOf(op).back() - op.getSeam();
+  pattern.pastSeam = op.getPeriod() - op.getSeam();
   // Only steps within a vector are kept, so that nothing is concluded across the seam.
   return forgetSteps(pattern, (op.getSeam() - 1) | pattern.constantBits());
 }
 
+/// Where runs of consecutive values start at multiples of `amount`, so does every element that is
+/// known to start one. Any other may go on with the run before it.
+void promiseMultiple(Pattern &pattern, Shape shape, unsigned axis, int64_t unit, uint64_t amount) {
+  int64_t size = shape.empty() ? 1 : shape[axis];
+  auto stepAt = [&](int64_t position) {
+    return pattern.steps[bitsOf(along(shape, axis, position))];
+  };
+  int64_t length = 1;
+  while (length < size && stepAt(length) == length * unit)
+    length *= 2;
+  bool mayGoOn = length < size && !stepAt(length);
+  pattern.isDivisorGuessed |=
+      mayGoOn && amount > pattern.divisor && std::cmp_less(length * unit, amount);
+  pattern.divisor = std::max(pattern.divisor, amount);
+}
+
+/// A promise adds to what is known, and never overrules it.
 Pattern applyPromise(tile::PromiseOp op, Pattern pattern) {
   Shape shape = tile::shapeOf(op.getResult());
-  bool isPointer = tile::holdsPointers(op.getResult());
+  int64_t unit = tile::holdsPointers(op.getResult()) ? tile::pointeeBytesOf(op.getResult()) : 1;
   for (auto [axis, amount] : llvm::enumerate(op.getAmounts())) {
-    if (amount <= 0)
+    if (amount <= 1)
       continue;
     if (op.getKind() == tile::Promise::Multiple) {
-      pattern.divisor = std::max(pattern.divisor, divisorOf(amount));
+      promiseMultiple(pattern, shape, axis, unit, divisorOf(amount));
       continue;
     }
-    int64_t unit = isPointer ? tile::pointeeBytesOf(op.getResult()) : 1;
     int64_t length = shape.empty() ? 1 : std::min<int64_t>(divisorOf(amount), shape[axis]);
     for (int64_t position = 1; position < length; position *= 2)
-      pattern.steps[bitsOf(along(shape, axis, position))] =
-          op.getKind() == tile::Promise::Contiguous ? position * unit : 0;
+      if (Step &step = pattern.steps[bitsOf(along(shape, axis, position))]; !step)
+        step = op.getKind() == tile::Promise::Contiguous ? position * unit : 0;
+    // The runs that the two promises speak of together are these.
+    if (op.getKind() == tile::Promise::Contiguous && length > 1)
+      pattern.isDivisorGuessed = false;
   }
   return pattern;
 }
@@ -258,18 +304,15 @@ public:
     Type element = tile::elementTypeOf(result);
     if (element.isInteger(1))
       return inferMask();
-    Pattern pattern = inferNumber();
-    if (!element.isInteger())
-      return pattern;
-    if (element.getIntOrFloatBitWidth() < 32)
-      return allowWrapping(pattern, element.getIntOrFloatBitWidth());
-    return withMagnitude(std::move(pattern), op, known);
+    Pattern pattern = wrapAt(inferNumber(), widthOf(result));
+    return element.isInteger() ? withMagnitude(std::move(pattern), op, known)
+                               : withSign(std::move(pattern), std::nullopt);
   }
 
 private:
   Pattern inferMask() const {
     return TypeSwitch<Operation *, Pattern>(op)
-        .Case([&](arith::CmpIOp cmp) { return compare(cmp.getPredicate(), in[0], in[1]); })
+        .Case([&](arith::CmpIOp cmp) { return compare(cmp, in[0], in[1]); })
         .Case<arith::AndIOp, arith::OrIOp>([&](auto) { return combineMasks(in[0], in[1]); })
         .Case([&](tile::SplatOp) { return uniform(1, std::nullopt); })
         .Case([&](tile::ConvertOp) { return in[0]; })
@@ -281,24 +324,25 @@ private:
         .Case<tile::ProgramIdOp, tile::NumProgramsOp>([&](auto) { return uniform(1, Provisos()); })
         .Case([&](tile::RangeOp) { return range(); })
         .Case([&](tile::SplatOp splat) {
-          if (in[0].nonNegative || !splat.getSource().getType().isInteger())
-            return uniform(in[0].divisor, in[0].nonNegative);
-          return uniform(in[0].divisor, Provisos{splat.getSource()});
+          return uniform(in[0].divisor,
+                         in[0].nonNegative ? in[0].nonNegative : provisoOn(splat.getSource()));
         })
         .Case([&](tile::CycleOp rotated) { return cycle(rotated, in[0]); })
-        .Case([&](tile::PromiseOp promise) { return applyPromise(promise, in[0]); })
+        .Case([&](tile::WrapNegativeOp wrap) { return unwrapped(wrap.getFirst()); })
+        .Case([&](tile::PromiseOp promise) {
+          return known.trust() == Trust::Promises ? applyPromise(promise, in[0]) : in[0];
+        })
         .Case<tile::ConvertOp, tile::CastPointerOp>([&](auto) { return in[0]; })
         .Case([&](tile::AddPointerOp) {
-          return add(in[0], scale(in[1], tile::pointeeBytesOf(result)));
+          return add(in[0],
+                     scale(extendSign(in[1], op->getOperand(1)), tile::pointeeBytesOf(result)));
         })
         .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](auto) { return resize(); })
         .Case([&](arith::AddIOp) { return add(in[0], in[1]); })
         .Case([&](arith::SubIOp) { return add(in[0], scale(in[1], -1)); })
         .Case([&](arith::MulIOp) { return product(); })
-        .Case([&](arith::DivSIOp) { return division(in[0].nonNegative).quotient(); })
-        .Case([&](arith::RemSIOp) { return division(in[0].nonNegative).remainder(); })
-        .Case([&](arith::DivUIOp) { return division(in[0].nonNegative).quotient(); })
-        .Case([&](arith::RemUIOp) { return division(in[0].nonNegative).remainder(); })
+        .Case<arith::DivSIOp, arith::DivUIOp>([&](auto) { return division().quotient(); })
+        .Case<arith::RemSIOp, arith::RemUIOp>([&](auto) { return division().remainder(); })
         .Case<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>([&](auto) { return shift(); })
         .Case([&](arith::AndIOp) { return bitwiseAnd(); })
         .Case<arith::OrIOp, arith::XOrIOp, arith::MinSIOp, arith::MaxSIOp>(
@@ -309,6 +353,21 @@ private:
 
   Pattern uniform(uint64_t divisor, std::optional<Provisos> nonNegative) const {
     return {SmallVector<Step>(tile::indexBitsOf(result), 0), divisor, {}, std::move(nonNegative)};
+  }
+
+  std::optional<Provisos> provisoOn(Value scalar) const {
+    if (known.trust() == Trust::Proofs || !scalar.getType().isInteger())
+      return std::nullopt;
+    return Provisos{scalar};
+  }
+
+  Pattern unwrapped(Value first) const {
+    std::optional<Provisos> proviso = provisoOn(first);
+    if (!proviso)
+      return constantWhereBoth(in[0], in[1]);
+    Pattern pattern = withSign(in[0], proviso);
+    pattern.provisos = unite(pattern.provisos, *proviso);
+    return pattern;
   }
 
   Pattern constant(int64_t number) const {
@@ -337,13 +396,14 @@ private:
   }
 
   Pattern resize() const {
-    unsigned width = tile::elementTypeOf(op->getOperand(0)).getIntOrFloatBitWidth();
-    if (!isa<arith::ExtUIOp>(op) && width > 1)
-      return in[0];
-    Pattern pattern = width > 1 ? allowWrapping(in[0], width) : constantWhereAll();
+    Value source = op->getOperand(0);
+    unsigned width = widthOf(source);
     if (isa<arith::ExtUIOp>(op))
-      pattern = in[0].isNonNegative() && width > 1 ? in[0] : withSign(pattern, Provisos());
-    return pattern;
+      return withSign(width > 1 ? forgetSteps(in[0], exactBits(in[0], width)) : constantWhereAll(),
+                      Provisos());
+    if (width == 1)
+      return constantWhereAll();
+    return isa<arith::ExtSIOp>(op) ? extendSign(in[0], source) : in[0];
   }
 
   static Pattern withSign(Pattern pattern, std::optional<Provisos> nonNegative) {
@@ -358,29 +418,28 @@ private:
     return multiply(in[0], in[1]);
   }
 
-  Division division(std::optional<Provisos> roundsDown) const {
+  Division division() const {
     std::optional<int64_t> constant = tile::integerOf(op->getOperand(1));
-    return {in[0], in[1], constant > 0 ? constant : std::nullopt, std::move(roundsDown)};
+    return {in[0], in[1], widthOf(result), constant > 0 ? constant : std::nullopt,
+            isa<arith::DivSIOp, arith::RemSIOp>(op)};
   }
 
   Pattern shift() const {
     std::optional<int64_t> amount = tile::integerOf(op->getOperand(1));
-    if (!amount || *amount < 0 || *amount > bitsOf(kMaxDivisor))
+    if (!amount || *amount < 0 || *amount > std::min(bitsOf(kMaxDivisor), widthOf(result) - 1))
       return constantWhereAll();
     int64_t power = int64_t{1} << *amount;
     if (isa<arith::ShLIOp>(op))
       return scale(in[0], power);
-    // Only an arithmetic shift rounds down whatever the sign.
-    return Division{in[0], uniform(power, Provisos()), power,
-                    isa<arith::ShRSIOp>(op) ? Provisos() : in[0].nonNegative}
-        .quotient();
+    return Division{in[0], uniform(power, Provisos()), widthOf(result), power, false}.quotient();
   }
 
   Pattern bitwiseAnd() const {
     std::optional<int64_t> mask = tile::integerOf(op->getOperand(1));
     if (mask && *mask >= 0 && *mask < int64_t{kMaxDivisor} && llvm::isMask_64(*mask)) {
       Pattern modulus = uniform(*mask + 1, Provisos());
-      return withSign(Division{in[0], modulus, *mask + 1, Provisos()}.remainder(), Provisos());
+      return withSign(Division{in[0], modulus, widthOf(result), *mask + 1, false}.remainder(),
+                      Provisos());
     }
     Pattern pattern = constantWhereBoth(in[0], in[1]);
     pattern.divisor = std::max(in[0].divisorWithout(0), in[1].divisorWithout(0));

@@ -1,6 +1,7 @@
 #include "tilewright/Analysis/Patterns.h"
 
 #include "PatternRules.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Dialect/Mapping.h"
 
@@ -44,7 +45,34 @@ uint64_t Pattern::divisorWithout(uint32_t clearBits) const {
   return result;
 }
 
-PatternAnalysis::PatternAnalysis(func::FuncOp kernel) {
+bool Pattern::isInjective() const {
+  if (!provisos.empty() || pastSeam || std::cmp_less(std::popcount(knownBits()), steps.size()))
+    return false;
+  auto distances = llvm::map_to_vector(
+      steps, [](std::optional<int64_t> step) { return llvm::AbsoluteValue(step.value_or(0)); });
+  llvm::sort(distances);
+  uint64_t reach = 0;
+  for (uint64_t distance : distances) {
+    if (distance <= reach)
+      return false;
+    reach = llvm::SaturatingAdd(reach, distance);
+  }
+  // Presumed steps are right modulo 2^32.
+  return !presumed || llvm::isUInt<32>(reach);
+}
+
+PatternAnalysis::PatternAnalysis(func::FuncOp kernel) : PatternAnalysis(kernel, Trust::Provisos) {
+  auto hasProvisos = [](const Pattern &pattern) { return !pattern.provisos.empty(); };
+  if (llvm::any_of(llvm::make_second_range(patterns), hasProvisos))
+    proved.reset(new PatternAnalysis(kernel, Trust::Proofs));
+  if (anyWithin(kernel, llvm::IsaPred<tile::PromiseOp>))
+    promised.reset(new PatternAnalysis(kernel, Trust::Promises));
+}
+
+PatternAnalysis::PatternAnalysis(func::FuncOp kernel, Trust level) : level(level) {
+  auto warps = kernel->getAttrOfType<IntegerAttr>(tile::kHintedWarps);
+  threads = kWarpSize * (warps ? warps.getInt() : Team().warps) *
+            tile::Mapping::of(kernel).programsPerBlock;
   if (auto most = kernel->getAttrOfType<IntegerAttr>(tile::kMostPrograms))
     gridLimit = most.getInt();
   for (BlockArgument argument : kernel.getArguments()) {
@@ -63,6 +91,12 @@ PatternAnalysis::PatternAnalysis(func::FuncOp kernel) {
 Pattern PatternAnalysis::of(Value value) const {
   auto found = patterns.find(value);
   return found == patterns.end() ? Pattern::unknown(value) : found->second;
+}
+
+const PatternAnalysis &PatternAnalysis::trusting(Trust wanted) const {
+  if (wanted == Trust::Proofs && proved)
+    return *proved;
+  return wanted == Trust::Promises && promised ? *promised : *this;
 }
 
 void PatternAnalysis::visit(Block &block) {

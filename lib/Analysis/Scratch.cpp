@@ -1,7 +1,7 @@
 #include "tilewright/Analysis/Scratch.h"
 
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Blocks.h"
-#include "tilewright/Layout/Exchange.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -17,11 +17,13 @@ Scratch ofConversion(ConvertOp op) {
   Conversion conversion =
       planConversion(layoutOf(op.getSource()), layoutOf(op), elementBytesOf(op.getResult()));
   const auto *exchange = std::get_if<Exchange>(&conversion);
-  return exchange ? Scratch{exchange->bytes, !exchange->isWarpLocal} : Scratch{};
+  if (!exchange)
+    return {};
+  // Each thread block of a cluster converts on its own, and waits for no other.
+  return {exchange->bytes, !exchange->isWarpLocal && !layoutOf(op).blocks.bits()};
 }
 
-Scratch ofPartials(ValueRange sources, unsigned axis, Partials (*plan)(const Layout &, uint32_t)) {
-  Partials partials = plan(layoutOf(sources[0]), axisMask(shapeOf(sources[0]), axis));
+Scratch ofPartials(ValueRange sources, const Partials &partials) {
   // Between thread blocks, nothing smaller than a word can be sent.
   unsigned leastBytes = layoutOf(sources[0]).blocks.bits() ? sizeof(uint32_t) : 1;
   unsigned bytes = 0;
@@ -40,14 +42,28 @@ Scratch ofAtomic(Value result, Team team) {
 
 } // namespace
 
+Partials partialsOf(ReduceOp reduce) {
+  Value source = reduce.getSources().front();
+  return Partials::ofReduction(layoutOf(source), axisMask(shapeOf(source), reduce.getAxis()),
+                               reduce.hasFixedOrder());
+}
+
+bool waitsForTeam(Operation *op, Team team) {
+  return anyWithin(op, [&](Operation *inner) {
+    return isa<BarrierOp, AwaitOp>(inner) || scratchOf(inner, team).hasBarrier ||
+           (isa<StoreBoxOp>(inner) && inner->getParentOfType<LoopLikeOpInterface>());
+  });
+}
+
 Scratch scratchOf(Operation *op, Team team) {
   return llvm::TypeSwitch<Operation *, Scratch>(op)
       .Case<ConvertOp>(ofConversion)
-      .Case([](ReduceOp reduce) {
-        return ofPartials(reduce.getSources(), reduce.getAxis(), Partials::ofReduction);
-      })
+      .Case([](ReduceOp reduce) { return ofPartials(reduce.getSources(), partialsOf(reduce)); })
       .Case([](ScanOp scan) {
-        return ofPartials(scan.getSources(), scan.getAxis(), Partials::ofScan);
+        Value source = scan.getSources().front();
+        return ofPartials(
+            scan.getSources(),
+            Partials::ofScan(layoutOf(source), axisMask(shapeOf(source), scan.getAxis())));
       })
       .Case([](GatherOp gather) { return holding(gather.getSource()); })
       .Case([](HistogramOp histogram) { return holding(histogram.getResult()); })

@@ -2,7 +2,9 @@
 
 #include "Source.h"
 #include "tilewright/Analysis/Interface.h"
+#include "tilewright/Compiler/Contracts.h"
 #include "tilewright/Compiler/Pipeline.h"
+#include "tilewright/Compiler/Recovery.h"
 #include "tilewright/Dialect/Mapping.h"
 #include "tilewright/Lowering/Lower.h"
 #include "tilewright/Target/Ptx.h"
@@ -20,7 +22,7 @@ void runPasses(llvm::ArrayRef<Pass> passes, Kernel kernel, Planning &planning, S
   for (const Pass &pass : passes) {
     pass.run(kernel, planning);
     if (planning.options.verifyEachPass && mlir::failed(mlir::verify(kernel)))
-      source.throwError("internal error after " + pass.name.str() + ": ");
+      source.throwInternalError("after " + pass.name.str());
     if (source.hasError())
       source.throwError();
   }
@@ -67,17 +69,17 @@ void keepStage(std::vector<Stage> *stages, const char *name, Printable &&code) {
   throw CompileError(llvm::toString(std::move(error)), {});
 }
 
-} // namespace
-
-KernelInterface inspect(std::string_view tileIR) { return interfaceOf(Source(tileIR).kernel()); }
-
-CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,
-                       std::vector<Stage> *stages) {
+CompiledKernel runPhases(std::string_view tileIR, const Facts &facts, const Options &options,
+                         std::vector<Stage> *stages) {
   Source source(tileIR);
   Planning planning{facts, options};
   runPasses(preparingPasses(), source.kernel(), planning, source);
+  if (mlir::failed(verifyPrepared(source.kernel())))
+    source.throwInternalError("after preparing");
   keepStage(stages, "tile", source.kernel());
   OwnedKernel kernel = planToFit(source.kernel(), planning, source);
+  if (mlir::failed(verifyPlanned(*kernel, planning.plan)))
+    source.throwInternalError("after planning");
   keepStage(stages, "planned", *kernel);
 
   llvm::LLVMContext context;
@@ -90,7 +92,7 @@ CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Option
   std::string problems;
   llvm::raw_string_ostream report(problems);
   if (options.verifyEachPass && llvm::verifyModule(module, &report))
-    throw CompileError("internal error after lowering: " + problems, {});
+    throw internalError("after lowering, " + problems);
   std::string name = entry->getName().str();
 
   if (llvm::Error error = optimizeModule(module, options))
@@ -100,6 +102,21 @@ CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Option
   if (!ptx)
     throwBackendError(ptx.takeError());
   return {name, std::move(*ptx), std::move(planning.plan), std::move(source.remarks())};
+}
+
+} // namespace
+
+KernelInterface inspect(std::string_view tileIR) {
+  KernelInterface interface;
+  runRecoverably([&] { interface = interfaceOf(Source(tileIR).kernel()); });
+  return interface;
+}
+
+CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,
+                       std::vector<Stage> *stages) {
+  CompiledKernel compiled;
+  runRecoverably([&] { compiled = runPhases(tileIR, facts, options, stages); });
+  return compiled;
 }
 
 } // namespace tilewright

@@ -13,10 +13,14 @@ llvm::ArrayRef<Pass> preparingPasses() {
       {"insert-checks", insertChecks},
       {"simplify", simplify},
       {"drop-wrap-around", dropWrapAround},
+      {"settle-rounding", settleRounding},
+      {"pack-neighbours", packNeighbours},
 
-      // Streaming. A row is rotated while it still has one axis.
+      // Streaming. A row is rotated while it still has one axis. What changes a result's bits comes
+      // before batching, which depends on the grid.
       {"prefetch-loads", prefetchLoads},
       {"rotate-rows", rotateRows},
+      {"defer-reductions", deferReductions},
       {"batch-programs", batchPrograms},
   };
   return kPasses;
@@ -38,7 +42,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"take-turns", takeTurns},
 
       {"assign-layouts", assignLayouts},
-      {"defer-reductions", deferReductions},
+      {"split-reductions", splitReductions},
       {"store-with-tma", storeWithTma},
       {"relay-programs", relayPrograms},
       // Needs the conversions in place, as no dot may run across a write to shared memory.

@@ -1,5 +1,7 @@
 #include "Source.h"
 
+#include "tilewright/Compiler/Recovery.h"
+
 #include "mlir/Parser/Parser.h"
 
 using namespace mlir;
@@ -26,7 +28,7 @@ Source::Source(std::string_view tileIR) {
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });
   module = parseSourceString<ModuleOp>(std::string(tileIR), &context);
   if (!module)
-    throwError("internal error in the frontend's IR: ");
+    throwInternalError("after the frontend");
   auto functions = module->getOps<func::FuncOp>();
   if (!llvm::hasSingleElement(functions) || (*functions.begin()).isExternal())
     throw CompileError("expected a module with one kernel", {});
@@ -44,8 +46,10 @@ void Source::record(Diagnostic &diagnostic) {
   }
 }
 
-void Source::throwError(const std::string &prefix) const {
-  throw CompileError(prefix + errorMessage, errorCalls);
+void Source::throwError() const { throw CompileError(errorMessage, errorCalls); }
+
+void Source::throwInternalError(const std::string &when) const {
+  throw internalError(when + ", " + errorMessage, errorCalls);
 }
 
 } // namespace tilewright

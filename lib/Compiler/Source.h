@@ -19,7 +19,9 @@ public:
 
   bool hasError() const { return !errorMessage.empty(); }
   /// Throws the first error that was reported.
-  [[noreturn]] void throwError(const std::string &prefix = "") const;
+  [[noreturn]] void throwError() const;
+  /// The same for one that is the compiler's fault, and was found `when`.
+  [[noreturn]] void throwInternalError(const std::string &when) const;
 
 private:
   void record(mlir::Diagnostic &diagnostic);

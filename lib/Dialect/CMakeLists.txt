@@ -29,9 +29,10 @@ tilewright_library(Dialect
     Blocks.cpp
     Dialect.cpp
     Folders.cpp
+    LanguageVerifiers.cpp
+    MachineVerifiers.cpp
     Mapping.cpp
     Ops.cpp
-    Verifiers.cpp
   LINKS
     TilewrightLayout MLIRArithDialect MLIRFuncDialect MLIRMathDialect MLIRSCFDialect LLVMSupport)
 tilewright_use_mlir(TilewrightDialect)

@@ -8,8 +8,8 @@ namespace {
 /// Registers are given out in multiples of this.
 constexpr unsigned kRegisterStep = 8;
 
-unsigned registersOfEach(unsigned threads, unsigned pool) {
-  return llvm::alignDown(std::min(kMaxRegistersPerThread, pool / threads), kRegisterStep);
+unsigned registersOfEach(unsigned threads, unsigned pool, unsigned cap) {
+  return llvm::alignDown(std::min(std::max(cap, kRegisterStep), pool / threads), kRegisterStep);
 }
 
 /// Calls `visit` with the attribute name and the field of everything in a mapping.
@@ -25,6 +25,7 @@ void forEachField(MappingType &mapping, Visitor visit) {
   visit("tile.is_paired", mapping.isPaired);
   visit("tile.is_relayed", mapping.isRelayed);
   visit("tile.shared_bytes", mapping.sharedBytes);
+  visit("tile.register_cap", mapping.registerCap);
 }
 
 } // namespace
@@ -46,12 +47,21 @@ void Mapping::attachTo(func::FuncOp kernel) const {
 }
 
 unsigned Mapping::registersAtEntry() const {
-  return registersOfEach(threadsPerBlock() * residentBlocks, kRegistersPerMultiprocessor);
+  return registersOfEach(threadsPerBlock() * residentBlocks, kRegistersPerMultiprocessor,
+                         registerCap);
 }
 
 unsigned Mapping::consumerRegisters() const {
-  return registersOfEach(team.threads(), registersAtEntry() * threadsPerBlock() -
-                                             kProducerRegisters * kWarpsPerGroup * kWarpSize);
+  unsigned producer = std::min(kProducerRegisters, registersAtEntry());
+  return registersOfEach(
+      team.threads(),
+      registersAtEntry() * threadsPerBlock() - producer * kWarpsPerGroup * kWarpSize, registerCap);
+}
+
+bool Mapping::isConsistent() const {
+  std::array ways = {programsPerBlock > 1, team.blocks > 1, swapsAxes, hasProducer};
+  return llvm::count(ways, true) <= 1 && (hasProducer || !isPersistent) &&
+         (isPersistent || !(isPaired || isRelayed));
 }
 
 } // namespace tilewright::tile

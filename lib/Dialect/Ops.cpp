@@ -39,6 +39,30 @@ void InlineAsmOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &eff
   effects.emplace_back(MemoryEffects::Write::get());
 }
 
+void MmaOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  effects.emplace_back(MemoryEffects::Read::get());
+  // Other warpgroups wait for the turn even if nothing uses the result.
+  if (getTakesTurn() || getPassesTurn())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+Operation *ReduceOp::getSymmetricOperation() {
+  Block &block = getCombiner().front();
+  if (getNumResults() != 1 || block.getOperations().size() != 2)
+    return nullptr;
+  Operation &only = block.front();
+  bool isSymmetric = only.hasTrait<OpTrait::IsCommutative>() && only.getNumOperands() == 2 &&
+                     llvm::is_contained(only.getOperands(), block.getArgument(0)) &&
+                     llvm::is_contained(only.getOperands(), block.getArgument(1)) &&
+                     block.getTerminator()->getOperand(0).getDefiningOp() == &only;
+  return isSymmetric ? &only : nullptr;
+}
+
+bool ReduceOp::hasFixedOrder() {
+  Operation *only = getSymmetricOperation();
+  return !getAnyOrder() && (!only || isa<arith::AddFOp, arith::MulFOp>(only));
+}
+
 bool InlineAsmOp::mayAccessMemory() {
   return getText().contains('[') || getText().contains("call");
 }

@@ -222,8 +222,10 @@ unsigned Partials::bytes(unsigned elementBytes) const {
               : 0;
 }
 
-Partials Partials::ofReduction(const Layout &source, uint32_t axis) {
+Partials Partials::ofReduction(const Layout &source, uint32_t axis, bool fromTheTop) {
   uint32_t open = axis & bitsAboveLanes(source);
+  if (uint32_t acrossWarps = axis & source.warps.reach(); fromTheTop && acrossWarps)
+    open |= axis & (std::bit_floor(acrossWarps) - 1);
   unsigned results = std::popcount(source.registerMask & ~axis);
   bool fitsRegisters = results + std::popcount(open) <= kPartialBitsInRegisters;
   return gather(source, axis, open, fitsRegisters ? kPartialBitsInRegisters : 1);

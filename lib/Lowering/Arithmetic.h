@@ -22,7 +22,5 @@ llvm::Value *callLibdevice(Emitter &emitter, llvm::StringRef symbol, llvm::Type 
 /// A float division or remainder, or a `math` function that has no exact instruction. Null if `op`
 /// is none that is known.
 llvm::Value *emitFloatFunction(Emitter &emitter, mlir::Operation *op, ValuesRef operands);
-/// `div.full.f32` in the form of two multiplications by factors that depend on the divisor alone.
-llvm::Value *divideByReciprocal(Builder &builder, llvm::Value *dividend, llvm::Value *divisor);
 
 } // namespace tilewright::lowering

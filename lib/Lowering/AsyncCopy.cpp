@@ -2,8 +2,8 @@
 
 #include "Formulas.h"
 #include "Operations.h"
-#include "Piecemeal.h"
 #include "Rings.h"
+#include "SharedMemory.h"
 #include "Vectors.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -48,6 +48,46 @@ void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &sl
   }
 }
 
+/// For the rare launches on which the vectors would not do what the kernel says.
+void copyElements(Emitter &emitter, tile::PutOp op, const SharedBlock &slot) {
+  Builder &builder = emitter.builder;
+  const Layout &layout = tile::layoutOf(op.getPointer());
+  auto copy = [&](llvm::Value *index, llvm::Value *source, llvm::Value *enabled) {
+    Values element = emitter.emitIf(
+        enabled, [&] { return Values{builder.CreateLoad(slot.element, source)}; },
+        [&] { return Values{llvm::Constant::getNullValue(slot.element)}; });
+    builder.CreateStore(element.front(), builder.CreateGEP(slot.element, slot.base,
+                                                           applyMap(builder, slot.offsets, index)));
+  };
+  llvm::Value *first = emitter.threadIndex(layout);
+  mlir::Value pointer = formulaOf(op.getPointer());
+  mlir::Value mask = formulaOf(op.getMask());
+  if (!pointer || !mask) {
+    for (unsigned reg : llvm::seq(layout.numRegisters()))
+      copy(builder.CreateOr(first, layout.registers()(reg)), emitter.get(op.getPointer(), reg),
+           emitter.get(op.getMask(), reg));
+    return;
+  }
+  auto copyRegister = [&](llvm::Value *reg, ValuesRef) {
+    keepLoopRolled(builder);
+    Position position{builder.CreateOr(first, applyMap(builder, layout.registers(), reg)),
+                      LinearMap::identity(tile::indexBitsOf(pointer))};
+    llvm::Value *source = emitter.formulas().at(pointer, position);
+    copy(position.variable, source, emitter.formulas().at(mask, position));
+    return Values();
+  };
+  emitter.emitLoop(builder.getInt32(0), builder.getInt32(layout.numRegisters()),
+                   builder.getInt32(1), {}, copyRegister);
+}
+
+/// Whether `cp.async` can take the vectors, and they stay in one piece in the slot.
+bool suitsAsyncCopy(const Vectors &vectors, const SharedBlock &slot) {
+  const Run &run = vectors.run();
+  return run.length() * vectors.elementBytes() >= kWordBytes &&
+         llvm::all_of(llvm::enumerate(run.bits),
+                      [&](auto bit) { return slot.offsets(bit.value()) == 1U << bit.index(); });
+}
+
 } // namespace
 
 void emit(Emitter &emitter, tile::PutOp op) {
@@ -56,16 +96,18 @@ void emit(Emitter &emitter, tile::PutOp op) {
                    lowerType(emitter.builder, tile::elementTypeOf(type))};
   Vectors vectors(emitter, op.getPointer(), op.getMask());
   auto asVectors = [&] {
-    emitter.emitIf(emitter.isOwner(vectors.layout()), [&] { copyVectors(emitter, vectors, slot); });
+    copyVectors(emitter, vectors, slot);
     return Values();
   };
   auto asElements = [&] {
-    Piecemeal{formulaOf(op.getPointer()), formulaOf(op.getMask()), slot, emitter.threads.thread(),
-              emitter.threads.team().threads()}
-        .load(emitter);
+    copyElements(emitter, op, slot);
     return Values();
   };
-  emitter.emitIf(vectors.provisosHold(), asVectors, asElements, Emitter::Odds::Likely);
+  emitter.emitIf(emitter.isOwner(vectors.layout()), [&] {
+    emitter.emitIf(suitsAsyncCopy(vectors, slot) ? vectors.allCopyWhole()
+                                                 : emitter.builder.getFalse(),
+                   asVectors, asElements, Emitter::Odds::Likely);
+  });
 }
 
 void emit(Emitter &emitter, tile::CommitOp) { emitPtx(emitter.builder, "cp.async.commit_group;"); }

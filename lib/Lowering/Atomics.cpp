@@ -160,7 +160,9 @@ Run longestRun(Emitter &emitter, tile::AtomicUpdateOp op) {
   Access access(op.getPointer(), op.getMask(), emitter.patterns());
   if (!access.provisos().empty())
     return {};
-  Run run = access.vector(emitter.layout(op).registerMask & access.mask().constantBits());
+  Run run = access.vector(emitter.layout(op).registerMask & access.evenlyMaskedBits());
+  while (!access.isAligned(run))
+    run.bits.pop_back();
   if (!gpu.hasVectorAtomics())
     run.bits.truncate(std::min<size_t>(run.bits.size(), type.isF16() ? 1 : 0));
   return run;

@@ -26,7 +26,7 @@ Values throughShared(Emitter &emitter, const Exchange &exchange, llvm::Value *sc
   SharedBlock block{scratch, swizzleBetween(from, to, bytesOf(element), emitter.options.gpu),
                     element};
   auto barrier = [&] {
-    exchange.isWarpLocal ? emitter.threads.warpBarrier() : emitter.threads.barrier();
+    exchange.isWarpLocal ? emitter.threads.warpBarrier() : emitter.threads.localBarrier();
   };
 
   LinearMap rounds(splitBits(exchange.rounds));

@@ -113,22 +113,17 @@ Value *emitIntegerArithmetic(Builder &builder, mlir::Operation *op, ValuesRef x)
 }
 
 /// The float operations that are one exact instruction. They take pairs too.
-Value *emitFloatArithmetic(Emitter &emitter, mlir::Operation *op, ValuesRef x) {
-  Builder &builder = emitter.builder;
-  auto fusable = [&](Instruction::BinaryOps opcode) {
-    return [&, opcode](auto) {
-      llvm::FastMathFlags flags;
-      flags.setAllowContract(emitter.options.fuseMultiplyAdd);
-      return builder.CreateBinOpFMF(opcode, x[0], x[1], flags);
-    };
+Value *emitFloatArithmetic(Builder &builder, mlir::Operation *op, ValuesRef x) {
+  auto binary = [&](Instruction::BinaryOps opcode) {
+    return [&, opcode](auto) { return builder.CreateBinOp(opcode, x[0], x[1]); };
   };
   auto call = [&](intrinsic::ID id) {
     return [&, id](auto) { return builder.CreateIntrinsic(x[0]->getType(), id, x); };
   };
   return Cases(op)
-      .Case<arith::AddFOp>(fusable(Instruction::FAdd))
-      .Case<arith::SubFOp>(fusable(Instruction::FSub))
-      .Case<arith::MulFOp>(fusable(Instruction::FMul))
+      .Case<arith::AddFOp>(binary(Instruction::FAdd))
+      .Case<arith::SubFOp>(binary(Instruction::FSub))
+      .Case<arith::MulFOp>(binary(Instruction::FMul))
       .Case<arith::MaxNumFOp>(call(intrinsic::maxnum))
       .Case<arith::MinNumFOp>(call(intrinsic::minnum))
       .Case<arith::MaximumFOp>(call(intrinsic::maximum))
@@ -172,8 +167,10 @@ Value *emitOther(Emitter &emitter, mlir::Operation *op, ValuesRef x) {
   return Cases(op)
       .Case([&](arith::SelectOp) { return builder.CreateSelect(x[0], x[1], x[2]); })
       .Case([&](tile::PromiseOp) { return x[0]; })
-      .Case([&](tile::CycleOp cycle) {
-        return builder.CreateAnd(x[0], tile::shapeOf(cycle).back() - 1);
+      .Case([&](tile::CycleOp cycle) { return builder.CreateAnd(x[0], cycle.getPeriod() - 1); })
+      .Case([&](tile::WrapNegativeOp) {
+        return builder.CreateSelect(builder.CreateIsNeg(x[0]),
+                                    divide(builder, Instruction::SRem, x[0], x[1]), x[0]);
       })
       .Case([&](tile::AddPointerOp add) {
         Value *bytes = builder.CreateMul(builder.CreateSExt(x[1], builder.getInt64Ty()),
@@ -235,31 +232,19 @@ Values emitPair(Emitter &emitter, mlir::Operation *op, ValuesRef first, ValuesRe
   return unpackVector(emitter.builder, emitElement(emitter, op, pairs));
 }
 
-/// Whether this is a division in which a divisor serves several elements. The assembler turns a
-/// constant divisor into a factor by itself.
-bool sharesDivisors(mlir::Operation *op, llvm::ArrayRef<Values> lists) {
-  if (!isa<arith::DivFOp>(op) || !lists[0][1]->getType()->isFloatTy() ||
-      isa<llvm::Constant>(lists[0][1]))
-    return false;
-  llvm::SmallPtrSet<Value *, 8> divisors;
-  for (const Values &list : lists)
-    divisors.insert(list[1]);
-  return 4 * divisors.size() <= lists.size();
-}
-
 } // namespace
 
 bool isElementwise(mlir::Operation *op) {
   if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()))
     return op->getNumResults() == 1 && !isa<arith::ConstantOp>(op);
   return isa<tile::AddPointerOp, tile::CastPointerOp, tile::CastFloatOp, tile::MulHighOp,
-             tile::LibdeviceOp, tile::PromiseOp, tile::CycleOp>(op);
+             tile::LibdeviceOp, tile::PromiseOp, tile::CycleOp, tile::WrapNegativeOp>(op);
 }
 
 Value *emitElement(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
   if (Value *result = emitIntegerArithmetic(emitter.builder, op, operands))
     return result;
-  if (Value *result = emitFloatArithmetic(emitter, op, operands))
+  if (Value *result = emitFloatArithmetic(emitter.builder, op, operands))
     return result;
   if (Value *result = operands.size() == 1 ? emitCast(emitter, op, operands[0]) : nullptr)
     return result;
@@ -277,10 +262,8 @@ void emitElementwise(Emitter &emitter, mlir::Operation *op) {
   if (worksOnPairs(op))
     for (; rest.size() >= 2; rest = rest.drop_front(2))
       results.append(emitPair(emitter, op, rest[0], rest[1]));
-  bool byReciprocal = sharesDivisors(op, distinct.lists);
   for (const Values &list : rest)
-    results.push_back(byReciprocal ? divideByReciprocal(emitter.builder, list[0], list[1])
-                                   : emitElement(emitter, op, list));
+    results.push_back(emitElement(emitter, op, list));
   emitter.define(op->getResult(0), distinct.spread(results));
 }
 

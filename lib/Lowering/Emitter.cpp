@@ -100,12 +100,20 @@ llvm::Value *Emitter::sharedMemory(mlir::Operation *op) {
                   op->getAttrOfType<mlir::IntegerAttr>(tile::kSharedOffset).getInt());
 }
 
+void Emitter::countValues(uint64_t count) {
+  countedValues += count;
+  if (countedValues > kMaxValues)
+    throw TooManyValues();
+}
+
 void Emitter::fail(mlir::Operation *op, const llvm::Twine &message) {
   op->emitError(message);
   hasFailed = true;
 }
 
 Values Emitter::emitBlock(mlir::Block &block, ValuesRef arguments) {
+  if (isa<tile::ReduceOp, tile::ScanOp, tile::MapOp>(block.getParentOp()))
+    block.walk([&](mlir::Operation *op) { countValues(op->getNumResults()); });
   Formulas::Scope scope(formulas());
   defineAll(block.getArguments(), arguments);
   llvm::DebugLoc outerLine = builder.getCurrentDebugLocation();
@@ -159,7 +167,7 @@ void Emitter::emitOperation(mlir::Operation *op) {
       .Case([&](ReleaseOp end) { rings().release(end.getRing(), get(end.getCondition())); })
       .Default([&](mlir::Operation *) {
         if (!isElementwise(op))
-          llvm::reportFatalInternalError("no lowering for " + op->getName().getStringRef());
+          throw std::logic_error("no lowering for " + op->getName().getStringRef().str());
         emitElementwise(*this, op);
       });
 }

@@ -23,6 +23,11 @@ class Formulas;
 class Rings;
 class SourceLines;
 
+/// Past this many values for each thread to compute, NVIDIA's assembler takes minutes.
+constexpr uint64_t kMaxValues = 150'000;
+
+struct TooManyValues : std::exception {};
+
 class Emitter {
 public:
   Emitter(mlir::func::FuncOp kernel, const Options &options, const LaunchPlan &plan,
@@ -85,6 +90,10 @@ public:
   /// The same for the number of each set bit of an `i32`, which may differ between threads.
   Values emitForEachBit(llvm::Value *bits, ValuesRef carried, LoopBody body);
 
+  /// Counts the values that the IR does not show: elements of formulas, and scalars in combiners.
+  /// Throws `TooManyValues` past the limit.
+  void countValues(uint64_t count);
+
   /// Reports something that the user must change, and makes the compilation fail.
   void fail(mlir::Operation *op, const llvm::Twine &message);
   bool failed() const { return hasFailed; }
@@ -100,6 +109,7 @@ private:
   std::unique_ptr<Formulas> formulaEvaluator;
   std::unique_ptr<Rings> ringStates;
   std::unique_ptr<SourceLines> sourceLines;
+  uint64_t countedValues = 0;
   bool hasFailed = false;
 };
 

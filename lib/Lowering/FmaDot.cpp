@@ -28,6 +28,7 @@ void emitFmaDot(Emitter &emitter, tile::MmaOp op) {
         value = sumType->isIntegerTy() ? builder.CreateSExt(value, sumType)
                                        : builder.CreateFPExt(value, sumType);
     }
+    emitter.countValues(steps * carried.size());
     Values sums(carried);
     for (unsigned step : llvm::seq(steps)) {
       for (auto [reg, sum] : llvm::enumerate(sums)) {

@@ -30,7 +30,7 @@ llvm::Value *Formulas::at(mlir::Value formula, const Position &position) {
     return lowerConstant(emitter.builder, constant);
 
   unsigned mapNumber = mapNumbers.try_emplace(position.map, mapNumbers.size()).first->second;
-  Key key{formula, position.variable, mapNumber, position.constant};
+  Key key{formula, position.variable, mapNumber, position.constant, position.trustsProvisos};
   llvm::Value *element = known.lookup(key);
   if (!element) {
     element = compute(formula.getDefiningOp(), position);
@@ -49,13 +49,21 @@ llvm::Value *Formulas::compute(mlir::Operation *op, const Position &position) {
   }
   if (auto splat = mlir::dyn_cast<tile::SplatOp>(op))
     return emitter.get(splat.getSource());
-  if (std::optional<LinearMap> source = tile::sourceIndexMap(op))
-    return at(op->getOperand(0),
-              {position.variable, position.map.then(*source), (*source)(position.constant)});
+  Position other = position;
+  if (std::optional<LinearMap> source = tile::sourceIndexMap(op)) {
+    other.map = position.map.then(*source);
+    other.constant = (*source)(position.constant);
+    return at(op->getOperand(0), other);
+  }
+  if (auto wrap = mlir::dyn_cast<tile::WrapNegativeOp>(op); wrap && position.trustsProvisos)
+    return at(wrap.getIndex(), position);
   // Neighbours then share one division, and all that is made from it.
-  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.patterns()))
-    return at(op->getResult(0), {position.variable, position.map, position.constant ^ within});
+  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.patterns())) {
+    other.constant ^= within;
+    return at(op->getResult(0), other);
+  }
 
+  emitter.countValues(1);
   Values operands;
   for (mlir::Value operand : op->getOperands())
     operands.push_back(at(operand, position));

@@ -16,11 +16,13 @@ struct Position {
   llvm::Value *variable;
   LinearMap map;
   uint32_t constant = 0;
+  /// Whether the element is used only where the formula's provisos hold.
+  bool trustsProvisos = false;
 };
 
 class Formulas {
-  /// A formula, and the three parts of a position, with the map by its number.
-  using Key = std::tuple<mlir::Value, llvm::Value *, unsigned, uint32_t>;
+  /// A formula, and the parts of a position, with the map by its number.
+  using Key = std::tuple<mlir::Value, llvm::Value *, unsigned, uint32_t, unsigned>;
   using Table = llvm::ScopedHashTable<Key, llvm::Value *>;
 
 public:

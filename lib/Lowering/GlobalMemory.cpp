@@ -8,11 +8,12 @@
 namespace tilewright::lowering {
 namespace {
 
-std::string hintText(tile::Cache cache, tile::Eviction eviction) {
+std::string hintText(tile::Cache cache, tile::Eviction eviction, const Gpu &gpu) {
   if (cache != tile::Cache::Default)
     return "." + stringifyCache(cache).str();
-  return eviction == tile::Eviction::Normal ? ""
-                                            : ".L1::evict_" + stringifyEviction(eviction).str();
+  return eviction == tile::Eviction::Normal || !gpu.hasEvictionPolicies()
+             ? ""
+             : ".L1::evict_" + stringifyEviction(eviction).str();
 }
 
 /// The instruction's type for `words`, and the operand text for them from number `first` on.
@@ -253,7 +254,7 @@ private:
 
 void emit(Emitter &emitter, tile::LoadOp op) {
   Builder &builder = emitter.builder;
-  std::string hint = hintText(op.getCache(), op.getEviction());
+  std::string hint = hintText(op.getCache(), op.getEviction(), emitter.options.gpu);
   std::string opcode = "ld.global" + hint;
   if (op.getIsVolatile())
     opcode = "ld.volatile.global";
@@ -270,7 +271,7 @@ void emit(Emitter &emitter, tile::LoadOp op) {
 
 void emit(Emitter &emitter, tile::StoreOp op) {
   Builder &builder = emitter.builder;
-  std::string opcode = "st.global" + hintText(op.getCache(), op.getEviction());
+  std::string opcode = "st.global" + hintText(op.getCache(), op.getEviction(), emitter.options.gpu);
   llvm::Value *isOwner = emitter.isOwner(emitter.layout(op.getPointer()));
   auto store = [&](Address address, llvm::Value *enabled, ValuesRef words) {
     storeWords(builder, opcode, address,
@@ -281,8 +282,6 @@ void emit(Emitter &emitter, tile::StoreOp op) {
 }
 
 void emit(Emitter &emitter, tile::PrefetchOp op) {
-  if (tile::hasLayout(op.getPointer()) || tile::hasLayout(op.getMask()))
-    return;
   // One request brings half a line: a column sum runs at 0.93 of a copy with one request for each
   // line, and at 0.99 with two or four.
   constexpr unsigned kBytesPerRequest = kCacheLineBytes / 2;

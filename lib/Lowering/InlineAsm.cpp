@@ -81,11 +81,14 @@ public:
       : emitter(emitter), builder(emitter.builder), op(op), pack(op.getPack()) {}
 
   void emit() {
-    unsigned count = emitter.layout(op->getResult(0)).numRegisters();
+    LinearMap order = registerOrder();
+    unsigned count = order.size();
     llvm::SmallVector<Values> results(op.getNumResults());
     if (resolve()) {
-      auto operands = llvm::map_to_vector(
-          op.getArguments(), [&](mlir::Value operand) { return emitter.registers(operand); });
+      auto operands = llvm::map_to_vector(op.getArguments(), [&](mlir::Value operand) {
+        return llvm::map_to_vector<8>(
+            llvm::seq(count), [&](unsigned place) { return emitter.get(operand, order(place)); });
+      });
       for (unsigned first = 0; first < count; first += pack)
         collect(call(operands, first), results);
     } else {
@@ -94,11 +97,27 @@ public:
     }
     for (auto [value, registers] : llvm::zip(op.getResults(), results)) {
       registers.resize(count, llvm::PoisonValue::get(elementType(value)));
-      emitter.define(value, registers);
+      Values placed(count);
+      for (unsigned place : llvm::seq(count))
+        placed[order(place)] = registers[place];
+      emitter.define(value, placed);
     }
   }
 
 private:
+  /// From an element's place in the sequence of packs to its register.
+  LinearMap registerOrder() const {
+    tile::InlineAsmOp assembly = op;
+    Layout layout = emitter.layout(assembly->getResult(0));
+    llvm::SetVector<uint32_t> bits;
+    bits.insert_range(assembly.getNeighbours());
+    bits.insert_range(splitBits(layout.registerMask));
+    std::vector<uint32_t> numbers;
+    for (uint32_t bit : bits)
+      numbers.push_back(layout.registerOf(bit));
+    return LinearMap(std::move(numbers));
+  }
+
   Type *elementType(mlir::Value value) const {
     return lowerType(builder, tile::elementTypeOf(value));
   }

@@ -17,9 +17,6 @@ using namespace lowering;
 constexpr unsigned kTensorMapBytes = 128;
 constexpr unsigned kTensorMapAlignment = 64;
 
-/// Past this many values for each thread to compute, NVIDIA's assembler takes minutes.
-constexpr uint64_t kMaxValues = 150'000;
-
 uint64_t valuesPerThread(mlir::func::FuncOp kernel) {
   uint64_t count = 0;
   kernel.walk([&](mlir::Operation *op) {
@@ -107,7 +104,9 @@ void planLaunch(const tile::Mapping &mapping, LaunchPlan &plan) {
 
 /// The kernel's name, unless PTX or the libraries that a kernel calls have taken it.
 std::string entryName(llvm::StringRef name) {
-  bool isTaken = name.starts_with("__") || llvm::is_contained({"_", "WARP_SZ", "vprintf"}, name);
+  bool isTaken = name.starts_with("__") ||
+                 llvm::is_contained(
+                     {"_", "WARP_SZ", "vprintf", "function_name", "inlined_at", "mailboxes"}, name);
   return (isTaken ? "kernel_" : "") + name.str();
 }
 
@@ -140,16 +139,10 @@ llvm::Function *declareEntry(mlir::func::FuncOp kernel, const LaunchPlan &plan, 
   return function;
 }
 
-} // namespace
-
-llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options, LaunchPlan &plan,
-                            llvm::Module &module) {
-  if (uint64_t values = valuesPerThread(kernel); values > kMaxValues) {
-    kernel.emitError("the kernel is too large: expected at most ")
-        << kMaxValues << " values for each thread to compute, found " << values
-        << ". Use range() for long loops, or smaller blocks";
-    return nullptr;
-  }
+llvm::Function *emitKernel(mlir::func::FuncOp kernel, const Options &options, LaunchPlan &plan,
+                           llvm::Module &module) {
+  if (valuesPerThread(kernel) > kMaxValues)
+    throw TooManyValues();
   tile::Mapping mapping = tile::Mapping::of(kernel);
   planLaunch(mapping, plan);
   plan.awaitsPredecessor = shouldAwaitPredecessor(kernel, options.gpu);
@@ -176,6 +169,20 @@ llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options, L
     emitter.threads.forEachProgram(emitBody);
   builder.CreateRetVoid();
   return emitter.failed() ? nullptr : function;
+}
+
+} // namespace
+
+llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options, LaunchPlan &plan,
+                            llvm::Module &module) {
+  try {
+    return emitKernel(kernel, options, plan, module);
+  } catch (const TooManyValues &) {
+    kernel.emitError("the kernel is too large: expected at most ")
+        << kMaxValues
+        << " values for each thread to compute. Use range() for long loops, or smaller blocks";
+    return nullptr;
+  }
 }
 
 } // namespace tilewright

@@ -28,11 +28,27 @@ llvm::StringRef libdeviceName(mlir::Operation *op) {
       .Default("");
 }
 
+/// `div.full.f32` in the form of two multiplications by factors that depend on the divisor alone.
+Value *divideByReciprocal(Builder &builder, Value *dividend, Value *divisor) {
+  auto constant = [&](double value) { return llvm::ConstantFP::get(builder.getFloatTy(), value); };
+  // Both are scaled when the divisor or its reciprocal would be a denormal.
+  Value *magnitude = builder.CreateUnaryIntrinsic(intrinsic::fabs, divisor);
+  Value *scale = builder.CreateSelect(builder.CreateFCmpOGT(magnitude, constant(0x1p126)),
+                                      constant(0x1p-2), constant(1));
+  scale = builder.CreateSelect(builder.CreateFCmpOLT(magnitude, constant(0x1p-126)),
+                               constant(0x1p24), scale);
+  Value *reciprocal = builder.CreateIntrinsic(intrinsic::nvvm_rcp_approx_ftz_f,
+                                              {builder.CreateFMul(divisor, scale)});
+  return builder.CreateFMul(builder.CreateFMul(dividend, scale), reciprocal);
+}
+
 /// Null unless the hardware has the function for `f32`.
 Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef operands) {
   auto call = [&](intrinsic::ID id, ValuesRef arguments) {
     return builder.CreateIntrinsic(builder.getFloatTy(), id, arguments);
   };
+  if (op->hasAttr(tile::kByReciprocal))
+    return divideByReciprocal(builder, operands[0], operands[1]);
   if (isa<mlir::math::ExpOp>(op)) {
     // The instruction flushes denormal results, but the square root of one is none. Squaring
     // always is cheaper than the assembler's three instructions to do so only then.
@@ -88,19 +104,6 @@ Value *emitFloatFunction(Emitter &emitter, mlir::Operation *op, ValuesRef operan
   auto widen = [&](Value *operand) { return castFloat(emitter, operand, type, wide); };
   Value *result = emitWideFunction(emitter, op, llvm::map_to_vector(operands, widen));
   return result ? castFloat(emitter, result, wide, type) : nullptr;
-}
-
-Value *divideByReciprocal(Builder &builder, Value *dividend, Value *divisor) {
-  auto constant = [&](double value) { return llvm::ConstantFP::get(builder.getFloatTy(), value); };
-  // Both are scaled when the divisor or its reciprocal would be a denormal.
-  Value *magnitude = builder.CreateUnaryIntrinsic(intrinsic::fabs, divisor);
-  Value *scale = builder.CreateSelect(builder.CreateFCmpOGT(magnitude, constant(0x1p126)),
-                                      constant(0x1p-2), constant(1));
-  scale = builder.CreateSelect(builder.CreateFCmpOLT(magnitude, constant(0x1p-126)),
-                               constant(0x1p24), scale);
-  Value *reciprocal = builder.CreateIntrinsic(intrinsic::nvvm_rcp_approx_ftz_f,
-                                              {builder.CreateFMul(divisor, scale)});
-  return builder.CreateFMul(builder.CreateFMul(dividend, scale), reciprocal);
 }
 
 } // namespace tilewright::lowering

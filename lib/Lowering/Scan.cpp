@@ -1,7 +1,7 @@
-// A scan takes the axis's index bits from the lowest up, in *segments* that all belong to registers
-// or all to lanes. It scans within each segment, scans the segments' totals in the same way, and
-// puts each total's prefix in front of the following segment. At the first bit that belongs to
-// warps, every warp gets all the totals and goes on alone.
+// Blelloch's scan, whose order is the same in every layout. It takes the axis's index bits from the
+// lowest up: neighbours are combined, their totals are scanned in the same way, and each total's
+// prefix is handed down to its two halves. At the first bit that belongs to warps, every warp gets
+// all the totals and goes on alone.
 //
 // A combiner has no known identity, so the exclusive prefix of the first element is arbitrary.
 
@@ -14,8 +14,6 @@ namespace {
 
 using llvm::Value;
 
-enum class Prefix : uint8_t { Inclusive, Exclusive };
-
 class Scan {
 public:
   Scan(Emitter &emitter, tile::ScanOp op)
@@ -24,30 +22,31 @@ public:
         start(op.getReverse() ? axis : 0) {}
 
   void emit() {
-    prefixes(Tuples::ofOperands(emitter, op), axis, Prefix::Inclusive).defineResultsOf(emitter, op);
+    Tuples elements = Tuples::ofOperands(emitter, op);
+    Tuples prefixes = exclusive(elements, axis);
+    LinearMap indices = elements.layout.registers();
+    for (auto [reg, own, prefix] : llvm::enumerate(elements.registers, prefixes.registers))
+      own = prependIf(hasEarlier(elements.layout, indices(reg), axis), prefix, own);
+    elements.defineResultsOf(emitter, op);
   }
 
 private:
-  /// The scan along the index bits `bits`.
-  Tuples prefixes(const Tuples &tuples, uint32_t bits, Prefix kind) {
+  /// What comes before each element along the index bits `bits`.
+  Tuples exclusive(const Tuples &tuples, uint32_t bits) {
+    uint32_t bit = bits & -bits;
     if (!bits)
       return tuples;
-    if (uint32_t segment = lowestBitsWithin(bits, tuples.layout.registerMask))
-      return fromRegisters(tuples, segment, bits ^ segment, kind);
-    if (uint32_t segment = lowestBitsWithin(bits, tuples.layout.lanes.reach()))
-      return fromLanes(tuples, segment, bits ^ segment, kind);
+    if (bit & tuples.layout.registerMask)
+      return fromRegisters(tuples, bit, bits ^ bit);
+    if (bit & tuples.layout.lanes.reach())
+      return fromLanes(tuples, bit, bits ^ bit);
 
     Partials partials = Partials::ofScan(tuples.layout, axis);
-    Tuples scanned = prefixes(gatherPartials(emitter, op, partials, tuples), bits, kind);
+    Tuples scanned = exclusive(gatherPartials(emitter, op, partials, tuples), bits);
     ShufflePlan back = *ShufflePlan::between(partials.gathered, partials.scattered);
     return scanned.moved(partials.scattered, [&](ValuesRef block) {
       return followPlan(emitter, back, partials.gathered, block);
     });
-  }
-
-  static uint32_t lowestBitsWithin(uint32_t bits, uint32_t allowed) {
-    uint32_t outside = bits & ~allowed;
-    return bits & ((outside & -outside) - 1);
   }
 
   /// Whether the element in the register at `index` is not the first along `bits`.
@@ -68,75 +67,46 @@ private:
     return condition == builder.getTrue() ? combined : select(builder, condition, combined, later);
   }
 
-  Tuples fromRegisters(Tuples tuples, uint32_t segment, uint32_t above, Prefix kind) {
-    Tuples totals{withoutBits(tuples.layout, segment)};
-    LinearMap firsts = totals.layout.registers();
-    LinearMap steps(splitBits(segment));
-    auto at = [&](uint32_t number, uint32_t position) -> Tuple & {
-      return tuples.at(firsts(number) | (steps(position) ^ (start & segment)));
-    };
-    for (uint32_t number = 0; number < firsts.size(); ++number) {
-      for (uint32_t position = 1; position < steps.size(); ++position)
-        at(number, position) = combine(emitter, op, at(number, position - 1), at(number, position));
-      totals.registers.push_back(at(number, steps.size() - 1));
-    }
+  Tuples fromRegisters(Tuples tuples, uint32_t bit, uint32_t above) {
+    Tuples totals{withoutBits(tuples.layout, bit)};
+    LinearMap pairs = totals.layout.registers();
+    auto firstOf = [&](uint32_t pair) { return pairs(pair) | (start & bit); };
+    for (uint32_t pair : llvm::seq(pairs.size()))
+      totals.registers.push_back(
+          combine(emitter, op, tuples.at(firstOf(pair)), tuples.at(firstOf(pair) ^ bit)));
 
-    Tuples carries = prefixes(totals, above, Prefix::Exclusive);
-    unsigned lag = kind == Prefix::Exclusive ? 1 : 0;
-    for (uint32_t number = 0; number < firsts.size(); ++number) {
-      Value *hasCarry = hasEarlier(totals.layout, firsts(number), above);
-      const Tuple &carry = carries.registers[number];
-      for (uint32_t position = steps.size(); position-- > 0;)
-        at(number, position) =
-            position < lag ? carry : prependIf(hasCarry, carry, at(number, position - lag));
+    Tuples carries = exclusive(totals, above);
+    for (auto [pair, carry] : llvm::enumerate(carries.registers)) {
+      Tuple &first = tuples.at(firstOf(pair));
+      tuples.at(firstOf(pair) ^ bit) =
+          prependIf(hasEarlier(totals.layout, pairs(pair), above), carry, first);
+      first = carry;
     }
     return tuples;
   }
 
-  Tuples fromLanes(Tuples tuples, uint32_t segment, uint32_t above, Prefix kind) {
-    Layout layout = tuples.layout;
-    std::vector<uint32_t> laneBits;
-    for (uint32_t bit : splitBits(segment))
-      laneBits.push_back(*layout.lanes.preimage(bit));
-    LinearMap laneOfPosition(std::move(laneBits));
-    uint32_t last = laneOfPosition.size() - 1;
-    uint32_t reversal = start ? laneOfPosition.reach() : 0;
-    std::vector<uint32_t> positionBits;
-    for (uint32_t laneBit : LinearMap::identity(kLaneBits))
-      positionBits.push_back(laneOfPosition.preimage(laneBit).value_or(0));
-    Value *lane = builder.CreateXor(emitter.threads.lane(), reversal);
-    Value *position = applyMap(builder, LinearMap(std::move(positionBits)), lane);
-
-    Value *firstLane = builder.CreateOr(builder.CreateAnd(lane, ~laneOfPosition.reach()), reversal);
-    auto from = [&](Value *other) {
-      Value *sender = builder.CreateXor(firstLane, applyMap(builder, laneOfPosition, other));
-      return tuples.moved(layout,
-                          [&](ValuesRef block) { return shuffleFrom(builder, block, sender); });
-    };
-    auto fromEarlier = [&](uint32_t distance) {
-      return from(builder.CreateAnd(builder.CreateSub(position, builder.getInt32(distance)), last));
-    };
-
-    for (uint32_t distance = 1; distance <= last; distance *= 2) {
-      Value *exists = builder.CreateICmpUGE(position, builder.getInt32(distance));
-      Tuples earlier = fromEarlier(distance);
-      for (auto [own, other] : llvm::zip(tuples.registers, earlier.registers))
-        own = prependIf(exists, other, own);
+  Tuples fromLanes(Tuples tuples, uint32_t bit, uint32_t above) {
+    uint32_t laneBit = *tuples.layout.lanes.preimage(bit);
+    Value *isSecond = hasThreadBit(emitter, laneBit);
+    if (start)
+      isSecond = builder.CreateNot(isSecond);
+    Tuples totals = tuples.moved(withoutBits(tuples.layout, bit), [&](ValuesRef block) {
+      return shuffleXor(builder, block, laneBit);
+    });
+    // Both lanes keep the first's element, which the second needs on the way back.
+    for (auto [own, other] : llvm::zip(tuples.registers, totals.registers)) {
+      Tuple second = select(builder, isSecond, own, other);
+      own = select(builder, isSecond, other, own);
+      other = combine(emitter, op, own, second);
     }
-    Tuples result = kind == Prefix::Exclusive ? fromEarlier(1) : tuples;
-    if (!above)
-      return result;
 
-    Tuples totals = from(builder.getInt32(last));
-    totals.layout = withoutBits(layout, segment);
-    Tuples carries = prefixes(totals, above, Prefix::Exclusive);
-    LinearMap indices = layout.registers();
-    for (auto [reg, own, carry] : llvm::enumerate(result.registers, carries.registers)) {
-      own = prependIf(hasEarlier(totals.layout, indices(reg), above), carry, own);
-      if (kind == Prefix::Exclusive)
-        own = select(builder, builder.CreateIsNull(position), carry, own);
-    }
-    return result;
+    Tuples carries = exclusive(totals, above);
+    LinearMap indices = totals.layout.registers();
+    for (auto [reg, first, carry] : llvm::enumerate(tuples.registers, carries.registers))
+      first =
+          select(builder, isSecond,
+                 prependIf(hasEarlier(totals.layout, indices(reg), above), carry, first), carry);
+    return tuples;
   }
 
   Emitter &emitter;

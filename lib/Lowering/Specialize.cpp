@@ -4,7 +4,6 @@
 #include "Operations.h"
 #include "Relay.h"
 #include "Rings.h"
-#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Support/LaunchPlan.h"
 
 namespace tilewright::lowering {
@@ -42,7 +41,7 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
       emitPtx(builder, "setmaxnreg.inc.sync.aligned.u32 $0;",
               builder.getInt32(mapping.consumerRegisters()));
     bool takesTurns = false;
-    op.walk([&](tile::MmaOp mma) { takesTurns |= mma->hasAttr(tile::kTakesTurn); });
+    op.walk([&](tile::MmaOp mma) { takesTurns |= mma.getTakesTurn(); });
     if (takesTurns)
       threads.startTurns();
     threads.forEachProgram([&] { emitter.emitBlock(op.getConsumer().front(), {}); });

@@ -164,9 +164,14 @@ void Threads::barrier() const {
   awaitPeers();
   if (plan.team.blocks > 1)
     emitPtx(builder, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
-  else if (plan.team.warps == 1)
+  else
+    localBarrier();
+}
+
+void Threads::localBarrier() const {
+  if (plan.team.warps == 1)
     warpBarrier();
-  else if (plan.team.threads() == plan.threadsPerBlock())
+  else if (!plan.hasProducer)
     blockBarrier();
   else
     emitPtx(builder, "bar.sync $0, $1;",

@@ -61,6 +61,8 @@ public:
 
   /// Waits for all threads that compute the program, and orders their memory accesses.
   void barrier() const;
+  /// The same among those of them that are in this thread block.
+  void localBarrier() const;
   /// The same among the lanes of one warp.
   void warpBarrier() const;
   /// The same among all threads of the thread block, the producer's included.

@@ -1,5 +1,7 @@
 #include "Vectors.h"
 
+#include "Formulas.h"
+
 namespace tilewright::lowering {
 
 std::string Address::text(unsigned operand) const {
@@ -53,7 +55,13 @@ Address Vectors::addressOf(uint32_t element) const {
       element &= ~bit;
     }
   }
-  return {emitter.get(pointer, held.registerOf(element)), static_cast<int32_t>(offset)};
+  mlir::Value formula = formulaOf(pointer);
+  llvm::Value *base =
+      formula && !access.addresses().provisos.empty()
+          ? emitter.formulas().at(formula, {emitter.threads.thread(), held.threads(), element,
+                                            /*trustsProvisos=*/true})
+          : emitter.get(pointer, held.registerOf(element));
+  return {base, static_cast<int32_t>(offset)};
 }
 
 Address Vectors::exactAddressOf(uint32_t element) const {
@@ -88,11 +96,11 @@ llvm::Value *Vectors::combineMasks(uint32_t start, uint32_t bits, bool needsAll)
 }
 
 llvm::Value *Vectors::allOf(uint32_t start) const {
-  return combineMasks(start, vector.mask(), true);
+  return combineMasks(start, unevenBits(), true);
 }
 
 llvm::Value *Vectors::anyOf(uint32_t start) const {
-  return combineMasks(start, vector.mask(), false);
+  return combineMasks(start, unevenBits(), false);
 }
 
 llvm::Value *Vectors::allUnmasked() const {
@@ -112,7 +120,7 @@ llvm::Value *Vectors::movesWhole(uint32_t start) const {
   Builder &builder = emitter.builder;
   llvm::Value *whole = builder.CreateAnd(allOf(start), isAsAnalysed(start));
   unsigned bytes = vector.length() * elementBytes();
-  if (access.addresses().divisorWithout(vector.mask()) >= bytes)
+  if (access.isAligned(vector))
     return whole;
   llvm::Value *low = addressOf(start).lowBits(builder);
   return builder.CreateAnd(whole, builder.CreateIsNull(builder.CreateAnd(low, bytes - 1)));
@@ -125,10 +133,30 @@ llvm::Value *Vectors::isRagged(uint32_t start) const {
 }
 
 bool Vectors::mayBeRagged() const {
-  return vector.mask() & ~access.mask().constantBits() || !access.provisos().empty() || pastSeam();
+  return unevenBits() || !access.provisos().empty() || pastSeam() || !access.isAligned(vector);
 }
 
-bool Vectors::runsAreCertain() const { return access.addresses().provisos.empty() && !pastSeam(); }
+bool Vectors::runsAreCertain() const {
+  return access.addresses().provisos.empty() && !pastSeam() && !access.isRunPromised();
+}
+
+llvm::Value *Vectors::allCopyWhole() const {
+  Builder &builder = emitter.builder;
+  bool mayHaveHoles = llvm::any_of(splitBits(unevenBits()), [&](uint32_t bit) {
+    return access.mask().steps[bitsOf(bit)] != -1;
+  });
+  llvm::Value *all = provisosHold();
+  llvm::Value *low = builder.getInt32(0);
+  for (uint32_t start : starts()) {
+    if (mayHaveHoles)
+      all = builder.CreateAnd(all, builder.CreateICmpEQ(allOf(start), anyOf(start)));
+    if (!access.isAligned(vector))
+      low = builder.CreateOr(addressOf(start).lowBits(builder), low);
+  }
+  llvm::Value *areAligned =
+      builder.CreateIsNull(builder.CreateAnd(low, vector.length() * elementBytes() - 1));
+  return isa<llvm::Constant>(areAligned) ? all : builder.CreateAnd(all, areAligned);
+}
 
 uint32_t Vectors::repeatingBits() const {
   return access.provisos().empty()

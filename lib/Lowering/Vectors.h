@@ -45,6 +45,8 @@ public:
   /// Whether it cannot, although some elements may be unmasked.
   llvm::Value *isRagged(uint32_t start) const;
   bool mayBeRagged() const;
+  /// Whether each of this thread's vectors is aligned, and masked off only from some element on.
+  llvm::Value *allCopyWhole() const;
   /// Whether all of this thread's elements are unmasked. It may err toward false.
   llvm::Value *allUnmasked() const;
   /// Whether the elements of every vector follow each other in memory, whatever happens.
@@ -61,6 +63,8 @@ public:
 private:
   /// The same as `provisosHold` for one vector, which in a rotated row must lie past the seam.
   llvm::Value *isAsAnalysed(uint32_t start) const;
+  /// The bits of a vector along which the mask may change.
+  uint32_t unevenBits() const { return vector.mask() & ~access.evenlyMaskedBits(); }
   uint32_t pastSeam() const { return access.addresses().pastSeam | access.mask().pastSeam; }
   llvm::Value *combineMasks(uint32_t start, uint32_t bits, bool needsAll) const;
 

@@ -86,6 +86,7 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
         continue;
       auto regs =
           llvm::map_to_vector(offsets, [&](uint32_t o) { return layout.registerOf(tile | o); });
+      emitter.countValues(1);
       Values operands = a.of(tile);
       operands.append(b.of(tile));
       Values updated = emitPtxInPlace(

@@ -3,7 +3,6 @@
 
 #include "Mma.h"
 #include "Operations.h"
-#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
@@ -70,91 +69,154 @@ unsigned instructionColumns(const Layout &layout, Shape result) {
 unsigned columnsThatFit(const Emitter &emitter) {
   constexpr unsigned kOtherRegisters = 32;
   unsigned registers = emitter.threads.mapping().registersAtEntry();
-  if (!emitter.threads.mapping().hasProducer && emitter.options.maxRegisters)
-    registers = std::min(registers, emitter.options.maxRegisters);
   return 2 * (std::max(registers, kOtherRegisters + kFragmentColumns) - kOtherRegisters);
 }
 
+class WarpgroupDot {
+public:
+  WarpgroupDot(Emitter &emitter, tile::MmaOp op)
+      : emitter(emitter), builder(emitter.builder), op(op), layout(tile::layoutOf(op.getResult())),
+        result(tile::shapeOf(op.getResult())), a(op, 0), b(op, 1), second(b),
+        step(kFragmentDepthBytes / a.elementBytes), columns(instructionColumns(layout, result)) {
+    unsigned most = columnsThatFit(emitter);
+    if (op.getImpreciseTerms())
+      most = std::min(most, kMostPromotedColumns);
+    if (std::min<int64_t>(columns, realColumns(op)) > most)
+      columns = std::bit_floor(most);
+    tiles = LinearMap(
+        splitBits(layout.registerMask & ~accumulatorOffsets(result).back() & ~(columns - 1)));
+    // Integer instructions come only in pairs of fragments.
+    if (columns == result.back())
+      columns = llvm::alignTo(realColumns(op), 2 * kFragmentColumns);
+
+    descriptors = {second.emit(emitter, layout)};
+    if (tile::isBlock(a.value))
+      aRegisters = emitter.registers(a.value);
+    else
+      descriptors.push_back(first.emplace(a).emit(emitter, layout));
+  }
+
+  void emit() {
+    Values sums =
+        tile::isAllZero(op.getAccumulator()) ? Values() : emitter.registers(op.getAccumulator());
+    if (op.getTakesTurn())
+      emitter.threads.takeTurn();
+    sums = op.getImpreciseTerms() ? promoted(sums) : accumulated(sums);
+    for (auto [reg, sum] : llvm::enumerate(sums))
+      if (layout.registers()(reg) % result.back() >= llvm::alignTo(realColumns(op), columns))
+        sum = llvm::Constant::getNullValue(sumType());
+    emitter.define(op, sums);
+    if (op.getPassesTurn())
+      emitter.threads.passTurn();
+  }
+
+private:
+  /// The partial sums of 128 columns take 64 registers, which fit beside an accumulator of 128.
+  static constexpr unsigned kMostPromotedColumns = 128;
+
+  llvm::Type *sumType() { return lowerType(builder, tile::elementTypeOf(op.getResult())); }
+
+  /// The accumulators of one instruction, in the hardware's order.
+  llvm::SmallVector<unsigned> registersOf(uint32_t tile) const {
+    llvm::SmallVector<unsigned> registers;
+    for (unsigned column = 0; column < columns; column += kFragmentColumns)
+      for (uint32_t offset : accumulatorOffsets(result))
+        registers.push_back(layout.registerOf(tile | column | offset));
+    return registers;
+  }
+
+  Values accumulated(ValuesRef sums) {
+    return multiply(llvm::map_to_vector(llvm::seq(tiles.size()), tiles), 0, realDepth(op), sums,
+                    llvm::to_vector(llvm::seq(layout.numRegisters())));
+  }
+
+  /// Each partial sum starts from zero, and is added to its accumulator with all the bits of `f32`.
+  Values promoted(Values sums) {
+    sums.resize(layout.numRegisters());
+    unsigned terms = std::max<unsigned>(step, llvm::alignDown(*op.getImpreciseTerms(), step));
+    for (unsigned depth = 0; depth < realDepth(op); depth += terms) {
+      for (uint32_t tile : llvm::map_range(llvm::seq(tiles.size()), tiles)) {
+        llvm::SmallVector<unsigned> registers = registersOf(tile);
+        Values partial =
+            multiply(tile, depth, std::min(depth + terms, realDepth(op)), {}, registers);
+        for (auto [reg, part] : llvm::zip_equal(registers, partial))
+          sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
+      }
+    }
+    return sums;
+  }
+
+  /// One group of instructions, for the tiles that start at `origins` and the depths from `from` up
+  /// to `to`. Adds to `sums`, or to zero if that is empty, which hold the result's `registers`.
+  Values multiply(llvm::ArrayRef<uint32_t> origins, unsigned from, unsigned to, ValuesRef sums,
+                  llvm::ArrayRef<unsigned> registers) {
+    // The assembly's operands: the sums, the descriptor of `b`, then that of `a` or its words.
+    llvm::SmallVector<std::string> names(layout.numRegisters());
+    for (auto [number, reg] : llvm::enumerate(registers))
+      names[reg] = "$" + std::to_string(number);
+    Values operands = descriptors;
+    std::string text = "{\n\t.reg .b64 a, b;\n\twgmma.fence.sync.aligned;\n";
+    for (unsigned depth = from; depth < to; depth += step) {
+      for (uint32_t tile : origins) {
+        uint32_t aOrigin = a.fromResult(tile) | a.atDepth(depth);
+        std::string aText = "a";
+        if (first) {
+          text += llvm::formatv("\tadd.s64 a, ${0}, {1};\n", registers.size() + 1,
+                                first->distanceTo(aOrigin));
+        } else {
+          aText = operandList(registers.size() + operands.size(), 4);
+          operands.append(fragmentWords(builder, a, tile::layoutOf(a.value), aRegisters, aOrigin,
+                                        {0, along(a.shape, a.depthAxis - 1, kFragmentRows / 2)}));
+        }
+        text += llvm::formatv("\tadd.s64 b, ${0}, {1};\n", registers.size(),
+                              second.distanceTo(b.fromResult(tile) | b.atDepth(depth)));
+        auto own = llvm::map_to_vector(registersOf(tile), [&](unsigned reg) { return names[reg]; });
+        text += instruction("{" + llvm::join(own, ", ") + "}, " + aText,
+                            /*adds=*/!sums.empty() || depth > from);
+      }
+    }
+    text += "\twgmma.commit_group.sync.aligned;\n";
+    text += op.getAsync() ? "\t}" : "\twgmma.wait_group.sync.aligned 0;\n\t}";
+    if (!sums.empty())
+      return emitPtxInPlace(builder, text, sums, operands, Effects::Memory);
+    llvm::SmallVector<llvm::Type *> types(registers.size(), sumType());
+    return emitPtx(builder, text, types, operands, Effects::Memory);
+  }
+
+  std::string instruction(llvm::StringRef sumsAndA, bool adds) {
+    emitter.countValues(1);
+    bool isInteger = sumType()->isIntegerTy();
+    std::string modifiers = isInteger ? "" : ", 1, 1";
+    if (a.elementBytes == 2) {
+      if (first)
+        modifiers += first->isTransposed() ? ", 1" : ", 0";
+      modifiers += second.isTransposed() ? ", 1" : ", 0";
+    }
+    return llvm::formatv("\twgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {5}, b, {6}{7};\n",
+                         columns, step, isInteger ? "s32" : "f32", a.typeName(), b.typeName(),
+                         sumsAndA, adds ? 1 : 0, modifiers);
+  }
+
+  Emitter &emitter;
+  Builder &builder;
+  tile::MmaOp op;
+  const Layout &layout;
+  Shape result;
+  MmaOperand a;
+  MmaOperand b;
+  std::optional<Descriptor> first;
+  Descriptor second;
+  unsigned step;
+  unsigned columns;
+  /// From a number to the index at which an instruction's part of the result starts.
+  LinearMap tiles;
+  Values descriptors;
+  Values aRegisters;
+};
+
 } // namespace
 
-void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op) {
-  Builder &builder = emitter.builder;
-  const Layout &layout = tile::layoutOf(op.getResult());
-  Shape result = tile::shapeOf(op.getResult());
-  MmaOperand a(op, 0);
-  MmaOperand b(op, 1);
-  bool aInRegisters = tile::isBlock(a.value);
-  bool startsAtZero = tile::isAllZero(op.getAccumulator());
-  bool isInteger = tile::elementTypeOf(op.getResult()).isInteger();
-  unsigned columns = instructionColumns(layout, result);
-  if (unsigned most = columnsThatFit(emitter); std::min<int64_t>(columns, realColumns(op)) > most)
-    columns = std::bit_floor(most);
-  unsigned step = kFragmentDepthBytes / a.elementBytes;
-  std::array<uint32_t, 4> offsets = accumulatorOffsets(result);
-  LinearMap tiles(splitBits(layout.registerMask & ~offsets.back() & ~(columns - 1)));
-  // Integer instructions come only in pairs of fragments.
-  if (columns == result.back())
-    columns = llvm::alignTo(realColumns(op), 2 * kFragmentColumns);
-
-  // The assembly's operands: the accumulators, the descriptor of `b`, then that of `a` or its
-  // words.
-  Descriptor second(b);
-  std::optional<Descriptor> first;
-  Values operands = {second.emit(emitter, layout)};
-  Values aRegisters = aInRegisters ? emitter.registers(a.value) : Values();
-  if (!aInRegisters)
-    operands.push_back(first.emplace(a).emit(emitter, layout));
-  unsigned firstOperand = layout.numRegisters();
-
-  std::string modifiers = isInteger ? "" : ", 1, 1";
-  if (a.elementBytes == 2) {
-    if (first)
-      modifiers += first->isTransposed() ? ", 1" : ", 0";
-    modifiers += second.isTransposed() ? ", 1" : ", 0";
-  }
-  std::string text = "{\n\t.reg .b64 a, b;\n\twgmma.fence.sync.aligned;\n";
-  for (unsigned depth = 0; depth < realDepth(op); depth += step) {
-    for (uint32_t tile : llvm::map_range(llvm::seq(tiles.size()), tiles)) {
-      llvm::SmallVector<std::string> sums;
-      for (unsigned column = 0; column < columns; column += kFragmentColumns)
-        for (uint32_t offset : offsets)
-          sums.push_back("$" + std::to_string(layout.registerOf(tile | column | offset)));
-
-      uint32_t aOrigin = a.fromResult(tile) | a.atDepth(depth);
-      std::string aText = "a";
-      if (first) {
-        text += llvm::formatv("\tadd.s64 a, ${0}, {1};\n", firstOperand + 1,
-                              first->distanceTo(aOrigin));
-      } else {
-        aText = operandList(firstOperand + operands.size(), 4);
-        operands.append(fragmentWords(builder, a, tile::layoutOf(a.value), aRegisters, aOrigin,
-                                      {0, along(a.shape, a.depthAxis - 1, kFragmentRows / 2)}));
-      }
-      text += llvm::formatv("\tadd.s64 b, ${0}, {1};\n", firstOperand,
-                            second.distanceTo(b.fromResult(tile) | b.atDepth(depth)));
-      text += llvm::formatv(
-          "\twgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {5}, {6}, b, {7}{8};\n", columns,
-          step, isInteger ? "s32" : "f32", a.typeName(), b.typeName(),
-          "{" + llvm::join(sums, ", ") + "}", aText, startsAtZero && depth == 0 ? 0 : 1, modifiers);
-    }
-  }
-  text += "\twgmma.commit_group.sync.aligned;\n";
-  text += op.getAsync() ? "\t}" : "\twgmma.wait_group.sync.aligned 0;\n\t}";
-
-  llvm::SmallVector<llvm::Type *> types(firstOperand,
-                                        lowerType(builder, tile::elementTypeOf(op.getResult())));
-  Values sums = startsAtZero ? Values() : emitter.registers(op.getAccumulator());
-  if (op->hasAttr(tile::kTakesTurn))
-    emitter.threads.takeTurn();
-  sums = startsAtZero ? emitPtx(builder, text, types, operands, Effects::Memory)
-                      : emitPtxInPlace(builder, text, sums, operands, Effects::Memory);
-  for (auto [reg, sum] : llvm::enumerate(sums))
-    if (layout.registers()(reg) % result.back() >= llvm::alignTo(realColumns(op), columns))
-      sum = llvm::Constant::getNullValue(sum->getType());
-  emitter.define(op, sums);
-  if (op->hasAttr(tile::kPassesTurn))
-    emitter.threads.passTurn();
-}
+void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op) { WarpgroupDot(emitter, op).emit(); }
 
 void emit(Emitter &emitter, tile::WaitOp op) {
   // The assembler would move the wait up, above the work that is meant to run under the dots. It

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <functional>
+#include <limits>
 
 namespace tilewright::sim {
 
@@ -40,6 +41,70 @@ using Tile = std::array<Row, 4>;
   }
 }
 
+using Words8 = int32_t __attribute__((vector_size(32)));
+
+/// The narrow sum keeps this many bits below the leading one of its largest term.
+constexpr int kNarrowFractionBits = 13;
+constexpr int32_t kExponentMask = 0x7F800000;
+
+/// As bits, the power of two that each number's exponent stands for, or zero for zero.
+[[gnu::always_inline]] inline void findUnits(const Floats8 &numbers, float least, Floats8 &units) {
+  Words8 exponents = __builtin_bit_cast(Words8, numbers) & kExponentMask;
+  Words8 floor = (numbers != 0) & std::bit_cast<int32_t>(least);
+  units = __builtin_bit_cast(Floats8, exponents > floor ? exponents : floor);
+}
+
+/// Aligns the products and the accumulator to the largest of their exponents, where that of a
+/// product is the sum of its factors'. Each is cut off toward zero, and so is their sum.
+[[gnu::always_inline]] inline void addNarrowly(const Accumulation &how,
+                                               std::span<const Floats8> rows,
+                                               std::span<const Floats8> columns, Floats8 &sum) {
+  // Far below any product, and large enough for its reciprocal not to overflow.
+  constexpr float kLeastUnit = 0x1p-100F;
+  Floats8 largest;
+  findUnits(sum, kLeastUnit, largest);
+  largest = largest > kLeastUnit ? largest : Floats8{} + kLeastUnit;
+  Floats8 plain = sum;
+  for (unsigned k = 0; k < how.depth; ++k) {
+    std::array<Floats8, 2> units;
+    findUnits(rows[k], how.leastNormal[0], units[0]);
+    findUnits(columns[k], how.leastNormal[1], units[1]);
+    Floats8 unit = units[0] * units[1];
+    largest = unit > largest ? unit : largest;
+    plain += rows[k] * columns[k];
+  }
+  Words8 isFinite = (__builtin_bit_cast(Words8, plain) & kExponentMask) != kExponentMask;
+  Floats8 scale = float{1 << kNarrowFractionBits} / largest;
+  Words8 total = __builtin_convertvector(isFinite ? sum * scale : Floats8{}, Words8);
+  for (unsigned k = 0; k < how.depth; ++k)
+    total += __builtin_convertvector(isFinite ? rows[k] * columns[k] * scale : Floats8{}, Words8);
+  Words8 bits = __builtin_bit_cast(Words8, __builtin_convertvector(total, Floats8) / scale);
+  bits &= -(1 << (std::numeric_limits<float>::digits - 1 - kNarrowFractionBits));
+  sum = isFinite ? __builtin_bit_cast(Floats8, bits) : plain;
+}
+
+[[gnu::always_inline]] inline void multiplyTileNarrowly(const Accumulation &how,
+                                                        const LeftOperand &a, const RightTile &b,
+                                                        Tile &sums) {
+  std::array<Floats8, kMaxDepth> rows;
+  std::array<Floats8, kMaxDepth> columns;
+  for (size_t number = 0; number < sums.size(); ++number) {
+    for (unsigned k = 0; k < how.depth; ++k) {
+      Floats4 four;
+      std::memcpy(&four, &b.columns[k][number % 2 * 4], sizeof four);
+      columns[k] = __builtin_shufflevector(four, four, 0, 1, 2, 3, 0, 1, 2, 3);
+    }
+    for (size_t lane = 0; lane < kWarpSize; lane += 8) {
+      for (unsigned k = 0; k < how.depth; ++k)
+        std::memcpy(&rows[k], &a.lanes[number / 2][k][lane], sizeof(Floats8));
+      Floats8 sum;
+      std::memcpy(&sum, &sums[number][lane], sizeof sum);
+      addNarrowly(how, rows, columns, sum);
+      std::memcpy(&sums[number][lane], &sum, sizeof sum);
+    }
+  }
+}
+
 template <class Bits, class F>
 [[gnu::always_inline]] inline void decodeAll(const std::byte *from, float *to, size_t count, F f) {
   for (size_t i = 0; i < count; ++i) {
@@ -67,7 +132,10 @@ int32_t addIntegers(int32_t sum, float products, bool saturates) {
         for (unsigned odd = 0; odd < 2; ++odd)
           writeLane(&sums[2 * i + odd], lane, halfToFloat(registers[in[i]][lane] >> 16 * odd));
   }
-  multiplyTile(a, b, how.depth, how.rows / 8, sums);
+  if (how.leastNormal[0] > 0)
+    multiplyTileNarrowly(how, a, b, sums);
+  else
+    multiplyTile(a, b, how.depth, how.rows / 8, sums);
 
   Tile results;
   for (size_t i = 0; i < out.size(); ++i) {

@@ -5,7 +5,8 @@
 // the product can be taken in that layout, without moving the accumulator.
 //
 // Products are exact and are added in f32, in the order of k. The GPU adds them with more bits
-// and truncates, so the last bits of a sum differ.
+// and truncates, so the last bits of a sum differ. But `wgmma` adds those of 8-bit floats with far
+// fewer bits, and that is imitated bit for bit.
 
 #pragma once
 
@@ -52,6 +53,8 @@ struct Accumulation {
   /// 8 or 16.
   unsigned rows = 16;
   bool saturates = false;
+  /// For the narrow sum: the smallest normal numbers of the two operands' types. Otherwise zero.
+  std::array<float, 2> leastNormal = {};
 
   unsigned registersPerTile(Type type) const { return rows / 4 * type.bits / 32; }
   /// `out = a * b + in` for one tile. An empty `in` is zero.

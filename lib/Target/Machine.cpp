@@ -61,8 +61,8 @@ TargetMachine &targetMachine(const Gpu &gpu) {
   std::string features = "+ptx" + std::to_string(gpu.ptxVersion);
   std::unique_ptr<TargetMachine> &machine = machines[gpu.name() + features];
   if (!machine) {
-    // By default only instructions marked `contract` are fused. The rest are written with `.rn`,
-    // which the assembler leaves apart too, so the PTX says exactly what is computed.
+    // By default only instructions marked `contract` are fused, and the lowering marks none. They
+    // are written with `.rn`, which the assembler leaves apart too.
     machine.reset(target.createTargetMachine(triple, gpu.name(), features, TargetOptions(),
                                              Reloc::PIC_, std::nullopt, CodeGenOptLevel::Default));
   }

@@ -20,6 +20,7 @@ void applyFacts(Kernel kernel, Planning &planning) {
     if (facts.isNonNegative)
       kernel.setArgAttr(number, tile::kArgumentNonNegative, builder.getUnitAttr());
   }
+  kernel->setAttr(tile::kHintedWarps, builder.getI64IntegerAttr(planning.options.numWarps));
   if (planning.facts.disjoint)
     kernel->setAttr(tile::kDisjointArguments, builder.getUnitAttr());
 }

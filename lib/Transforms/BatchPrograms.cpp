@@ -5,7 +5,8 @@
 //     m = max(x, axis=0)                  m = max(x, axis=1)
 //
 // G is the grid's first size. Only what depends on the program gets the axis. A branch that some
-// programs take becomes masks and selects; a loop must run equally often in all of them.
+// programs take becomes masks and selects; a loop must run equally often in all of them, and so
+// cannot be in such a branch.
 
 #include "Build.h"
 #include "tilewright/Analysis/Flow.h"
@@ -30,6 +31,9 @@ bool isFirstProgramId(Operation *op) {
 }
 
 bool isAccess(Operation *op) { return isa<tile::LoadOp, tile::StoreOp>(op); }
+
+/// Whether it is harmless for a program that would not have run it, whatever its operands then are.
+bool mayRunInVain(Operation *op) { return !isa<LoopLikeOpInterface, tile::InlineAsmOp>(op); }
 
 /// The values and operations that differ between the programs of a batch.
 class Variation {
@@ -76,7 +80,7 @@ private:
       op->walk([&](Operation *inner) {
         if (isAccess(inner))
           reach(inner);
-        else if (isa<scf::WhileOp>(inner))
+        else if (!mayRunInVain(inner))
           obstacle = inner;
       });
     } else {
@@ -89,7 +93,7 @@ private:
                      isa<tile::ProgramIdOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
                          tile::TransposeOp, tile::JoinOp, tile::SplitOp, tile::GatherOp,
                          tile::ReduceOp, tile::ScanOp, tile::StoreOp>(op);
-    if (!takesAxis || isInCombiner(op))
+    if (!takesAxis || isInCombiner(op) || anyWithin(op, std::not_fn(mayRunInVain)))
       obstacle = op;
     operations.insert(op);
     values.insert_range(op->getResults());
@@ -250,7 +254,8 @@ Operation *firstReport(Kernel kernel) {
 void batchPrograms(Kernel kernel, Planning &planning) {
   Workload workload(kernel);
   // In a checked build, a fault must lead to the one program that made it.
-  if (!planning.facts.hasManyPrograms || planning.options.checked || !workload.isTiny())
+  if (!planning.facts.hasManyPrograms || planning.options.checked ||
+      planning.options.isCooperative || !workload.isTiny())
     return;
   Variation variation(kernel);
   if (Operation *obstacle = variation.obstacle ? variation.obstacle : firstReport(kernel)) {

@@ -15,22 +15,6 @@ constexpr int64_t kSetbackSteps = int64_t{1} << 30;
 constexpr int64_t kSetbackStride = (int64_t{1} << 34) - kBoxAlignment;
 constexpr int64_t kSetback = kSetbackSteps * kBoxAlignment;
 
-Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
-  Type wide = builder.getI64Type();
-  Value total = integer(builder, wide, 0);
-  for (const auto &[factors, coefficient] : polynomial.terms()) {
-    Value product = integer(builder, wide, coefficient);
-    for (unsigned factor : factors) {
-      Value scalar = affine.unknown(factor);
-      scalar = scalar.getType().isInteger() ? widen(builder, scalar)
-                                            : tile::CastPointerOp::create(builder, wide, scalar);
-      product = builder.createOrFold<arith::MulIOp>(scalar, product);
-    }
-    total = builder.createOrFold<arith::AddIOp>(product, total);
-  }
-  return total;
-}
-
 bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
 
 /// How far a fourth axis moves the matrix back, so that the third can give negative offsets.
@@ -72,6 +56,15 @@ unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, Affi
   return numberOf(map, plan);
 }
 
+/// Whether the limits on the box's coordinates and extents keep the span from wrapping.
+bool isImplied(const Span &span, const Box &box) {
+  return llvm::any_of(std::array{&box.inner, &box.outer}, [&](const Box::Axis *axis) {
+    bool isFromBox = span.first == axis->start || span.first == axis->extent ||
+                     (span.first == axis->extent - axis->start && !axis->clipsBelow);
+    return isFromBox && span.least() <= -kMaxBoxCoordinate && span.most() >= kMaxBoxCoordinate;
+  });
+}
+
 bool isSameInEachIteration(Value value, scf::ForOp loop) {
   std::optional<SmallVector<Operation *>> slice = sliceWithin(loop, value);
   return slice && value != loop.getInductionVar() &&
@@ -82,6 +75,22 @@ bool isSameInEachIteration(Value value, scf::ForOp loop) {
 
 } // namespace
 
+Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
+  Type wide = builder.getI64Type();
+  Value total = integer(builder, wide, 0);
+  for (const auto &[factors, coefficient] : polynomial.terms()) {
+    Value product = integer(builder, wide, coefficient);
+    for (unsigned factor : factors) {
+      Value scalar = affine.unknown(factor);
+      scalar = scalar.getType().isInteger() ? widen(builder, scalar)
+                                            : tile::CastPointerOp::create(builder, wide, scalar);
+      product = builder.createOrFold<arith::MulIOp>(scalar, product);
+    }
+    total = builder.createOrFold<arith::AddIOp>(product, total);
+  }
+  return total;
+}
+
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
                      AffineAnalysis &affine, LaunchPlan &plan) {
   BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, plan)};
@@ -91,11 +100,13 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
     operands.fits = builder.createOrFold<arith::AndIOp>(
         builder.createOrFold<arith::CmpIOp>(predicate, left, right), operands.fits);
   };
+  auto requireWithin = [&](Value value, int64_t least, int64_t most) {
+    require(arith::CmpIPredicate::ule,
+            builder.createOrFold<arith::SubIOp>(value, integer(builder, wide, least)),
+            integer(builder, wide, most - least));
+  };
   auto addCoordinate = [&](Value coordinate, bool mayBeNegative) {
-    int64_t least = mayBeNegative ? -kMaxBoxCoordinate : 0;
-    require(arith::CmpIPredicate::ult,
-            builder.createOrFold<arith::SubIOp>(coordinate, integer(builder, wide, least)),
-            integer(builder, wide, kMaxBoxCoordinate - least));
+    requireWithin(coordinate, mayBeNegative ? -kMaxBoxCoordinate : 0, kMaxBoxCoordinate - 1);
     operands.coordinates.push_back(
         builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), coordinate));
   };
@@ -130,7 +141,31 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
 
   for (const Edge &edge : box.edges) {
     plan.conditions.push_back({affine.expressionOf(edge.limit), 1, INT32_MAX, edge.size});
-    require(arith::CmpIPredicate::slt, valueOf(edge.first), valueOf(edge.limit));
+    require(arith::CmpIPredicate::sle, valueOf(edge.first + Polynomial(edge.size)),
+            valueOf(edge.limit));
+  }
+  for (const Polynomial &floor : box.floors)
+    if (llvm::none_of(std::array{&box.inner, &box.outer}, [&](const Box::Axis *axis) {
+          return floor == axis->start && !axis->clipsBelow;
+        }))
+      requireWithin(valueOf(floor), 0, kMaxBoxCoordinate - 1);
+  for (const Span &span : box.spans) {
+    if (isImplied(span, box))
+      continue;
+    if (affine.isKnownAtLaunch(span.first))
+      plan.conditions.push_back({affine.expressionOf(span.first), span.least(), span.most()});
+    else
+      requireWithin(valueOf(span.first), span.least(), span.most());
+  }
+  for (const Polynomial &distance : box.promisedDistances) {
+    if (affine.isKnownAtLaunch(distance)) {
+      plan.conditions.push_back(
+          {affine.expressionOf(distance), INT64_MIN, INT64_MAX, kBoxAlignment});
+      continue;
+    }
+    Value lowBits = integer(builder, wide, kBoxAlignment - 1);
+    require(arith::CmpIPredicate::eq, arith::AndIOp::create(builder, valueOf(distance), lowBits),
+            integer(builder, wide, 0));
   }
 
   // A block that is masked off as a whole starts past the last row.

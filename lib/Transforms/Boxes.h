@@ -19,6 +19,9 @@ struct BoxOperands {
   mlir::Value fits;
 };
 
+/// The polynomial's value, in 64 bits.
+mlir::Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine);
+
 /// One copy moves one panel of `rows` rows.
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
                      AffineAnalysis &affine, LaunchPlan &plan);

@@ -18,6 +18,7 @@ tilewright_compiler_library(Transforms
     Messages.cpp
     OrderPrograms.cpp
     OverlapDots.cpp
+    PackNeighbours.cpp
     PairBlocks.cpp
     PipelineLoads.cpp
     PlaceBarriers.cpp
@@ -25,9 +26,11 @@ tilewright_compiler_library(Transforms
     RelayPrograms.cpp
     RotateRows.cpp
     SelectDots.cpp
+    SettleRounding.cpp
     Simplify.cpp
     Slice.cpp
     SpecializeWarps.cpp
+    SplitReductions.cpp
     StaggerDots.cpp
     Staging.cpp
     StoreWithTma.cpp

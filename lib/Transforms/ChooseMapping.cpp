@@ -1,5 +1,6 @@
 // Chooses the team of threads that computes one program. `num_warps` is a hint.
 
+#include "tilewright/Analysis/Aliasing.h"
 #include "tilewright/Analysis/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Dialect/Mapping.h"
@@ -49,17 +50,13 @@ bool needsCluster(const Workload &workload) {
   return workload.elements >= kRegistersPerMultiprocessor / (workload.hasLoop ? 1 : 2);
 }
 
-void spreadOverCluster(Kernel kernel, const Workload &workload, const Gpu &gpu,
+void spreadOverCluster(Kernel kernel, const Workload &workload, unsigned blocks,
                        tile::Mapping &mapping) {
   // The more a thread holds, the fewer registers go to the rest: with 32 elements rather than 64, a
   // softmax of 50,257 columns falls from 0.95 of a copy's speed to 0.87.
   int64_t heldBytes = bytesHeldAcrossReductions(kernel);
   bool holdsOneBlock =
       !workload.hasLoop && heldBytes > 0 && heldBytes <= workload.elements * int64_t{sizeof(float)};
-  // More than eight is not portable, but an H100 takes it.
-  int64_t maxCluster = gpu.capability == 90 ? 16 : 8;
-  auto blocks =
-      static_cast<unsigned>(std::min<int64_t>(workload.elements / kElementsPerBlock, maxCluster));
   unsigned warps = warpsFor(workload.elements / blocks,
                             holdsOneBlock ? kMaxElementsPerThread : kElementsPerThread);
   mapping.team = {warps, blocks};
@@ -71,28 +68,47 @@ void spreadOverCluster(Kernel kernel, const Workload &workload, const Gpu &gpu,
   kernel.emitRemark("each program is spread over ") << blocks << " thread blocks";
 }
 
-unsigned warpsWithoutDots(const Workload &workload, unsigned hint, bool isBatched) {
-  if (isBatched)
-    return warpsFor(workload.elements, kElementsPerThread / (workload.hasReduction ? 1 : 2));
-  // More warps slow a reduction down, but take a transposition from 0.92 of a copy to 0.97.
-  int64_t most = workload.hasReduction ? kMaxElementsPerThread : kElementsPerThread;
-  return std::clamp(hint, warpsFor(workload.elements, most), warpsFor(workload.elements, 1));
+} // namespace
+
+unsigned clusterSizeFor(Kernel kernel, const Planning &planning) {
+  const Gpu &gpu = planning.options.gpu;
+  Workload workload(kernel);
+  if (!gpu.hasAsyncStores() || workload.seesItsThreads || planning.options.isCooperative ||
+      !needsCluster(workload) || !worksOnOneRow(kernel))
+    return 1;
+  // More than eight is not portable, but an H100 takes it.
+  unsigned most = std::min(gpu.capability == 90 ? kLargestCluster : 8, planning.facts.clusterLimit);
+  return std::min<int64_t>(workload.elements / kElementsPerBlock, most);
 }
 
-} // namespace
+unsigned warpsForRows(const Workload &workload, unsigned blocks, const Options &options) {
+  if (blocks > 1)
+    return warpsFor(workload.elements / blocks, kElementsPerThread);
+  if (workload.hasDot || workload.seesItsThreads || options.isCooperative)
+    return options.numWarps;
+  // More warps slow a reduction down, but take a transposition from 0.92 of a copy to 0.97.
+  int64_t most = workload.hasReduction ? kMaxElementsPerThread : kElementsPerThread;
+  return std::clamp(options.numWarps, warpsFor(workload.elements, most),
+                    warpsFor(workload.elements, 1));
+}
 
 void chooseMapping(Kernel kernel, Planning &planning) {
   const Options &options = planning.options;
   Workload workload(kernel);
   tile::Mapping mapping = tile::Mapping::of(kernel);
+  if (options.maxRegisters)
+    mapping.registerCap = options.maxRegisters;
   if (workload.hasDot)
-    mapping.team = {std::max(options.numWarps, warpsForDots(kernel, options.gpu))};
-  else if (workload.seesItsThreads)
-    mapping.team = {options.numWarps};
-  else if (options.gpu.hasClusters() && needsCluster(workload) && worksOnOneRow(kernel))
-    spreadOverCluster(kernel, workload, options.gpu, mapping);
+    mapping.team = {mustStayResident(kernel, options)
+                        ? options.numWarps
+                        : std::max(options.numWarps, warpsForDots(kernel, options.gpu))};
+  else if (unsigned blocks = clusterSizeFor(kernel, planning); blocks > 1)
+    spreadOverCluster(kernel, workload, blocks, mapping);
+  else if (mapping.programsPerBlock > 1)
+    mapping.team = {
+        warpsFor(workload.elements, kElementsPerThread / (workload.hasReduction ? 1 : 2))};
   else
-    mapping.team = {warpsWithoutDots(workload, options.numWarps, mapping.programsPerBlock > 1)};
+    mapping.team = {warpsForRows(workload, 1, options)};
   mapping.attachTo(kernel);
 }
 

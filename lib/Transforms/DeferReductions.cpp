@@ -1,14 +1,20 @@
-// Lets each thread keep its own part of a total that a loop carries, and brings the parts together
-// once, after the loop. It needs layouts, which say what a thread holds.
+// Lets a loop carry the parts of a total, and brings them together once, after the loop.
 //
 //     for i in range(n):                        for i in range(n):
-//         total = total * fade + sum(x)    ->       parts = parts * fade + sum_in_thread(x)
+//         total = total * fade + sum(x)    ->       parts = parts * fade + x
 //                                               total = sum(parts)
 //
-// The parts take no more registers than the total did. The factor `fade` may be absent.
+// No thread then waits for another in the loop. The factor `fade` may be absent.
+//
+// This regroups the terms, so it is done only where that is as exact: for integers, for extremes,
+// and for floats that are not negative, where nothing cancels. Which terms share a part follows
+// from the block's shape alone, so the bits are the same for any alignment and grid.
 
 #include "Build.h"
-#include "tilewright/Dialect/Mapping.h"
+#include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Signs.h"
+#include "tilewright/Analysis/Workload.h"
+#include "tilewright/Layout/Fragments.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -16,163 +22,197 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-/// `next = update(fade(carried), reduce(x))`, where nothing else uses any of these.
+/// The parts that each thread may carry, and beside the accumulators of dots.
+constexpr int64_t kMostParts = 32;
+constexpr int64_t kMostPartsBesideDots = 8;
+
+/// `next = update(carried, reduce(x))`, where nothing else uses any of these.
 struct Recurrence {
   BlockArgument carried;
   tile::ReduceOp reduce;
   Operation *update;
-  arith::MulFOp fade;
+  /// The other factor, if the update is `fma(carried, fade, reduce(x))`.
+  OpOperand *fade;
+
+  bool isSum() const { return isa<arith::AddIOp, arith::AddFOp, math::FmaOp>(update); }
 };
 
-/// Narrow floats are left alone: they round so early that the order of a sum shows.
-bool mayRegroup(Operation *op, const Options &options) {
-  if (isa<arith::AddFOp>(op))
-    return options.fuseMultiplyAdd && tile::elementBytesOf(op->getResult(0)) >= sizeof(float);
-  return isa<arith::AddIOp, arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp,
-             arith::MinimumFOp, arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp>(op);
+bool isAsExact(const Recurrence &found, Value initial, const Options &options) {
+  if (!isa<arith::AddFOp, math::FmaOp>(found.update))
+    return !tile::ReduceOp(found.reduce).hasFixedOrder() &&
+           !isa<arith::MulIOp, arith::XOrIOp>(found.update);
+  // Narrow floats round so early that the order of a sum shows. An infinite factor would make NaNs
+  // of the parts that are zero.
+  return options.fuseMultiplyAdd && tile::elementBytesOf(initial) >= sizeof(float) &&
+         isNeverNegative(found.reduce->getOperand(0)) && isNeverNegative(initial) &&
+         (!found.fade || isFiniteWeight(found.fade->get()));
 }
-
-bool combinesLike(tile::ReduceOp reduce, Operation *update) {
-  Block &combiner = reduce.getCombiner().front();
-  Operation *only = combiner.getTerminator()->getOperand(0).getDefiningOp();
-  return reduce.getNumResults() == 1 && only && only->getName() == update->getName() &&
-         std::ranges::is_permutation(llvm::to_vector_of<Value>(only->getOperands()),
-                                     llvm::to_vector_of<Value>(combiner.getArguments()));
-}
-
-Operation *onlyUserOf(Value value) { return value.hasOneUse() ? *value.user_begin() : nullptr; }
 
 std::optional<Recurrence> recurrenceOf(scf::ForOp loop, BlockArgument carried,
                                        const Options &options) {
   Value next = loop.getTiedLoopYieldedValue(carried)->get();
   Operation *update = next.getDefiningOp();
-  if (!update || !next.hasOneUse() || !mayRegroup(update, options))
+  if (!update || !next.hasOneUse() || !carried.hasOneUse() || *carried.user_begin() != update)
     return std::nullopt;
-  auto fade = dyn_cast_or_null<arith::MulFOp>(onlyUserOf(carried));
-  Value earlier = fade && isa<arith::AddFOp>(update) ? Value(fade) : carried;
-  if (onlyUserOf(earlier) != update)
+  bool fades = isa<math::FmaOp>(update);
+  unsigned side = carried.use_begin()->getOperandNumber();
+  if (side > 1 || (!fades && update->getNumOperands() != 2))
     return std::nullopt;
-  Value added = update->getOperand(update->getOperand(0) == earlier ? 1 : 0);
-  auto reduce = added.getDefiningOp<tile::ReduceOp>();
-  if (!reduce || !added.hasOneUse() || !combinesLike(reduce, update))
+  auto reduce = update->getOperand(fades ? 2 : 1 - side).getDefiningOp<tile::ReduceOp>();
+  Operation *combiner = reduce ? reduce.getSymmetricOperation() : nullptr;
+  if (!combiner || !reduce->hasOneUse() || reduce->getBlock() != update->getBlock() ||
+      !(fades ? isa<arith::AddFOp>(combiner) : combiner->getName() == update->getName()))
     return std::nullopt;
-  uint32_t axis = axisMask(tile::shapeOf(reduce.getOperand(0)), reduce.getAxis());
-  if (!(axis & ~tile::layoutOf(reduce.getOperand(0)).registerMask))
-    return std::nullopt;
-  return Recurrence{carried, reduce, update, fade};
+  Recurrence found{carried, reduce, update, fades ? &update->getOpOperand(1 - side) : nullptr};
+  return isAsExact(found, loop.getTiedLoopInit(carried)->get(), options) ? std::optional(found)
+                                                                         : std::nullopt;
 }
 
-RankedTensorType blockType(ArrayRef<int64_t> shape, Value elements, const Layout &layout) {
-  return tile::withLayout(RankedTensorType::get(shape, tile::elementTypeOf(elements)), layout);
-}
-
-Value reshape(LocatedBuilder &builder, Value block, ArrayRef<int64_t> shape) {
-  return builder.createOrFold<tile::ReshapeOp>(blockType(shape, block, tile::layoutOf(block)),
-                                               block);
+bool comesFromDot(Value block) {
+  llvm::SetVector<Value> sources;
+  sources.insert(block);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (isa_and_nonnull<tile::DotOp>(op))
+      return true;
+    if (op && op->hasTrait<OpTrait::Elementwise>() && !GlobalAccess::of(op))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
 }
 
 class Deferral {
 public:
   Deferral(scf::ForOp loop, Recurrence recurrence)
       : loop(loop), found(recurrence), builder(found.reduce.getLoc(), found.reduce),
-        axis(found.reduce.getAxis()) {}
+        axis(found.reduce.getAxis()), parts(found.reduce.getOperand(0)) {}
+
+  /// Tensor cores give each of four lanes two columns in every eight.
+  void keepPartOfEachLane() {
+    foldAlongAxis(kFragmentColumns, /*anyOrder=*/true);
+    combine(2, 1, /*anyOrder=*/true);
+  }
+
+  /// Combines the upper half of the last axis with the lower, until `size` elements are left.
+  void foldAlongAxis(int64_t size, bool anyOrder = false) {
+    combine(tile::shapeOf(parts).back() / size, size, anyOrder);
+  }
 
   void run() {
-    Value parts = reduceInThread(found.reduce.getOperand(0));
-    partsType = cast<RankedTensorType>(parts.getType());
+    Type type = parts.getType();
     found.reduce.getResult(0).replaceAllUsesWith(parts);
-    found.carried.setType(partsType);
-    found.update->getResult(0).setType(partsType);
-    if (found.fade) {
-      builder.setInsertionPoint(found.fade);
-      OpOperand &factor = found.fade->getOpOperand(found.fade.getLhs() == found.carried ? 1 : 0);
-      factor.set(inEveryPart(factor.get()));
-      found.fade.getResult().setType(partsType);
-    }
+    found.carried.setType(type);
+    found.update->getResult(0).setType(type);
+    builder.setInsertionPoint(found.update);
+    if (found.fade)
+      found.fade->set(inEveryPart(found.fade->get()));
     builder.setInsertionPoint(loop);
-    OpOperand *initial = loop.getTiedLoopInit(found.carried);
-    initial->set(initialParts(initial->get()));
+    OpOperand *start = loop.getTiedLoopInit(found.carried);
+    Value initial = start->get();
+    start->set(inEveryPart(shareOf(initial)));
 
     Value result = loop.getTiedLoopResult(found.carried);
-    result.replaceAllUsesWith(found.reduce.getResult(0));
-    result.setType(partsType);
+    Value total = found.reduce.getResult(0);
     found.reduce->moveAfter(loop);
+    builder.setInsertionPointAfter(found.reduce);
+    if (isa<arith::AddIOp, arith::AddFOp>(found.update) && !tile::isAllZero(initial))
+      total = builder.clone(*found.update)->getResult(0);
+    result.replaceAllUsesWith(total);
+    if (Operation *last = total.getDefiningOp(); last != found.reduce) {
+      last->setOperands({initial, found.reduce.getResult(0)});
+      total.setType(initial.getType());
+    }
+    result.setType(type);
     found.reduce->setOperand(0, result);
     found.reduce.emitRemark("each thread keeps its part of the total until the loop ends");
   }
 
 private:
-  /// Leaves one element along the axis for each thread that has a part of it.
-  Value reduceInThread(Value block) {
-    SmallVector<int64_t> shape(cast<RankedTensorType>(block.getType()).getShape());
-    while (uint32_t own = axisMask(shape, axis) & tile::layoutOf(block).registerMask) {
-      // The lowest run of the thread's own bits becomes an axis by itself.
-      int64_t below = own & -own;
-      int64_t length = int64_t{1} << std::countr_one(static_cast<uint32_t>(own / below));
-      int64_t above = (int64_t{1} << indexBits(shape)) / length / below;
-      shape[axis] /= length;
-      Value source = reshape(builder, block, {above, length, below});
-      Layout layout = tile::layoutOf(source).then(reductionMap(tile::shapeOf(source), 1));
-      auto inner = cast<tile::ReduceOp>(builder.clone(*found.reduce));
-      inner->setOperand(0, source);
-      inner.setAxis(1);
-      inner.getResult(0).setType(blockType({above, below}, block, layout));
-      block = reshape(builder, inner.getResult(0), shape);
-    }
-    return block;
+  Value reshape(Value block, ArrayRef<int64_t> shape) {
+    return builder.createOrFold<tile::ReshapeOp>(
+        RankedTensorType::get(shape, tile::elementTypeOf(block)), block);
   }
 
-  /// Repeats along the axis a formula or a block whose shape is the total's, or a scalar.
+  /// Combines each `count` elements that lie `distance` apart along the last axis.
+  void combine(int64_t count, int64_t distance, bool anyOrder) {
+    if (count <= 1)
+      return;
+    auto shape = llvm::to_vector(tile::shapeOf(parts));
+    shape.back() /= count;
+    int64_t groups = tile::elementsOf(parts) / count / distance;
+    Value source = reshape(parts, {groups, count, distance});
+    auto inner = cast<tile::ReduceOp>(builder.clone(*found.reduce));
+    inner->setOperand(0, source);
+    inner.setAxis(1);
+    inner.setAnyOrder(anyOrder);
+    inner.getResult(0).setType(
+        RankedTensorType::get({groups, distance}, tile::elementTypeOf(parts)));
+    parts = reshape(inner.getResult(0), shape);
+  }
+
+  /// Repeats along the axis a value whose shape is the total's.
   Value inEveryPart(Value value) {
     if (!tile::isBlock(value))
-      return inLayoutOfParts(tile::SplatOp::create(builder, formulaType(value), value));
-    SmallVector<int64_t> shape(partsType.getShape());
+      return splatLike(builder, value, parts);
+    auto shape = llvm::to_vector(tile::shapeOf(parts));
     shape[axis] = 1;
-    return tile::BroadcastOp::create(builder, partsType, reshape(builder, value, shape));
+    return builder.createOrFold<tile::BroadcastOp>(parts.getType(), reshape(value, shape));
   }
 
-  /// Only the first part of a sum starts from the initial value.
-  Value initialParts(Value initial) {
-    Value repeated = inEveryPart(initial);
-    if (!isa<arith::AddFOp, arith::AddIOp>(found.update) || tile::isAllZero(initial))
-      return repeated;
-    Type i32 = builder.getI32Type();
-    Value bits = integer(builder, i32, axisMask(tile::shapeOf(partsType), axis));
-    Value index = tile::ReshapeOp::create(
-        builder, formulaType(bits),
-        tile::RangeOp::create(builder, RankedTensorType::get(partsType.getNumElements(), i32)));
-    Value isFirst = arith::CmpIOp::create(
-        builder, arith::CmpIPredicate::eq,
-        arith::AndIOp::create(builder, index, splatLike(builder, bits, index)),
-        splatLike(builder, integer(builder, i32, 0), index));
-    Value zero =
-        arith::ConstantOp::create(builder, builder.getZeroAttr(partsType.getElementType()));
-    return arith::SelectOp::create(builder, inLayoutOfParts(isFirst), repeated, inEveryPart(zero));
-  }
-
-  Type formulaType(Value elements) const {
-    return RankedTensorType::get(partsType.getShape(), tile::elementTypeOf(elements));
-  }
-
-  Value inLayoutOfParts(Value formula) {
-    return tile::ConvertOp::create(
-        builder, tile::withElementType(partsType, tile::elementTypeOf(formula)), formula);
+  /// What each part starts from. All get the same, so that a rotation of the axis changes nothing.
+  Value shareOf(Value initial) {
+    if (!found.isSum())
+      return initial;
+    if (!found.fade)
+      return arith::ConstantOp::create(builder, builder.getZeroAttr(initial.getType()));
+    double fraction = 1.0 / static_cast<double>(tile::shapeOf(parts)[axis]);
+    Value factor = arith::ConstantOp::create(
+        builder, builder.getFloatAttr(tile::elementTypeOf(initial), fraction));
+    return builder.createOrFold<arith::MulFOp>(initial, splatLike(builder, factor, initial));
   }
 
   scf::ForOp loop;
   Recurrence found;
   LocatedBuilder builder;
   unsigned axis;
-  RankedTensorType partsType;
+  Value parts;
 };
+
+/// The elements in the widest vector that any of the kernel's accesses could have.
+int64_t longestVectorOf(Kernel kernel) {
+  unsigned narrowest = kVectorBytes;
+  kernel.walk([&](tile::LoadOp load) {
+    if (tile::isBlock(load))
+      narrowest = std::min(narrowest, tile::elementBytesOf(load));
+  });
+  return kVectorBytes / narrowest;
+}
 
 } // namespace
 
 void deferReductions(Kernel kernel, Planning &planning) {
+  Workload workload(kernel);
+  unsigned blocks = clusterSizeFor(kernel, planning);
+  int64_t threads = int64_t{kWarpSize} * blocks * warpsForRows(workload, blocks, planning.options);
+  int64_t mostParts = threads * (workload.hasDot ? kMostPartsBesideDots : kMostParts);
+  int64_t longestVector = longestVectorOf(kernel);
   kernel.walk([&](scf::ForOp loop) {
-    for (BlockArgument carried : loop.getRegionIterArgs())
-      if (std::optional<Recurrence> recurrence = recurrenceOf(loop, carried, planning.options))
-        Deferral(loop, *recurrence).run();
+    for (BlockArgument carried : loop.getRegionIterArgs()) {
+      std::optional<Recurrence> found = recurrenceOf(loop, carried, planning.options);
+      if (!found)
+        continue;
+      Value terms = found->reduce.getOperand(0);
+      Shape shape = tile::shapeOf(terms);
+      Deferral deferral(loop, *found);
+      if (comesFromDot(terms) && found->reduce.getAxis() + 1 == shape.size() &&
+          shape.back() >= kFragmentColumns)
+        deferral.keepPartOfEachLane();
+      else if (shape.size() == 1 && blocks == 1)
+        deferral.foldAlongAxis(threads * longestVector);
+      else if (tile::elementsOf(terms) > mostParts)
+        continue;
+      deferral.run();
+    }
   });
 }
 

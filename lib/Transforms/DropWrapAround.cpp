@@ -5,9 +5,10 @@
 //     acc = dot(x, y, acc)                       ->             rows[:, None] < M)
 //     store(..., acc, rows[:, None] < M)
 //
-// The new load is a box, which TMA can copy. Rows that are clamped go the same way.
+// The new load is a box, which TMA can copy. Rows that are clamped go the same way. Negative rows
+// are not masked off, so they keep their remainder, behind a test of the block's first row.
 
-#include "Build.h"
+#include "Boxes.h"
 #include "tilewright/Analysis/Affine.h"
 #include "tilewright/Analysis/Aliasing.h"
 #include "tilewright/Analysis/Flow.h"
@@ -23,6 +24,7 @@ namespace {
 /// to its.
 struct Wrap {
   Clamp clamp;
+  bool isRemainder;
   LinearMap index;
   /// From the pointer down to its user.
   SmallVector<OpOperand *> path;
@@ -30,7 +32,7 @@ struct Wrap {
 
 void findWraps(OpOperand &use, Wrap wrap, SmallVectorImpl<Wrap> &found, unsigned &budget) {
   Operation *op = use.get().getDefiningOp();
-  if (!tile::isBlock(use.get()) || budget == 0)
+  if (!tile::isBlock(use.get()) || isa<tile::WrapNegativeOp>(op) || budget == 0)
     return;
   --budget;
   wrap.path.push_back(&use);
@@ -39,6 +41,7 @@ void findWraps(OpOperand &use, Wrap wrap, SmallVectorImpl<Wrap> &found, unsigned
       isa<arith::RemSIOp>(op) ? Clamp{op->getOperand(0), op->getOperand(1), false} : Clamp::of(op);
   if (clamp) {
     wrap.clamp = *clamp;
+    wrap.isRemainder = isa<arith::RemSIOp>(op);
     found.push_back(std::move(wrap));
     return;
   }
@@ -51,7 +54,8 @@ void findWraps(OpOperand &use, Wrap wrap, SmallVectorImpl<Wrap> &found, unsigned
 /// Follows the positions along one axis of a loaded block through the kernel.
 class Reach {
 public:
-  Reach(Polynomial limit, AffineAnalysis &affine) : limit(std::move(limit)), affine(affine) {}
+  Reach(const Edge &edge, AffineAnalysis &affine)
+      : edge(edge), limit(edge.limit - edge.first), affine(affine) {}
 
   /// Whether the positions from `limit` on can change nothing that the kernel stores.
   bool isContained(Value loaded, unsigned axis) {
@@ -73,7 +77,7 @@ private:
         return isFixedIn(owner) && reach(junction.targets, axis);
     if (std::optional<GlobalAccess> access = GlobalAccess::of(op))
       return access->writes && op->use_empty() && access->mask && use.get() != access->mask &&
-             llvm::is_contained(affine.maskFormOf(access->mask).bounds, Bound{axis, true, limit});
+             masksOff(access->mask, axis);
     if (auto transpose = dyn_cast<tile::TransposeOp>(op))
       return reach(op->getResults(), llvm::find(transpose.getOrder(), static_cast<int32_t>(axis)) -
                                          transpose.getOrder().begin());
@@ -82,7 +86,18 @@ private:
       return (use.getOperandNumber() == 2 || axis != depthAxis) && reach(op->getResults(), axis);
     }
     return op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op) &&
-           reach(op->getResults(), axis);
+           op->getNumRegions() == 0 && reach(op->getResults(), axis);
+  }
+
+  /// The mask may wrap only where the load's own index or limit does.
+  bool masksOff(Value mask, unsigned axis) {
+    auto isOwn = [&](const Span &span) {
+      return llvm::is_contained({edge.first, edge.limit}, span.first) ||
+             llvm::is_contained(edge.spans, span);
+    };
+    return llvm::any_of(affine.maskFormOf(mask).bounds, [&](const Bound &bound) {
+      return bound.isLike({axis, true, limit}) && llvm::all_of(bound.spans, isOwn);
+    });
   }
 
   /// A value that outlives an iteration must not meet the limit of another.
@@ -98,6 +113,7 @@ private:
     return true;
   }
 
+  const Edge &edge;
   Polynomial limit;
   AffineAnalysis &affine;
   llvm::SetVector<std::pair<Value, unsigned>> reached;
@@ -112,9 +128,23 @@ std::optional<unsigned> axisOf(Wrap &wrap, tile::LoadOp load, int64_t size) {
   return std::nullopt;
 }
 
-void replaceByMask(Wrap &wrap, tile::LoadOp load, unsigned axis) {
+Value unwrappedIndex(const Wrap &wrap, const Edge &edge, const PatternAnalysis &patterns,
+                     AffineAnalysis &affine) {
+  Value index = wrap.clamp.index;
+  if (!wrap.isRemainder || patterns.of(index).isNonNegative())
+    return index;
+  // Beside the remainder, which is outside the loop.
+  Operation *remainder = wrap.path.back()->get().getDefiningOp();
+  LocatedBuilder builder(remainder->getLoc(), remainder);
+  Value first = evaluate(builder, edge.first, affine);
+  if (Type type = tile::elementTypeOf(index); type != first.getType())
+    first = builder.createOrFold<arith::TruncIOp>(type, first);
+  return tile::WrapNegativeOp::create(builder, index, wrap.clamp.bound, first);
+}
+
+void replaceByMask(Wrap &wrap, Value index, tile::LoadOp load, unsigned axis) {
   LocatedBuilder builder(load.getLoc(), load);
-  Value pointer = wrap.clamp.index;
+  Value pointer = index;
   for (OpOperand *use : llvm::reverse(llvm::drop_begin(wrap.path))) {
     Operation *copy = builder.clone(*use->getOwner());
     copy->setOperand(use->getOperandNumber(), pointer);
@@ -134,17 +164,17 @@ void replaceByMask(Wrap &wrap, tile::LoadOp load, unsigned axis) {
 }
 
 /// Drops one wrap, if there is one that may go.
-bool dropOne(tile::LoadOp load, AffineAnalysis &affine) {
+bool dropOne(tile::LoadOp load, const PatternAnalysis &patterns, AffineAnalysis &affine) {
   constexpr unsigned kMaxSearch = 256;
   unsigned budget = kMaxSearch;
   SmallVector<Wrap> wraps;
-  findWraps(load.getPointerMutable(), {{}, LinearMap::identity(tile::indexBitsOf(load))}, wraps,
-            budget);
+  findWraps(load.getPointerMutable(), {{}, false, LinearMap::identity(tile::indexBitsOf(load))},
+            wraps, budget);
   for (Wrap &wrap : wraps) {
     std::optional<Edge> edge = affine.edgeOf(wrap.clamp);
     std::optional<unsigned> axis = edge ? axisOf(wrap, load, edge->size) : std::nullopt;
-    if (edge && axis && Reach(edge->limit - edge->first, affine).isContained(load, *axis)) {
-      replaceByMask(wrap, load, *axis);
+    if (edge && axis && Reach(*edge, affine).isContained(load, *axis)) {
+      replaceByMask(wrap, unwrappedIndex(wrap, *edge, patterns, affine), load, *axis);
       return true;
     }
   }
@@ -161,7 +191,7 @@ void dropWrapAround(Kernel kernel, Planning &) {
     if (tile::shapeOf(load).size() < 2 || load.getIsVolatile() ||
         !formulas.contains(load.getPointer()))
       return;
-    while (dropOne(load, affine))
+    while (dropOne(load, patterns, affine))
       load.emitRemark("rows that wrap around reach no result, so they are masked off instead");
   });
 }

@@ -40,6 +40,26 @@ Layout suitedToScan(const Layout &layout, const Access &access, uint32_t scanned
   return layout.then(LinearMap(std::move(images)));
 }
 
+/// The index bits that an operation needs among each thread's registers.
+uint32_t packedBitsOf(Operation *op) {
+  uint32_t bits = 0;
+  if (auto assembly = dyn_cast_or_null<tile::InlineAsmOp>(op))
+    for (int32_t bit : assembly.getNeighbours())
+      bits |= bit;
+  return bits;
+}
+
+/// The nearest layout in which no thread bit takes any of `bits`.
+Layout withinThreads(const Layout &layout, uint32_t bits) {
+  std::vector<uint32_t> spare = splitBits(layout.registerMask & ~bits);
+  std::vector<uint32_t> images = splitBits(layout.registerMask | layout.threads().reach());
+  size_t taken = 0;
+  for (uint32_t bit : splitBits(bits & ~layout.registerMask))
+    images[bitsOf(bit)] = taken < spare.size() ? spare[taken++] : 0;
+  Layout moved = layout.then(LinearMap(images));
+  return Layout::fromThreads(images.size(), moved.lanes, moved.warps, moved.blocks);
+}
+
 ArrayRef<int64_t> shapeKey(Value block) { return cast<ShapedType>(block.getType()).getShape(); }
 
 } // namespace
@@ -86,7 +106,7 @@ LayoutPlan::LayoutPlan(func::FuncOp kernel, Team team, FormulaAnalysis &formulas
   }
   for (auto [strength, node] : waiting) {
     if (!node->layout) {
-      node->layout = wishOf(*node);
+      node->layout = withinThreads(wishOf(*node), packedBitsOf(node->op));
       frontier.push_back(node);
     }
     spread();
@@ -132,7 +152,7 @@ void LayoutPlan::offer(Node &node, const Layout &layout) {
     node.refused = layout;
     return;
   }
-  node.layout = layout;
+  node.layout = withinThreads(layout, packedBitsOf(node.op));
   frontier.push_back(&node);
 }
 

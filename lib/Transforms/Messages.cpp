@@ -10,7 +10,7 @@ bool isSlowDivision(Operation &op, AffineAnalysis &affine) {
       tile::isBlock(op.getResult(0)) || tile::constantOf(op.getOperand(1)))
     return false;
   std::optional<AffineForm> form = affine.formOf(op.getResult(0));
-  return form && affine.knownAtLaunch(form->first) != form->first;
+  return form && !affine.isKnownAtLaunch(form->first);
 }
 
 } // namespace

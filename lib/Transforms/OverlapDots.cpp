@@ -12,6 +12,7 @@
 #include "Build.h"
 #include "tilewright/Analysis/SharedUses.h"
 #include "tilewright/Dialect/Mapping.h"
+#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Transforms/Passes.h"
 
 #include <deque>
@@ -22,8 +23,7 @@ namespace tilewright {
 namespace {
 
 tile::MmaOp asWarpgroupMma(Operation *op) {
-  auto mma = dyn_cast_or_null<tile::MmaOp>(op);
-  return mma && mma.getUnit() == tile::Unit::Warpgroup ? mma : tile::MmaOp();
+  return tile::mayRunAhead(op) ? cast<tile::MmaOp>(op) : tile::MmaOp();
 }
 
 /// Passes `values` through a new `wait`, for their later users.
@@ -121,7 +121,10 @@ private:
     if (running.empty())
       return 0;
     bool isLong = isa<LoopLikeOpInterface, scf::IfOp>(op);
-    if (isLong || isa<tile::AwaitOp, tile::BarrierOp>(op) || sharedNeedOf(op, team).bytes)
+    auto mma = dyn_cast<tile::MmaOp>(op);
+    bool waitsForAll = mma && mma.getImpreciseTerms();
+    if (isLong || waitsForAll || isa<tile::AwaitOp, tile::BarrierOp>(op) ||
+        sharedNeedOf(op, team).bytes)
       return running.size();
     size_t needed = 0;
     for (auto [position, dot] : llvm::enumerate(running)) {
@@ -164,9 +167,10 @@ private:
       Operation *holder = holderOf(operand);
       if (loop->isAncestor(holder))
         return false;
-      // With two slots, `cp.async` would refill the one that is still being read.
+      // With two slots, `cp.async` would refill the one that is still being read. With one, the
+      // next iteration would wait for a block that has no room.
       auto ring = dyn_cast<tile::RingOp>(holder);
-      if (ring && !hasProducer(ring) && ring.getType().getDepth() < 3)
+      if (ring && ring.getType().getDepth() < (hasProducer(ring) ? 2U : 3U))
         return false;
     }
     Value first = mma;

@@ -12,7 +12,7 @@
 #include "Staging.h"
 #include "tilewright/Analysis/Access.h"
 #include "tilewright/Analysis/Aliasing.h"
-#include "tilewright/Analysis/Formulas.h"
+#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -26,7 +26,8 @@ constexpr unsigned kMinCopyBytes = 4;
 class Pipeliner {
 public:
   Pipeliner(Kernel kernel, const Planning &planning)
-      : planning(planning), patterns(kernel), aliases(kernel) {}
+      : planning(planning), mayDeepen(!mustStayResident(kernel, planning.options)),
+        patterns(kernel), aliases(kernel) {}
 
   void run(scf::ForOp loop) {
     unsigned stages = requestedStages(loop, planning.options.numStages);
@@ -43,10 +44,8 @@ public:
       return;
 
     // A `wgmma` may go on reading its slot during the next iteration, which takes one more.
-    bool holdsSlot = llvm::any_of(loop.getOps<tile::MmaOp>(), [](tile::MmaOp mma) {
-      return mma.getUnit() == tile::Unit::Warpgroup;
-    });
-    unsigned depth = std::min(stages + holdsSlot, planning.stageLimit);
+    bool holdsSlot = llvm::any_of(llvm::make_pointer_range(*loop.getBody()), tile::mayRunAhead);
+    unsigned depth = std::min(stages + (holdsSlot && mayDeepen), planning.stageLimit);
     rewrite(loop, loads, depth, std::max(1U, depth - 1 - holdsSlot));
   }
 
@@ -60,12 +59,9 @@ private:
     if (vector.length() * access.elementBytes() < kMinCopyBytes ||
         vector.mask() != along(shape, innerAxis, vector.length() - 1))
       return "its rows are not known to be contiguous and aligned";
-    for (uint32_t bit : vector.bits)
+    for (uint32_t bit : splitBits(vector.mask() & ~access.evenlyMaskedBits()))
       if (access.mask().steps[bitsOf(bit)].value_or(1) > 0)
         return "its mask may have holes";
-    if (!access.provisos().empty() &&
-        !(formulas.contains(load.getPointer()) && formulas.contains(load.getMask())))
-      return "the sign of an index is not known";
 
     auto slice = sliceWithin(loop, {load.getPointer(), load.getMask()});
     if (!slice)
@@ -102,6 +98,14 @@ private:
       Value exists = arith::AndIOp::create(
           builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, gap, left),
           runsOnce(builder, loop));
+      if (std::optional<int64_t> step = tile::integerOf(loop.getStep());
+          !step || !llvm::isInt<24>(*step)) {
+        Value overflow = tile::MulHighOp::create(builder, ahead, loop.getStep());
+        exists =
+            arith::AndIOp::create(builder, exists,
+                                  arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, overflow,
+                                                        integer(builder, gap.getType(), 0)));
+      }
       auto guard = scf::IfOp::create(builder, exists);
       builder.setInsertionPointToStart(guard.thenBlock());
       IRMapping later;
@@ -130,9 +134,9 @@ private:
   }
 
   const Planning &planning;
+  bool mayDeepen;
   PatternAnalysis patterns;
   AliasAnalysis aliases;
-  FormulaAnalysis formulas;
 };
 
 } // namespace

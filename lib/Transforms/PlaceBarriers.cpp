@@ -28,6 +28,13 @@ struct Pending {
   llvm::SetVector<Operation *> stale;
   bool hasAcquired = false;
 
+  /// Each access is compared with all of these, so from here on a barrier is the cheaper way.
+  bool isLong() const {
+    constexpr size_t kMostAccesses = 256;
+    return globalWrites.size() > kMostAccesses ||
+           (!globalWrites.empty() && globalReads.size() > kMostAccesses);
+  }
+
   /// Returns whether this grew.
   bool merge(const Pending &other) {
     bool grew = other.hasAcquired && !hasAcquired;
@@ -39,12 +46,38 @@ struct Pending {
   }
 };
 
-std::optional<tile::Order> orderOf(Operation *op) {
-  if (auto update = dyn_cast<tile::AtomicUpdateOp>(op))
-    return update.getOrder();
-  if (auto swap = dyn_cast<tile::AtomicCasOp>(op))
-    return swap.getOrder();
-  return std::nullopt;
+/// What an operation does to global memory. Assembly may reach any of it.
+struct Touch {
+  static std::optional<Touch> of(Operation *op) {
+    if (std::optional<GlobalAccess> access = GlobalAccess::of(op))
+      return Touch{access->pointer, access->writes};
+    auto assembly = dyn_cast<tile::InlineAsmOp>(op);
+    if (assembly && assembly.mayAccessMemory())
+      return Touch{{}, assembly.mayWriteMemory()};
+    return std::nullopt;
+  }
+
+  /// Null for assembly.
+  Value pointer;
+  bool writes;
+};
+
+/// No warpgroup may wait for the others while it holds the turn, which they wait for.
+void passTurnsBeforeBarriers(Kernel kernel, Team team) {
+  kernel.walk([&](tile::MmaOp first) {
+    if (!first.getTakesTurn() || first.getPassesTurn())
+      return;
+    bool waits = false;
+    for (Operation *op = first->getNextNode(); op; op = op->getNextNode()) {
+      auto last = dyn_cast<tile::MmaOp>(op);
+      if (last && last.getPassesTurn()) {
+        first.setPassesTurn(waits);
+        last.setPassesTurn(!waits);
+        return;
+      }
+      waits |= waitsForTeam(op, team);
+    }
+  });
 }
 
 class Placer {
@@ -100,7 +133,8 @@ private:
       }
       for (Operation *access :
            llvm::concat<Operation *const>(state.globalReads, state.globalWrites))
-        if (loop->isAncestor(GlobalAccess::of(access)->pointer.getParentRegion()->getParentOp()))
+        if (Value pointer = Touch::of(access)->pointer;
+            pointer && loop->isAncestor(pointer.getParentRegion()->getParentOp()))
           state.stale.insert(access);
       backEdges[loop] = state;
       grew = entry.merge(state);
@@ -121,12 +155,14 @@ private:
       if (!isa<tile::WaitOp>(op) && pending.sharedWrites.contains(holder))
         return true;
 
-    std::optional<GlobalAccess> access = GlobalAccess::of(op);
+    std::optional<Touch> access = Touch::of(op);
     if (!access)
       return false;
     auto races = [&](Operation *earlier) {
-      return aliases.mayOverlap(GlobalAccess::of(earlier)->pointer, access->pointer) &&
-             !commute(earlier, op) && (pending.stale.contains(earlier) || !sameThread(earlier, op));
+      Value pointer = Touch::of(earlier)->pointer;
+      return !pointer || !access->pointer ||
+             (!commute(earlier, op) && aliases.mayOverlap(pointer, access->pointer) &&
+              (pending.stale.contains(earlier) || !sameThread(earlier, op)));
     };
     std::optional<tile::Order> order = orderOf(op);
     auto isPlain = [](Operation *earlier) { return !orderOf(earlier); };
@@ -135,14 +171,14 @@ private:
         (llvm::any_of(pending.globalReads, isPlain) ||
          llvm::any_of(pending.globalWrites, [&](Operation *e) { return e != op; })))
       return true;
-    return pending.hasAcquired || llvm::any_of(pending.globalWrites, races) ||
+    return pending.hasAcquired || pending.isLong() || llvm::any_of(pending.globalWrites, races) ||
            (access->writes && llvm::any_of(pending.globalReads, races));
   }
 
   void record(Operation *op, Pending &pending) {
-    if (std::optional<GlobalAccess> access = GlobalAccess::of(op)) {
+    if (std::optional<Touch> access = Touch::of(op)) {
       (access->writes ? pending.globalWrites : pending.globalReads).insert(op);
-      pending.hasAcquired |= orderOf(op) && observesOtherPrograms(op);
+      pending.hasAcquired |= orderOf(op) && aliases.observesOtherPrograms(op);
     }
     for (Operation *holder : holdersReadBy(op))
       if (takesShared(holder))
@@ -195,10 +231,8 @@ private:
     bool loads = !GlobalAccess::of(a)->writes || !GlobalAccess::of(b)->writes;
     if (!tile::hasLayout(pointer))
       return !tile::isBlock(pointer) && !loads;
-    auto formula = pointer.getDefiningOp<tile::ConvertOp>();
-    bool mayRepeat =
-        !formula || tile::hasLayout(formula.getSource()) || patterns.of(pointer).constantBits();
-    return !mayRepeat && !(loads && tile::layoutOf(pointer).threads().ignoredBits());
+    return patterns.of(pointer).isInjective() &&
+           !(loads && tile::layoutOf(pointer).threads().ignoredBits());
   }
 
   tile::Mapping mapping;
@@ -214,6 +248,7 @@ void placeBarriers(Kernel kernel, Planning &) {
   auto specialized = kernel.getOps<tile::SpecializeOp>();
   Placer(kernel).run(specialized.empty() ? kernel.front()
                                          : (*specialized.begin()).getConsumer().front());
+  passTurnsBeforeBarriers(kernel, tile::Mapping::of(kernel).team);
 }
 
 } // namespace tilewright

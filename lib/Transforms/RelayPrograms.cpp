@@ -80,7 +80,7 @@ std::optional<Expression> isLongEnough(scf::ForOp loop, AffineAnalysis &affine) 
     return std::nullopt;
   Polynomial excess = (stop->first - start->first) * depthBytesOf(loop) -
                       Polynomial((kLeastDepthBytes - 1) * loop.getConstantStep()->getSExtValue());
-  if (affine.knownAtLaunch(excess) != excess || excess.asConstant().value_or(1) <= 0)
+  if (!affine.isKnownAtLaunch(excess) || excess.asConstant().value_or(1) <= 0)
     return std::nullopt;
   return affine.expressionOf(excess);
 }
@@ -96,6 +96,10 @@ tile::LegOp narrowToLeg(scf::ForOp loop, int64_t extraSteps) {
   };
   Value start = inward(loop.getLowerBound(), extraSteps);
   Value span = arith::SubIOp::create(builder, inward(loop.getUpperBound(), -extraSteps), start);
+  // Where a bound wraps, the loop is shorter than the launcher thought.
+  span = arith::MaxSIOp::create(builder, span, constant(0));
+  start = arith::MinSIOp::create(builder, start, widen(builder, loop.getUpperBound()));
+  start = arith::MaxSIOp::create(builder, start, widen(builder, loop.getLowerBound()));
   auto boundAt = [&](Value parts, Value isEnd, Value end) {
     Value steps =
         arith::DivUIOp::create(builder, arith::MulIOp::create(builder, span, widen(builder, parts)),

@@ -6,6 +6,9 @@
 // where `row` lies `m` elements past a 16-byte boundary. Every vector but the first then starts at
 // a boundary. This is right for any `m` if the kernel only works element by element and reduces,
 // and the lowering tests each vector's address, so a wrong guess about `m` only costs time.
+//
+// A sum keeps its bits, since halving from the top pairs the same elements under any rotation. That
+// holds for each thread block's part of a row in a cluster, so each part is rotated by itself.
 
 #include "Build.h"
 #include "tilewright/Analysis/Access.h"
@@ -71,7 +74,8 @@ private:
 
 class Rotation {
 public:
-  explicit Rotation(Kernel kernel) : kernel(kernel), patterns(kernel), dominance(kernel) {
+  Rotation(Kernel kernel, unsigned blocks)
+      : kernel(kernel), blocks(blocks), patterns(kernel), dominance(kernel) {
     kernel.walk([&](Operation *op) {
       if (op->getNumResults() == 1 && tile::isBlock(op->getResult(0)) &&
           formulas.contains(op->getResult(0)))
@@ -88,7 +92,7 @@ public:
 
   /// Returns whether the kernel changed.
   bool run() {
-    if (accesses.empty() || hasPromises())
+    if (accesses.empty() || anyWithin(kernel, needsOwnOrder))
       return false;
     // The narrowest elements need the largest rotation.
     Value reference = llvm::min_element(accesses, [](const GlobalAccess &a, const GlobalAccess &b) {
@@ -122,11 +126,12 @@ public:
   }
 
 private:
-  /// A promise about a block speaks of the elements in their own order.
-  bool hasPromises() {
-    return anyWithin(kernel, [](Operation *op) {
-      return isa<tile::PromiseOp>(op) && tile::isBlock(op->getResult(0));
-    });
+  /// A promise about a block speaks of the elements in their own order. A rotation swaps some of a
+  /// combiner's operands.
+  static bool needsOwnOrder(Operation *op) {
+    auto reduce = dyn_cast<tile::ReduceOp>(op);
+    return reduce ? !reduce.getSymmetricOperation()
+                  : isa<tile::PromiseOp>(op) && tile::isBlock(op->getResult(0));
   }
 
   bool areMisalignedAlike() {
@@ -192,14 +197,24 @@ private:
     for (Value operand : op->getOperands())
       rotated(builder, operand, copies);
     Value copy = builder.clone(*op, copies)->getResult(0);
-    if (isa<tile::RangeOp>(op)) {
-      Value shifted = arith::SubIOp::create(builder, copy, splatLike(builder, amount, copy));
-      copies.map(value, tile::CycleOp::create(builder, shifted, vector));
-    }
+    if (isa<tile::RangeOp>(op))
+      copies.map(value, rotatedRange(builder, copy));
     return copies.lookup(value);
   }
 
+  Value rotatedRange(LocatedBuilder &builder, Value range) {
+    int64_t period = tile::elementsOf(range) / blocks;
+    Value shifted = arith::SubIOp::create(builder, range, splatLike(builder, amount, range));
+    Value within = tile::CycleOp::create(builder, shifted, period, vector);
+    if (blocks == 1)
+      return within;
+    Value bits = splatLike(builder, integer(builder, amount.getType(), bitsOf(period)), range);
+    Value part = arith::ShLIOp::create(builder, arith::ShRUIOp::create(builder, range, bits), bits);
+    return arith::AddIOp::create(builder, part, within);
+  }
+
   Kernel kernel;
+  unsigned blocks;
   PatternAnalysis patterns;
   FormulaAnalysis formulas;
   DominanceInfo dominance;
@@ -215,7 +230,7 @@ private:
 } // namespace
 
 void rotateRows(Kernel kernel, Planning &planning) {
-  if (worksOnOneRow(kernel) && Rotation(kernel).run())
+  if (worksOnOneRow(kernel) && Rotation(kernel, clusterSizeFor(kernel, planning)).run())
     simplify(kernel, planning);
 }
 

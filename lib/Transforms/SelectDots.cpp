@@ -91,7 +91,9 @@ public:
         second = stage(builder, b);
     }
     auto layout = tile::LayoutAttr::get(dot.getContext(), accumulatorFor(dot, unit));
-    auto mma = tile::MmaOp::create(builder, first, second, dot.getAccumulator(), unit, layout);
+    auto mma =
+        tile::MmaOp::create(builder, first, second, dot.getAccumulator(), unit, layout,
+                            needsPromotion(dot, unit) ? dot.getImpreciseTermsAttr() : nullptr);
     mma->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
     dot.replaceAllUsesWith(mma.getResult());
     dot.erase();
@@ -119,11 +121,19 @@ private:
       return builder.createOrFold<tile::TransposeOp>(type, matrix, ArrayRef<int32_t>{1, 0});
     };
     auto turned = tile::DotOp::create(builder, transpose(dot.getB()), transpose(dot.getA()),
-                                      transpose(dot.getAccumulator()), dot.getPrecision());
+                                      transpose(dot.getAccumulator()), dot.getPrecision(),
+                                      dot.getImpreciseTermsAttr());
     dot.emitRemark("dot: transposed, so that its second operand can come from registers");
     dot.replaceAllUsesWith(transpose(turned));
     dot.erase();
     return turned;
+  }
+
+  /// Only `wgmma` adds with too few bits: the other units get 8-bit floats as halves.
+  static bool needsPromotion(tile::DotOp dot, tile::Unit unit) {
+    std::optional<uint32_t> terms = dot.getImpreciseTerms();
+    return terms && unit == tile::Unit::Warpgroup &&
+           (*terms < tile::shapeOf(dot.getA()).back() || !tile::isAllZero(dot.getAccumulator()));
   }
 
   static bool isFloat8(Value value) {

@@ -60,7 +60,7 @@ LogicalResult splatCondition(arith::SelectOp select, PatternRewriter &rewriter) 
   return success();
 }
 
-/// `c + dot(a, b, 0)` is `dot(a, b, c)`.
+/// `c + dot(a, b, 0)` is `dot(a, b, c)`, as long as `c` stays out of any imprecise sum.
 template <typename AddOp>
 LogicalResult accumulateInDot(AddOp add, PatternRewriter &rewriter) {
   for (unsigned side : {1, 0}) {
@@ -70,6 +70,8 @@ LogicalResult accumulateInDot(AddOp add, PatternRewriter &rewriter) {
       continue;
     auto merged = cast<tile::DotOp>(rewriter.clone(*dot));
     merged.getAccumulatorMutable().assign(add->getOperand(1 - side));
+    if (tile::elementTypeOf(dot.getA()).isFloat(8) && !dot.getImpreciseTerms())
+      merged.setImpreciseTerms(tile::shapeOf(dot.getA()).back());
     rewriter.replaceOp(add, merged);
     return success();
   }

@@ -108,8 +108,7 @@ private:
   bool hasOneLength(scf::ForOp loop) {
     std::optional<AffineForm> start = affine.formOf(loop.getLowerBound());
     std::optional<AffineForm> stop = affine.formOf(loop.getUpperBound());
-    return start && stop &&
-           affine.knownAtLaunch(stop->first - start->first) == stop->first - start->first;
+    return start && stop && affine.isKnownAtLaunch(stop->first - start->first);
   }
 
   bool consider(tile::LoadOp load, bool streams) {
@@ -131,7 +130,7 @@ private:
       channel = &channels.emplace_back(Channel{slot, streams});
     channel->loads.emplace_back(load, box);
     ++boxes;
-    splitsSectors |= streams && affine.divisorOf(box.rowStride) < kSectorBytes;
+    splitsSectors |= streams && affine.divisorOf(box.rowStride, Trust::Promises) < kSectorBytes;
     return true;
   }
 
@@ -195,7 +194,7 @@ private:
     bool mayPersist = programsAreEven && !mapping.isCrowded() && !needsOwnThreadBlock(kernel);
     // Rows that start within a sector take TMA half as long again, which holds the dots up.
     // Otherwise pairs only add waits: a GEMM of 1024 cubed loses an eighth.
-    mapping.isPaired = mayPersist && splitsSectors;
+    mapping.isPaired = mayPersist && splitsSectors && planning.facts.clusterLimit > 1;
     mapping.isPersistent = mapping.isPaired || (mayPersist && !planning.facts.fitsOneWave);
     // The registers keep other thread blocks away, so deeper rings than were asked for cost
     // nothing.
@@ -319,6 +318,11 @@ void specializeWarps(Kernel kernel, Planning &planning) {
   if (!planning.options.gpu.hasTensorMaps() || !planning.facts.allowsConditions ||
       !anyWithin(kernel, llvm::IsaPred<tile::MmaOp>))
     return;
+  if (mustStayResident(kernel, planning.options)) {
+    kernel.emitRemark(
+        "no producer warp, as programs that wait for each other must all be resident");
+    return;
+  }
   Specializer(kernel, planning).run();
   eraseDeadCode(kernel);
 }

@@ -46,8 +46,8 @@ bool runsAtMostOnce(scf::ForOp loop, AffineAnalysis &affine) {
 
 std::optional<Chain> findChain(scf::ForOp loop, Team team) {
   auto dots = llvm::to_vector(loop.getOps<tile::MmaOp>());
-  auto isWarpgroup = [](tile::MmaOp mma) { return mma.getUnit() == tile::Unit::Warpgroup; };
-  if (dots.size() != 2 || !llvm::all_of(dots, isWarpgroup) || !loop.getOps<tile::AwaitOp>().empty())
+  if (dots.size() != 2 || !llvm::all_of(dots, tile::mayRunAhead) ||
+      !loop.getOps<tile::AwaitOp>().empty())
     return std::nullopt;
   Chain chain{dots[0], dots[1]};
   Value operand = chain.tail.getA();
@@ -139,10 +139,8 @@ private:
         continue;
       tile::MmaOp previous = cloneDelayed(state);
       copies.map(loop.getRegionIterArg(chain.carried), previous.getResult());
-      if (takesTurns) {
-        copy->setAttr(tile::kTakesTurn, builder.getUnitAttr());
-        previous->setAttr(tile::kPassesTurn, builder.getUnitAttr());
-      }
+      cast<tile::MmaOp>(copy).setTakesTurn(takesTurns);
+      previous.setPassesTurn(takesTurns);
     }
     SmallVector<Value> next(loop.getYieldedValues());
     next[chain.carried] = chain.tail.getAccumulator();

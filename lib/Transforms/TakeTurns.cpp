@@ -18,13 +18,13 @@ void takeTurns(Kernel kernel, Planning &) {
     return;
   kernel.walk([&](scf::ForOp loop) {
     auto dots = loop.getOps<tile::MmaOp>();
-    if (llvm::any_of(dots, [](tile::MmaOp mma) { return mma->hasAttr(tile::kTakesTurn); }))
+    if (llvm::any_of(dots, [](tile::MmaOp mma) { return mma.getTakesTurn(); }))
       return;
     for (tile::MmaOp mma : dots) {
       if (!tile::leavesGaps(mma))
         continue;
-      for (StringRef turn : {tile::kTakesTurn, tile::kPassesTurn})
-        mma->setAttr(turn, UnitAttr::get(kernel.getContext()));
+      mma.setTakesTurn(true);
+      mma.setPassesTurn(true);
       mma.emitRemark("the warpgroups take turns at this dot");
     }
   });

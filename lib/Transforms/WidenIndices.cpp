@@ -4,8 +4,9 @@
 //     x = load(p + at, at < n)          ->    x = load(p + at, at < int64(n))
 //     h = at * 1664525                        h = int32(at) * 1664525
 //
-// What reads such an index as a number, like a comparison or a division, reads all of it. Other
-// arithmetic gets the low half and wraps as before, but for the sums behind a mask or a bound.
+// So is the arithmetic that only bounds or places an index: behind a clamp, a quotient, a loop's
+// bounds, or a comparison of positions that decides a mask or a branch. Other arithmetic gets the
+// low half and wraps as before, and so does a hash, wherever it leads.
 // Equal operations must have been merged, so that a mask shares its values with its address.
 
 #include "Build.h"
@@ -23,8 +24,6 @@ using Values = llvm::SetVector<Value>;
 
 bool isNarrow(Value value) { return tile::elementTypeOf(value).isInteger(32); }
 
-bool isSum(Operation *op) { return isa<arith::AddIOp, arith::SubIOp>(op); }
-
 /// Whether the result fits wherever the operands do, so that nobody can rely on its wrapping.
 bool cannotWrap(Operation *op) {
   return keepsValues(op) ||
@@ -37,44 +36,120 @@ bool isSignedComparison(Operation *op) {
   return compare && !llvm::is_contained({ult, ule, ugt, uge}, compare.getPredicate());
 }
 
-/// The values behind masks, conditions and the bounds of loops, up to the first that may be a hash.
-Values guardsOf(Kernel kernel) {
-  Values guards;
+/// A product by a constant that is no plausible size: multipliers of hashes are large and odd.
+bool isHashing(Operation *op) {
+  constexpr uint64_t kLeastMultiplier = 1 << 16;
+  return isa<arith::MulIOp>(op) && llvm::any_of(op->getOperands(), [](Value factor) {
+           uint64_t size = llvm::AbsoluteValue(tile::integerOf(factor).value_or(0));
+           return size && size >> std::countr_zero(size) >= kLeastMultiplier;
+         });
+}
+
+/// The operands that must be right in all their bits for `value` to be.
+SmallVector<Value> arithmeticBehind(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value);
+      loop && value == loop.getInductionVar())
+    return {loop.getLowerBound(), loop.getUpperBound(), loop.getStep()};
+  if (!mayBeIndex(value))
+    return {};
+  if (!op || isa<scf::SCFDialect>(op->getDialect()))
+    return inputsOf(value);
+  bool roundsDown = isa<arith::AndIOp>(op) && tile::integerOf(op->getOperand(1)).value_or(0) < 0;
+  if (roundsDown || isa<arith::DivSIOp, arith::ShRSIOp, arith::MinSIOp, arith::MaxSIOp>(op))
+    return op->getOperands();
+  return llvm::to_vector(linksOf(op));
+}
+
+/// All that the kernel computes from `seeds` by arithmetic, and the seeds themselves.
+Values spreadForward(Kernel kernel, function_ref<bool(Value)> isSeed) {
+  DenseMap<Value, SmallVector<Value>> users;
+  Values reached;
+  auto visit = [&](Value value) {
+    for (Value input : arithmeticBehind(value))
+      users[input].push_back(value);
+    if (isSeed(value))
+      reached.insert(value);
+  };
+  kernel.walk([&](Block *block) {
+    llvm::for_each(block->getArguments(), visit);
+    for (Operation &op : *block)
+      llvm::for_each(op.getResults(), visit);
+  });
+  for (size_t next = 0; next < reached.size(); ++next)
+    reached.insert_range(users.lookup(reached[next]));
+  return reached;
+}
+
+/// The signed comparisons behind masks and the conditions of branches, loops and selections of
+/// indices.
+SmallVector<Operation *> guardsOf(Kernel kernel, const Values &chains) {
+  Values conditions;
   kernel.walk([&](Operation *op) {
     if (std::optional<GlobalAccess> access = GlobalAccess::of(op); access && access->mask)
-      guards.insert(access->mask);
-    else if (auto loop = dyn_cast<scf::ForOp>(op))
-      guards.insert(loop.getUpperBound());
-    else if (isa<scf::IfOp, scf::ConditionOp>(op))
-      guards.insert(op->getOperand(0));
+      conditions.insert(access->mask);
+    else if (isa<scf::IfOp, scf::ConditionOp>(op) ||
+             (isa<arith::SelectOp>(op) && chains.contains(op->getResult(0))))
+      conditions.insert(op->getOperand(0));
   });
-  for (size_t next = 0; next < guards.size(); ++next) {
-    Operation *op = guards[next].getDefiningOp();
-    if (op && !isa<arith::RemSIOp>(op) &&
-        (isSum(op) || cannotWrap(op) || isSignedComparison(op) || isa<arith::ExtSIOp>(op) ||
-         (isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op) &&
-          tile::elementTypeOf(guards[next]).isInteger(1))))
-      guards.insert_range(op->getOperands());
+  SmallVector<Operation *> guards;
+  for (size_t next = 0; next < conditions.size(); ++next) {
+    Operation *op = conditions[next].getDefiningOp();
+    if (op && isSignedComparison(op))
+      guards.push_back(op);
+    for (Value input : inputsOf(conditions[next]))
+      if (tile::elementTypeOf(input).isInteger(1))
+        conditions.insert(input);
   }
   return guards;
 }
 
 Values chooseValues(Kernel kernel) {
+  Values chains = indexChainsOf(kernel);
+  Values hashes = spreadForward(kernel, [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    return op && isHashing(op) && !chains.contains(value) && isNarrow(value);
+  });
+  // What is only clamped on its way to an address is no hash, whatever its factors.
+  auto isClamp = [](Value v) {
+    return isa_and_nonnull<arith::MinSIOp, arith::MaxSIOp>(v.getDefiningOp());
+  };
+  for (size_t next = 0; next < chains.size(); ++next)
+    for (Value input : arithmeticBehind(chains[next]))
+      if (Operation *op = input.getDefiningOp();
+          !arithmeticBehind(input).empty() &&
+          (!hashes.contains(input) || isClamp(input) || (op && !linksOf(op).empty())))
+        chains.insert(input);
+
+  Values positions = spreadForward(kernel, [&](Value value) {
+    return chains.contains(value) || value.getDefiningOp<tile::ProgramIdOp>();
+  });
+  Values needed = chains;
+  for (Operation *guard : guardsOf(kernel, chains))
+    if (llvm::any_of(guard->getOperands(), [&](Value v) { return positions.contains(v); }))
+      needed.insert_range(guard->getOperands());
+  kernel.walk([&](scf::ForOp loop) {
+    if (positions.contains(loop.getInductionVar()))
+      needed.insert(loop.getInductionVar());
+  });
   Values chosen;
-  chosen.insert_range(llvm::make_filter_range(indexChainsOf(kernel), isNarrow));
-  Values guards = guardsOf(kernel);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Value value = needed[next];
+    SmallVector<Value> inputs = arithmeticBehind(value);
+    if (inputs.empty() || (hashes.contains(value) && !chains.contains(value)))
+      continue;
+    needed.insert_range(inputs);
+    if (isNarrow(value))
+      chosen.insert(value);
+  }
+
   auto isChosen = [&](Value value) { return chosen.contains(value); };
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {
     for (Junction &junction : junctionsOf(op))
       if (llvm::any_of(junction.targets, isChosen))
         chosen.insert_range(junction.targets);
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      if (isChosen(loop.getLowerBound()) || isChosen(loop.getUpperBound()))
-        chosen.insert(loop.getInductionVar());
-    } else if (llvm::any_of(op->getOperands(), isChosen) &&
-               (cannotWrap(op) || (isSum(op) && guards.contains(op->getResult(0))))) {
+    if (cannotWrap(op) && llvm::any_of(op->getOperands(), isChosen))
       chosen.insert(op->getResult(0));
-    }
   });
   return chosen;
 }

@@ -9,6 +9,8 @@ function(tilewright_unit_test name)
   set_target_properties(${name}Tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
 endfunction()
 
+add_subdirectory(Analysis)
+add_subdirectory(Compiler)
 add_subdirectory(Layout)
 add_subdirectory(Runtime)
 add_subdirectory(Simulator)

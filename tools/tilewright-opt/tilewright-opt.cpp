@@ -1,5 +1,6 @@
 // Runs single passes on tile IR, for the lit tests: `tilewright-opt --select-dots --sm=80 x.mlir`.
 
+#include "tilewright/Compiler/Contracts.h"
 #include "tilewright/Compiler/Pipeline.h"
 
 #include "mlir/Pass/Pass.h"
@@ -56,12 +57,19 @@ private:
   const tilewright::Pass &pass;
 };
 
+/// The checks between the phases, as passes.
+constexpr tilewright::Pass kContracts[] = {
+    {"verify-prepared", [](Kernel kernel, Planning &) { std::ignore = verifyPrepared(kernel); }},
+    {"verify-planned",
+     [](Kernel kernel, Planning &planning) { std::ignore = verifyPlanned(kernel, planning.plan); }},
+};
+
 } // namespace
 
 int main(int argc, char **argv) {
   llvm::StringSet<> registered;
   mlir::TypeIDAllocator ids;
-  for (const Pass &pass : llvm::concat<const Pass>(preparingPasses(), planningPasses()))
+  for (const Pass &pass : llvm::concat<const Pass>(preparingPasses(), planningPasses(), kContracts))
     if (registered.insert(pass.name).second)
       mlir::registerPass(
           [&pass, id = ids.allocate()] { return std::make_unique<Adapter>(pass, id); });

@@ -1,4 +1,9 @@
 // How the elements of one load or store lie in memory, and what that allows.
+//
+// Real kernels overstate their promises, and are tested on Triton, which relies on them only to
+// move a vector at once. So a promise is taken on trust only within such a vector: at most 16
+// bytes, under one bit of the mask, and no more than `num_warps` gives a thread. Any other vector
+// whose alignment is promised is tested first.
 
 #pragma once
 
@@ -21,17 +26,23 @@ class Access {
 public:
   Access(mlir::Value pointer, mlir::Value mask, const PatternAnalysis &patterns);
 
+  /// These two rely on no promise.
   const Pattern &addresses() const { return addressPattern; }
   const Pattern &mask() const { return maskPattern; }
   unsigned elementBytes() const { return bytes; }
   /// What the rest of this class relies on.
-  Provisos provisos() const;
+  const Provisos &provisos() const { return allProvisos; }
 
-  /// The longest run.
+  /// The longest run, which may be only promised.
   const Run &run() const { return longestRun; }
-  /// The longest aligned run of at most 16 bytes, among the index bits in `available`. In a
-  /// rotated row it is only likely to be aligned.
+  bool isRunPromised() const { return longestRun.mask() & ~addressPattern.knownBits(); }
+  /// The longest run of at most 16 bytes that is likely to be aligned, among the index bits in
+  /// `available`.
   Run vector(uint32_t available = ~0U) const;
+  /// Whether such a vector needs no test of its address.
+  bool isAligned(const Run &vector) const { return vector.length() <= alignedLength; }
+  /// The index bits along which the mask stays the same within a vector.
+  uint32_t evenlyMaskedBits() const { return maskPattern.constantBits() | trustedBits; }
   /// Every index bit, from the one that moves least in memory.
   std::vector<uint32_t> order() const;
 
@@ -48,10 +59,19 @@ public:
   unsigned waste(const Layout &layout) const;
 
 private:
+  Access(const Pattern &addresses, const Pattern &mask, unsigned bytes);
+
+  void addPromises(const Access &promised, unsigned perThread);
+
   Pattern addressPattern;
   Pattern maskPattern;
+  Provisos allProvisos;
   unsigned bytes;
   Run longestRun;
+  unsigned vectorLength = 1;
+  unsigned alignedLength = 1;
+  /// The bits of the vector that is taken on trust.
+  uint32_t trustedBits = 0;
 };
 
 } // namespace tilewright

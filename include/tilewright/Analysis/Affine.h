@@ -2,7 +2,8 @@
 //
 // Where a `Pattern` knows only constant steps, these forms keep run-time scalars as unknowns, so
 // they can say that the mask `k < K - 64 * step` and the offset `(64 * step + k) * stride` speak of
-// the same rows. They take it that index chains do not wrap.
+// the same rows. They count with unlimited bits. That is right for an address, whose index chain
+// must not wrap. A mask may, so its form holds only while the spans that it lists do not.
 
 #pragma once
 
@@ -25,11 +26,30 @@ struct Clamp {
   bool isInclusive;
 };
 
+/// The values from `first + below` to `first + above`, which the kernel computes in `width` bits.
+struct Span {
+  Polynomial first;
+  int64_t below = 0;
+  int64_t above = 0;
+  unsigned width;
+
+  /// The limits on `first` within which the span does not wrap, nor its distance from another.
+  int64_t least() const { return -most(0) - 1 - below; }
+  int64_t most() const { return most(above); }
+
+  bool operator==(const Span &) const = default;
+
+private:
+  int64_t most(int64_t margin) const { return llvm::maxIntN(std::min(width, 62U)) - margin; }
+};
+using Spans = llvm::SmallVector<Span, 0>;
+
 /// A clamp of the indices from `first` up to `first + size`.
 struct Edge {
   Polynomial first;
   int64_t size;
   Polynomial limit;
+  Spans spans;
 };
 
 /// Element `i` is `first` plus the steps of the bits set in `i`. Pointers count bytes.
@@ -38,7 +58,10 @@ struct AffineForm {
   llvm::SmallVector<Polynomial> steps;
   /// The form holds only where these clamps change nothing.
   llvm::SmallVector<Edge, 0> edges;
+  /// And only where none of these indices is negative, or so large that its block wraps.
+  llvm::SmallVector<Polynomial, 0> floors;
 
+  bool holdsEverywhere() const { return edges.empty() && floors.empty(); }
   /// What one position along `axis` adds, if that is the same all along it.
   std::optional<Polynomial> strideAlong(Shape shape, unsigned axis) const;
 };
@@ -48,8 +71,11 @@ struct Bound {
   unsigned axis;
   bool isUpper;
   Polynomial limit;
+  Spans spans;
 
-  bool operator==(const Bound &) const = default;
+  bool isLike(const Bound &other) const {
+    return axis == other.axis && isUpper == other.isUpper && limit == other.limit;
+  }
 };
 
 /// A mask as the terms that all hold where it is true.
@@ -65,7 +91,7 @@ class AffineAnalysis {
 public:
   explicit AffineAnalysis(const PatternAnalysis &patterns) : patterns(patterns) {}
 
-  /// One that has no edges.
+  /// One that holds everywhere.
   std::optional<AffineForm> formOf(mlir::Value value);
   std::optional<AffineForm> formWithinEdges(mlir::Value value);
   /// If the clamp's indices count up by one, and its limit is the same for all.
@@ -74,9 +100,12 @@ public:
 
   mlir::Value unknown(unsigned number) const { return unknowns[number]; }
   /// A power of two that divides the polynomial.
-  uint64_t divisorOf(const Polynomial &polynomial) const;
+  uint64_t divisorOf(const Polynomial &polynomial, Trust trust) const;
   /// The terms that the launcher can work out: they are the same in every program.
   Polynomial knownAtLaunch(const Polynomial &polynomial);
+  bool isKnownAtLaunch(const Polynomial &polynomial) {
+    return knownAtLaunch(polynomial) == polynomial;
+  }
   /// For a polynomial that is known at launch.
   Expression expressionOf(const Polynomial &polynomial);
 
@@ -85,7 +114,11 @@ private:
   std::optional<AffineForm> deriveProduct(mlir::Value a, mlir::Value b);
   void addTerms(mlir::Value mask, Shape shape, const LinearMap &index, MaskForm &form);
   std::optional<Bound> boundOf(mlir::arith::CmpIOp compare, Shape shape, const LinearMap &index);
+  /// Of the arithmetic behind two operands that are compared. None if its steps are not constant.
+  std::optional<Spans> spansOf(mlir::Value a, mlir::Value b);
+  bool mayWrap(const Span &span) const;
   std::optional<Expression> expressionOf(mlir::Value scalar, unsigned depth);
+  std::optional<Expression> unwrappedExpressionOf(mlir::Operation *op, unsigned depth);
 
   const PatternAnalysis &patterns;
   llvm::SetVector<mlir::Value> unknowns;

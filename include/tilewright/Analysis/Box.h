@@ -44,8 +44,14 @@ struct Box {
   /// How TMA lays the block out in shared memory.
   TileSwizzle swizzle;
   /// The access is this box only inside these. Each limit is known at launch, and if `size` divides
-  /// it, a block is either all inside or all outside.
+  /// it, a block is likely to be either all inside or all outside.
   llvm::SmallVector<Edge, 0> edges;
+  /// Those of `AffineForm`.
+  llvm::SmallVector<Polynomial, 0> floors;
+  /// The access is this box only if none of these wraps.
+  Spans spans;
+  /// And only if these distances in bytes, whose alignment is just promised, are aligned.
+  llvm::SmallVector<Polynomial, 0> promisedDistances;
   /// If there are any, the matrix slides. The access is this box only if no lower one is above 0.
   llvm::SmallVector<Bound, 0> slidingBounds;
 };

@@ -6,9 +6,12 @@
 //     index bit    1    2    4 (the row)
 //     step         4    8    unknown          divisor 16
 //
-// so four neighbours are one aligned 16-byte vector. A step of zero, and a sign, are always exact.
-// Other steps take it that adds and multiplies of 32 bits or more do not wrap, so they may decide
-// only how memory is accessed, never a value.
+// so four neighbours are one aligned 16-byte vector.
+//
+// Integers wrap, so a step holds modulo 2^width. It is *exact* where no wrap can lie between two
+// elements: if none is negative, or if both lie between two neighbouring multiples of the divisor.
+// Only exact steps say anything about a comparison or a quotient. Extending the sign *presumes* the
+// other steps to be exact too. That is good enough for an address, whose index chain must not wrap.
 
 #pragma once
 
@@ -39,6 +42,10 @@ struct Pattern {
   uint32_t pastSeam = 0;
   /// Where `nonNegative` holds, no element is larger.
   uint64_t largest = UINT64_MAX;
+  /// The index bits whose steps are presumed, and may be off by a multiple of 2^32. None is zero.
+  uint32_t presumed = 0;
+  /// Whether the divisor takes a promise about the starts of runs to speak of every element.
+  bool isDivisorGuessed = false;
 
   static Pattern unknown(mlir::Value value);
 
@@ -49,6 +56,8 @@ struct Pattern {
   uint32_t bitWithStep(int64_t step) const;
   /// A power of two that divides each element whose index sets none of `clearBits`.
   uint64_t divisorWithout(uint32_t clearBits) const;
+  /// Whether no two elements are equal, for certain.
+  bool isInjective() const;
   bool isNonNegative() const { return nonNegative && nonNegative->empty(); }
 
   /// A bound that needs no proviso, on the elements read as unsigned.
@@ -57,23 +66,43 @@ struct Pattern {
   bool operator==(const Pattern &) const = default;
 };
 
+/// What an analysis may rely on. Each level includes those before it.
+enum class Trust : uint8_t {
+  Proofs,
+  Provisos,
+  /// The user's `multiple_of`, `max_contiguous` and `max_constancy`, which may be overstated.
+  Promises,
+};
+
 class PatternAnalysis {
 public:
   explicit PatternAnalysis(mlir::func::FuncOp kernel);
 
   /// Nothing is known of a value that was made after the analysis.
   Pattern of(mlir::Value value) const;
+  /// The same analysis at another level.
+  const PatternAnalysis &trusting(Trust wanted) const;
+  Trust trust() const { return level; }
   /// Along any axis of the grid.
   uint64_t mostPrograms() const { return gridLimit; }
+  /// The threads over which the user's `num_warps` would spread a block.
+  unsigned hintedThreads() const { return threads; }
 
 private:
+  PatternAnalysis(mlir::func::FuncOp kernel, Trust level);
+
   void visit(mlir::Block &block);
   void visitLoop(mlir::LoopLikeOpInterface loop);
   void visitIf(mlir::scf::IfOp op);
   Pattern leaving(mlir::Operation *op, mlir::Value yielded) const;
 
+  Trust level;
   llvm::DenseMap<mlir::Value, Pattern> patterns;
   uint64_t gridLimit = INT32_MAX;
+  unsigned threads;
+  /// Null where the level would change nothing.
+  std::unique_ptr<PatternAnalysis> proved;
+  std::unique_ptr<PatternAnalysis> promised;
 };
 
 } // namespace tilewright

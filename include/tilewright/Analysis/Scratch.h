@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tilewright/Dialect/Tile.h"
+#include "tilewright/Layout/Exchange.h"
 
 namespace tilewright {
 
@@ -14,6 +15,12 @@ struct Scratch {
   /// first writes and before its last reads.
   bool hasBarrier = false;
 };
+
+/// What the warps trade in a reduction whose blocks have layouts.
+Partials partialsOf(tile::ReduceOp reduce);
+
+/// Whether the operation, or one within it, waits for all the threads that compute the program.
+bool waitsForTeam(mlir::Operation *op, Team team);
 
 /// For a conversion, reduction, scan, gather, histogram or atomic whose blocks have layouts.
 /// Any other operation needs none.

@@ -148,10 +148,12 @@ def Tile_InlineAsmOp : Tile_Op<"inline_asm", [DeclareOpInterfaceMethods<MemoryEf
   let summary = "Applies the user's PTX to `pack` elements at a time";
   let description = [{
     Operands and results are all scalars or all blocks of one shape. Elements narrower than 32
-    bits are packed into 32-bit registers. `constraints` is an LLVM constraint string.
+    bits are packed into 32-bit registers. `constraints` is an LLVM constraint string. The elements
+    of a pack differ in the index bits `neighbours`, the fastest first, and otherwise in any.
   }];
   let arguments = (ins Variadic<Tile_Value>:$arguments, StrAttr:$text, StrAttr:$constraints,
-                       I32Attr:$pack, UnitAttr:$pure);
+                       I32Attr:$pack, UnitAttr:$pure,
+                       DefaultValuedAttr<DenseI32ArrayAttr, "{}">:$neighbours);
   let results = (outs Variadic<Tile_Value>:$results);
   let assemblyFormat = kFunctional;
   let extraClassDeclaration = [{
@@ -167,7 +169,7 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
   let description = [{
     `amounts` has one entry for each axis, or one for a scalar. `contiguous` and `constant` speak
     of aligned groups of that many elements. `multiple` speaks of the first element of each
-    contiguous run, in bytes for pointers.
+    contiguous run, in bytes for pointers. Kernels overstate these, so they only widen accesses.
   }];
   let arguments = (ins Tile_Value:$source, Tile_PromiseAttr:$kind, DenseI64ArrayAttr:$amounts);
   let results = (outs Tile_Value:$result);
@@ -244,15 +246,26 @@ def Tile_ReduceOp : Tile_CombiningOp<"reduce"> {
     The combiner takes one scalar of each source, then another of each, and yields one of each.
     It is associative and commutative, and may use scalars from outside. Sources with one axis
     give scalars.
+
+    Where rounding could tell, the order is fixed: the upper half of the axis is combined with the
+    lower, element by element, until one is left. So the bits do not depend on the layout, nor on a
+    rotation of the axis. In a cluster, each thread block does this to its own part first.
+    `anyOrder` lifts the rule.
   }];
-  let arguments = (ins Variadic<Tile_Block>:$sources, I32Attr:$axis);
+  let arguments = (ins Variadic<Tile_Block>:$sources, I32Attr:$axis, UnitAttr:$anyOrder);
+  let extraClassDeclaration = [{
+    /// The combiner's only operation, if its operands may trade places without changing a bit.
+    mlir::Operation *getSymmetricOperation();
+    bool hasFixedOrder();
+  }];
 }
 
 def Tile_ScanOp : Tile_CombiningOp<"scan"> {
   let summary = "The inclusive prefixes along one axis";
   let description = [{
     The combiner is like `reduce`'s but need not commute: its first operands are those that come
-    earlier in the scan, which starts at the far end when `reverse` is set.
+    earlier in the scan, which starts at the far end when `reverse` is set. The order is that of
+    Blelloch's scan in every layout: totals of pairs, of pairs of pairs and so on, and back down.
   }];
   let arguments = (ins Variadic<Tile_Block>:$sources, I32Attr:$axis, UnitAttr:$reverse);
 }
@@ -286,9 +299,14 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]
     The operands have two axes, or three of which the first is a batch. `a` and `b` have one
     element type, except that the 8-bit floats may mix. The accumulator is `i32` for `i8`, `f64`
     for `f64` and otherwise `f32`. `precision` matters only to `f32` operands. Any sizes are legal.
+
+    Tensor cores may add products of 8-bit floats with fewer bits than `f32` has. With
+    `impreciseTerms`, such a sum starts from zero, has at most that many terms, and is then added
+    to the accumulator in `f32`.
   }];
   let arguments = (ins Tile_Block:$a, Tile_Block:$b, Tile_Block:$accumulator,
-                       DefaultValuedAttr<Tile_PrecisionAttr, "Precision::Ieee">:$precision);
+                       DefaultValuedAttr<Tile_PrecisionAttr, "Precision::Ieee">:$precision,
+                       OptionalAttr<I32Attr>:$impreciseTerms);
   let results = (outs Tile_Block:$result);
   let assemblyFormat = kFunctional;
   let hasVerifier = 1;

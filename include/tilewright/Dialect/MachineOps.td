@@ -5,6 +5,11 @@
 
 include "tilewright/Dialect/LanguageOps.td"
 
+class Tile_MachineOp<string mnemonic, list<Trait> traits = []> : Tile_Op<mnemonic, traits> {
+  let assemblyFormat = kFunctional;
+  let hasVerifier = 1;
+}
+
 //===--- Layouts ----------------------------------------------------------------------------===//
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
@@ -19,7 +24,7 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
   let hasCustomAssemblyFormat = 1;
 }
 
-def Tile_ConvertOp : Tile_Op<"convert",
+def Tile_ConvertOp : Tile_MachineOp<"convert",
     [Pure, SameOperandsAndResultShape, SameOperandsAndResultElementType]> {
   let summary = "The same block in another layout; the source may be a formula";
   let arguments = (ins Tile_Block:$source);
@@ -29,19 +34,30 @@ def Tile_ConvertOp : Tile_Op<"convert",
 
 //===--- Streaming --------------------------------------------------------------------------===//
 
-def Tile_CycleOp : Tile_ElementwiseOp<"cycle", [Pure, SameOperandsAndResultType]> {
-  let summary = "The source modulo the size of its last axis";
+def Tile_CycleOp : Tile_MachineOp<"cycle", [Pure, Elementwise, SameOperandsAndResultType]> {
+  let summary = "The source modulo `period`, a power of two";
   let description = [{
-    The source counts up by one along that axis, and only its first `seam` elements may be negative.
+    The source counts up by one along its last axis, from a number above `-seam` and at most zero.
   }];
-  let arguments = (ins StaticShapeTensorOf<[I32]>:$source, I32Attr:$seam);
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$source, I32Attr:$period, I32Attr:$seam);
   let results = (outs StaticShapeTensorOf<[I32]>:$result);
 }
 
-def Tile_PrefetchOp : Tile_Op<"prefetch", [SameOperandsShape, MemoryEffects<[MemWrite]>]> {
+def Tile_WrapNegativeOp : Tile_MachineOp<"wrap_negative",
+    [Pure, AllTypesMatch<["index", "modulus", "result"]>]> {
+  let summary = "`index < 0 ? index % modulus : index`";
+  let description = [{
+    `index` counts up by one from the scalar `first`, so one test of that tells whether the result
+    is just the index.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I32, I64]>:$index,
+                       StaticShapeTensorOf<[I32, I64]>:$modulus, AnyTypeOf<[I32, I64]>:$first);
+  let results = (outs StaticShapeTensorOf<[I32, I64]>:$result);
+}
+
+def Tile_PrefetchOp : Tile_MachineOp<"prefetch", [SameOperandsShape, MemoryEffects<[MemWrite]>]> {
   let summary = "Asks the L2 cache for what the formulas `pointer` and `mask` would load";
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask);
-  let assemblyFormat = kFunctional;
 }
 
 //===--- Shared memory ----------------------------------------------------------------------===//
@@ -59,25 +75,22 @@ def Tile_Shared : TypeDef<Tile_Dialect, "Shared"> {
   let extraClassDeclaration = [{ unsigned getBytes() const; }];
 }
 
-def Tile_StageOp : Tile_Op<"stage", [Pure]> {
+def Tile_StageOp : Tile_MachineOp<"stage", [Pure]> {
   let summary = "Writes a block to shared memory, which stays its own until its last use";
   let arguments = (ins Tile_Block:$source);
   let results = (outs Tile_Shared:$result);
-  let assemblyFormat = kFunctional;
 }
 
-def Tile_UnstageOp : Tile_Op<"unstage", [MemoryEffects<[MemRead]>]> {
+def Tile_UnstageOp : Tile_MachineOp<"unstage", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a block from shared memory into registers";
   let arguments = (ins Tile_Shared:$source);
   let results = (outs Tile_Block:$result);
-  let assemblyFormat = kFunctional;
 }
 
-def Tile_ViewOp : Tile_Op<"view", [Pure]> {
+def Tile_ViewOp : Tile_MachineOp<"view", [Pure]> {
   let summary = "The same bytes under another shape and other offsets, such as transposed";
   let arguments = (ins Tile_Shared:$source);
   let results = (outs Tile_Shared:$result);
-  let assemblyFormat = kFunctional;
 }
 
 //===--- Tensor cores -----------------------------------------------------------------------===//
@@ -85,26 +98,33 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
 def Tile_Unit : Tile_Enum<"Unit", ["Fma", "Warp", "Warpgroup"]>;
 def Tile_UnitAttr : Tile_EnumAttr<Tile_Unit, "unit">;
 
-def Tile_MmaOp : Tile_Op<"mma",
-    [MemoryEffects<[MemRead]>, AllTypesMatch<["accumulator", "result"]>]> {
+def Tile_MmaOp : Tile_MachineOp<"mma",
+    [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+     AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "A `dot` whose unit and layout are chosen";
   let description = [{
     `fma` takes both operands in shared memory, `warpgroup` (`wgmma`) takes `b` there, and any other
     operand may be in either place. With `async`, the operands stay in use, and the result may go
     only to the next `mma`'s accumulator, until a `wait` has passed it on.
+
+    `impreciseTerms` is that of `dot`, and is present only where it takes sums apart from the
+    accumulator. Such an `mma` waits for its own instructions.
+
+    With `takesTurn`, a warpgroup waits for its turn before it starts the dot, and with `passesTurn`
+    it lets the next one go once it has. The two alternate within a block, with no barrier between.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Block, Tile_Shared]>:$a,
                        AnyTypeOf<[Tile_Block, Tile_Shared]>:$b, Tile_Block:$accumulator,
-                       Tile_UnitAttr:$unit, Tile_LayoutAttr:$layout, UnitAttr:$async);
+                       Tile_UnitAttr:$unit, Tile_LayoutAttr:$layout,
+                       OptionalAttr<I32Attr>:$impreciseTerms, UnitAttr:$async, UnitAttr:$takesTurn,
+                       UnitAttr:$passesTurn);
   let results = (outs Tile_Block:$result);
-  let assemblyFormat = kFunctional;
 }
 
-def Tile_WaitOp : Tile_Op<"wait", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_WaitOp : Tile_MachineOp<"wait", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until at most `pending` asynchronous `mma`s run, and passes its operands on";
   let arguments = (ins Variadic<Tile_Block>:$values, I32Attr:$pending);
   let results = (outs Variadic<Tile_Block>:$results);
-  let assemblyFormat = kFunctional;
 }
 
 //===--- Rings ------------------------------------------------------------------------------===//
@@ -117,11 +137,9 @@ def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
 }
 
 class Tile_RingUser<string mnemonic, list<Trait> traits = []>
-    : Tile_Op<mnemonic, traits # [MemoryEffects<[MemRead, MemWrite]>]> {
-  let assemblyFormat = kFunctional;
-}
+    : Tile_MachineOp<mnemonic, traits # [MemoryEffects<[MemRead, MemWrite]>]>;
 
-def Tile_RingOp : Tile_Op<"ring", [MemoryEffects<[MemAlloc]>]> {
+def Tile_RingOp : Tile_MachineOp<"ring", [MemoryEffects<[MemAlloc]>]> {
   let summary = "An empty ring";
   let description = [{
     A ring that is made outside a `specialize` is filled by its producer, with `put_box` or
@@ -136,12 +154,12 @@ def Tile_PutOp : Tile_RingUser<"put"> {
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask);
 }
 
-def Tile_CommitOp : Tile_Op<"commit", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_CommitOp : Tile_MachineOp<"commit", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Closes a group of `put`s";
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_AwaitOp : Tile_Op<"await", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_AwaitOp : Tile_MachineOp<"await", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until all but the last `pending` groups have arrived, for every thread";
   let arguments = (ins I32Attr:$pending);
   let assemblyFormat = "$pending attr-dict";
@@ -186,7 +204,7 @@ def Tile_GetScalarsOp : Tile_RingUser<"get_scalars"> {
   let results = (outs Variadic<AnyTypeOf<[I32, I64]>>:$scalars);
 }
 
-def Tile_StoreBoxOp : Tile_Op<"store_box", [MemoryEffects<[MemWrite]>]> {
+def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores a block through shared memory and TMA; the operands are like `put_box`'s";
   let description = [{
     Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. No
@@ -195,10 +213,9 @@ def Tile_StoreBoxOp : Tile_Op<"store_box", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins Tile_Block:$value, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        Variadic<I32>:$coordinates, I32Attr:$map, TypeAttrOf<Tile_Shared>:$chunk,
                        I32Attr:$buffers);
-  let assemblyFormat = kFunctional;
 }
 
-def Tile_SpecializeOp : Tile_Op<"specialize",
+def Tile_SpecializeOp : Tile_MachineOp<"specialize",
     [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">]> {
   let summary = "Runs each program twice: in a warp that only fills rings, and in the others";
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
@@ -207,7 +224,7 @@ def Tile_SpecializeOp : Tile_Op<"specialize",
 
 //===--- Relays -----------------------------------------------------------------------------===//
 
-def Tile_LegOp : Tile_Op<"leg", [Pure]> {
+def Tile_LegOp : Tile_MachineOp<"leg", [Pure]> {
   let summary = "The share of the program's loop that this thread block runs, in 256ths";
   let results = (outs I32:$from, I32:$to, I1:$is_first, I1:$is_last);
   let builders = [OpBuilder<(ins), [{
@@ -218,16 +235,14 @@ def Tile_LegOp : Tile_Op<"leg", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_HandOverOp : Tile_Op<"hand_over", [MemoryEffects<[MemWrite]>]> {
+def Tile_HandOverOp : Tile_MachineOp<"hand_over", [MemoryEffects<[MemWrite]>]> {
   let summary = "Passes blocks on to the thread block that runs the program's next leg";
   let arguments = (ins Variadic<Tile_Block>:$values);
-  let assemblyFormat = kFunctional;
 }
 
-def Tile_TakeOverOp : Tile_Op<"take_over", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_TakeOverOp : Tile_MachineOp<"take_over", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits for the blocks that the leg before this one handed over";
   let results = (outs Variadic<Tile_Block>:$values);
-  let assemblyFormat = kFunctional;
 }
 
 #endif

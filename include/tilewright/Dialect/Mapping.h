@@ -17,6 +17,10 @@ constexpr llvm::StringLiteral kArgumentNonNegative = "tile.non_negative";
 constexpr llvm::StringLiteral kDisjointArguments = "tile.disjoint";
 /// On the kernel: no axis of the grid has more programs.
 constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
+/// On the kernel: the user's `num_warps`.
+constexpr llvm::StringLiteral kHintedWarps = "tile.num_warps";
+/// On a division of blocks: each divisor's reciprocal is taken once, and shared.
+constexpr llvm::StringLiteral kByReciprocal = "tile.by_reciprocal";
 /// On a loop: the user's `num_stages`.
 constexpr llvm::StringLiteral kLoopStages = "tile.num_stages";
 /// On an operation that takes shared memory: where, in bytes from the program's share.
@@ -51,6 +55,8 @@ struct Mapping {
   bool isRelayed = false;
   /// The shared memory of each thread block.
   unsigned sharedBytes = 0;
+  /// No thread may have more registers.
+  unsigned registerCap = kMaxRegistersPerThread;
 
   static Mapping of(mlir::func::FuncOp kernel);
   void attachTo(mlir::func::FuncOp kernel) const;
@@ -62,6 +68,8 @@ struct Mapping {
   unsigned registersAtEntry() const;
   /// Those of a computing thread, once the producer has given up what it can spare.
   unsigned consumerRegisters() const;
+  /// Whether the flags go together.
+  bool isConsistent() const;
   /// Whether several teams of several warpgroups share a multiprocessor. The hardware then finds
   /// enough to overlap by itself, but registers are scarce.
   bool isCrowded() const {

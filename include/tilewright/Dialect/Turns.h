@@ -7,17 +7,16 @@
 
 namespace tilewright::tile {
 
-/// On an `mma`: the warpgroup waits for its turn before it starts this dot.
-constexpr llvm::StringLiteral kTakesTurn = "tile.takes_turn";
-/// On an `mma`: once it has started this dot, the next warpgroup may go.
-constexpr llvm::StringLiteral kPassesTurn = "tile.passes_turn";
+/// Whether `op` is a `wgmma` that may still run while the operations after it do.
+inline bool mayRunAhead(mlir::Operation *op) {
+  auto mma = mlir::dyn_cast_or_null<MmaOp>(op);
+  return mma && mma.getUnit() == Unit::Warpgroup && !mma.getImpreciseTerms();
+}
 
-/// Whether `op` is a `wgmma` in a loop that does more with its result than feed it to dots. The
+/// Whether `op` is such a dot in a loop that does more with its result than feed it to dots. The
 /// tensor cores then idle unless another warpgroup has a dot for them.
 inline bool leavesGaps(mlir::Operation *op) {
-  auto mma = mlir::dyn_cast<MmaOp>(op);
-  return mma && mma.getUnit() == Unit::Warpgroup &&
-         mlir::isa<mlir::scf::ForOp>(op->getParentOp()) &&
+  return mayRunAhead(op) && mlir::isa<mlir::scf::ForOp>(op->getParentOp()) &&
          !llvm::all_of(op->getUsers(), llvm::IsaPred<MmaOp, mlir::scf::YieldOp>);
 }
 

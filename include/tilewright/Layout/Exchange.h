@@ -33,8 +33,9 @@ Conversion planConversion(const Layout &source, const Layout &target, unsigned e
 
 /// The partial results that warps trade in a reduction or scan along the index bits `axis`.
 struct Partials {
-  /// Each warp has combined everything along the axis that it holds.
-  static Partials ofReduction(const Layout &source, uint32_t axis);
+  /// Each warp has combined everything along the axis that it holds. With `fromTheTop`, only the
+  /// bits above the last that belongs to warps.
+  static Partials ofReduction(const Layout &source, uint32_t axis, bool fromTheTop);
   /// Each warp has combined the axis's bits below the first that belongs to warps.
   static Partials ofScan(const Layout &source, uint32_t axis);
 

@@ -48,6 +48,9 @@ struct Gpu {
   bool hasWarpgroupMma() const { return capability == 90; }
   bool hasTensorMaps() const { return capability == 90; }
   bool hasClusters() const { return capability >= 90; }
+  /// `st.async`, with which thread blocks of a cluster send each other words.
+  bool hasAsyncStores() const { return capability >= 90 && ptxVersion >= 81; }
+  bool hasEvictionPolicies() const { return ptxVersion >= 74; }
   bool hasLoadMatrix() const { return capability >= 75 && ptxVersion >= 65; }
   bool hasStoreMatrix() const { return capability >= 90; }
   bool hasFp8Conversions() const { return capability >= 89 && ptxVersion >= 81; }

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "tilewright/Dialect/Tile.h"
+#include "tilewright/Analysis/Workload.h"
 #include "tilewright/Support/Facts.h"
 #include "tilewright/Support/LaunchPlan.h"
 #include "tilewright/Support/Options.h"
@@ -28,6 +28,11 @@ struct Planning {
 
 using Kernel = mlir::func::FuncOp;
 
+/// Over how many thread blocks each program is spread.
+unsigned clusterSizeFor(Kernel kernel, const Planning &planning);
+/// The warps in each of those, if programs have no dots and are not batched.
+unsigned warpsForRows(const Workload &workload, unsigned blocks, const Options &options);
+
 void applyFacts(Kernel kernel, Planning &planning);
 void checkPromises(Kernel kernel, Planning &planning);
 void widenIndices(Kernel kernel, Planning &planning);
@@ -35,7 +40,10 @@ void insertChecks(Kernel kernel, Planning &planning);
 void simplify(Kernel kernel, Planning &planning);
 void carryOffsets(Kernel kernel, Planning &planning);
 void dropWrapAround(Kernel kernel, Planning &planning);
+void settleRounding(Kernel kernel, Planning &planning);
+void packNeighbours(Kernel kernel, Planning &planning);
 void rotateRows(Kernel kernel, Planning &planning);
+void deferReductions(Kernel kernel, Planning &planning);
 void batchPrograms(Kernel kernel, Planning &planning);
 void prefetchLoads(Kernel kernel, Planning &planning);
 void boundPrograms(Kernel kernel, Planning &planning);
@@ -48,7 +56,7 @@ void staggerDots(Kernel kernel, Planning &planning);
 void takeTurns(Kernel kernel, Planning &planning);
 void pipelineLoads(Kernel kernel, Planning &planning);
 void assignLayouts(Kernel kernel, Planning &planning);
-void deferReductions(Kernel kernel, Planning &planning);
+void splitReductions(Kernel kernel, Planning &planning);
 void storeWithTma(Kernel kernel, Planning &planning);
 void relayPrograms(Kernel kernel, Planning &planning);
 void overlapDots(Kernel kernel, Planning &planning);

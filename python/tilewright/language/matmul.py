@@ -17,6 +17,7 @@ from tilewright.language.values import (
     expect_block,
     expect_choice,
     expect_dtype,
+    expect_int,
     retyped,
     tensor,
 )
@@ -26,7 +27,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _PRECISIONS = {name: name for name in ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")}
+_TF32 = "precision = #tile.precision<tf32>"
 _TF32_DROPPED_BITS = 13
+# As in cuBLAS by default. A sum of this many positive products comes out about 0.1% too small.
+_DEFAULT_IMPRECISE_TERMS = 128
+# The narrow sum has 14 bits, so whoever allows it this many terms has no limit in mind.
+_UNLIMITED_TERMS = 1 << 14
 _LARGEST_SAFE_TO_ROUND = 3.38e38
 
 
@@ -48,6 +54,11 @@ def dot(
     the fastest; "tf32x3", "bf16x3" and "bf16x6" add up several products for more bits; "ieee"
     keeps them all. The default is `TILEWRIGHT_F32_DEFAULT` or `TRITON_F32_DEFAULT` if set, else
     "ieee" if `allow_tf32` is false, else "tf32".
+
+    Hopper's tensor cores add products of 8-bit floats with only 14 bits. Such a sum has at most
+    `max_num_imprecise_acc` terms (by default 128, and at least 32), and is then added to `acc` in
+    float32. From 16,384 on, `acc` itself is that sum: this is faster, but a long one can come out
+    a quarter too small.
     """
     a, b = expect_block(input, "each operand of dot"), expect_block(other, "each operand of dot")
     rank = len(a.shape)
@@ -79,7 +90,10 @@ def dot(
     a, b, acc = fill_padding(a, 0, [rank - 1]), fill_padding(b, 0, [rank - 2]), cast(acc, wide)
     if a.dtype is float32 and precision not in ("tf32", "ieee"):
         return cast(acc + _product_in_parts(a, b, precision), result)
-    return cast(_product(a, b, acc, precision == "tf32"), result)
+    properties = _TF32 if precision == "tf32" and a.dtype is float32 else ""
+    if a.dtype.is_fp8():
+        properties = _imprecise_terms(max_num_imprecise_acc)
+    return cast(_product(a, b, acc, properties), result)
 
 
 def matmul(x: Any, y: Any) -> tensor:
@@ -106,12 +120,21 @@ def _result_types(a: dtypes.dtype, b: dtypes.dtype, wanted: dtypes.dtype) -> tup
     return float32, float16 if wanted is float16 and a not in (float32, bfloat16) else float32
 
 
-def _product(a: tensor, b: tensor, acc: tensor, tf32: bool) -> tensor:
+def _imprecise_terms(limit: Any) -> str:
+    terms = _DEFAULT_IMPRECISE_TERMS
+    if limit is not None:
+        terms = expect_int(limit, "max_num_imprecise_acc")
+    if terms < 0:
+        raise CompilationError(f"max_num_imprecise_acc must not be negative, found {terms}")
+    return f"impreciseTerms = {terms} : i32" if terms < _UNLIMITED_TERMS else ""
+
+
+def _product(a: tensor, b: tensor, acc: tensor, properties: str) -> tensor:
     if len(a.shape) > 3:
         operands = [with_padding(each) for each in (a, b, acc)]
         a, b, flat = (reshape(each, -1, *each.shape[-2:]) for each in operands)
-        return retyped(reshape(_product(a, b, flat, tf32), operands[2].shape), shape=acc.shape)
-    properties = "precision = #tile.precision<tf32>" if tf32 and a.dtype is float32 else ""
+        product = _product(a, b, flat, properties)
+        return retyped(reshape(product, operands[2].shape), shape=acc.shape)
     sizes = {"depth": b.shape[-2], "columns": b.shape[-1]}
     real = [f"tile.real_{name} = {size}" for name, size in sizes.items() if size & (size - 1)]
     return emit("tile.dot", (a, b, acc), acc.dtype, acc.shape, properties, ", ".join(real))
@@ -133,9 +156,10 @@ def _parts(x: tensor, precision: str) -> list[tensor]:
 
 def _product_in_parts(a: tensor, b: tensor, precision: str) -> tensor:
     left, right = _parts(a, precision), _parts(b, precision)
+    properties = _TF32 if precision == "tf32x3" else ""
     total = constant(0, float32, (*a.shape[:-1], b.shape[-1]))
     for smallness in range(len(left) - 1, 0, -1):
         for at in range(smallness + 1):
-            total = _product(left[at], right[smallness - at], total, tf32=True)
+            total = _product(left[at], right[smallness - at], total, properties)
     # The small parts of an infinity are NaN, and must not spoil an infinite result.
-    return _product(left[0], right[0], where(total == total, total, 0.0), tf32=True)
+    return _product(left[0], right[0], where(total == total, total, 0.0), properties)

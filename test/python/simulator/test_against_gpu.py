@@ -109,23 +109,28 @@ def multiply(out, a, b, K: tl.constexpr):
 @pytest.mark.filterwarnings("ignore:a kernel got CPU arrays")
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("depth", [32, 128])
-@pytest.mark.parametrize(
-    ("dtype", "unit"),
-    [
-        (torch.half, 2**-23),
-        (torch.bfloat16, 2**-23),
-        (torch.float, 2**-23),
-        (torch.float8_e5m2, 2**-13),
-    ],
-    ids=str,
-)
-def test_tensor_cores_are_within_their_bound(dtype, unit, depth, target):
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16, torch.float, torch.float8_e5m2], ids=str)
+def test_tensor_cores_are_within_their_bound(dtype, depth, target):
     """The bound is one unit of the sum of the products' magnitudes, for each product."""
     a, b = torch.rand(2, 64, depth, generator=torch.Generator().manual_seed(0)).to(dtype)
     simulated, real = torch.zeros(64, 64), torch.zeros(64, 64, device="cuda")
     multiply[(1,)](simulated, a, b, K=depth, target=target)
     multiply[(1,)](real, a.cuda(), b.cuda(), K=depth, target=target)
-    torch.testing.assert_close(simulated, real.cpu(), rtol=depth * unit, atol=0)
+    torch.testing.assert_close(simulated, real.cpu(), rtol=depth * 2**-23, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:a kernel got CPU arrays")
+@pytest.mark.parametrize("depth", [32, 128])
+@pytest.mark.parametrize("spread", [0, 6])
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+def test_narrow_sum_of_fp8_products_has_the_same_bits(dtype, spread, depth):
+    """With a spread, many operands are subnormal or zero."""
+    scales = 2.0 ** (-2 * torch.randint(0, spread + 1, (2, 64, depth)))
+    a, b = (torch.randn(2, 64, depth) * scales).to(dtype)
+    simulated, real = torch.zeros(64, 64), torch.zeros(64, 64, device="cuda")
+    multiply[(1,)](simulated, a, b, K=depth)
+    multiply[(1,)](real, a.cuda(), b.cuda(), K=depth)
+    torch.testing.assert_close(simulated, real.cpu(), rtol=0, atol=0)
 
 
 SHARED_BYTES = 32768

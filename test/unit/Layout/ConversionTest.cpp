@@ -200,7 +200,8 @@ TEST(Partials, AreGatheredIntoEachWarpAndCanReturnByShuffles) {
     Layout source = randomLayout(random, 9, 2);
     uint32_t axis = ((2U << random() % 9) - 1) & ~((1U << random() % 4) - 1);
     for (const Partials &partials :
-         {Partials::ofReduction(source, axis), Partials::ofScan(source, axis)}) {
+         {Partials::ofReduction(source, axis, false), Partials::ofReduction(source, axis, true),
+          Partials::ofScan(source, axis)}) {
       EXPECT_EQ(partials.open == 0, (axis & source.warps.reach()) == 0);
       EXPECT_EQ(partials.gathered.warps.reach() & axis, 0U);
       EXPECT_EQ(withoutBits(partials.gathered, axis), withoutBits(source, axis));

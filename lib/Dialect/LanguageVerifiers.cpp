@@ -1,20 +1,11 @@
-#include "tilewright/Dialect/Blocks.h"
+// What each operation of `LanguageOps.td` requires of its operands.
+
+#include "Expectations.h"
 
 using namespace mlir;
 
 namespace tilewright::tile {
 namespace {
-
-using Sizes = SmallVector<int64_t>;
-
-Sizes sizesOf(Value value) { return {shapeOf(value).begin(), shapeOf(value).end()}; }
-
-LogicalResult expectShape(Operation *op, StringRef what, Value value, const Sizes &expected) {
-  if (sizesOf(value) == expected)
-    return success();
-  return op->emitOpError("expected ")
-         << what << " of shape [" << expected << "], found " << value.getType();
-}
 
 LogicalResult expectAxis(Operation *op, unsigned axis, Value source) {
   if (axis < shapeOf(source).size())
@@ -49,6 +40,23 @@ LogicalResult verifyCombining(Operation *op, unsigned axis, bool dropsAxis) {
 }
 
 } // namespace
+
+LogicalResult expectShape(Operation *op, StringRef what, Value value, const Sizes &expected) {
+  if (sizesOf(value) == expected)
+    return success();
+  return op->emitOpError("expected ")
+         << what << " of shape [" << expected << "], found " << value.getType();
+}
+
+LogicalResult expectProduct(Operation *op, Value a, Value b, Value result) {
+  Sizes first = sizesOf(result);
+  Sizes second = first;
+  if (first.size() != 2 && first.size() != 3)
+    return op->emitOpError("expected two or three axes, found ") << first.size();
+  first.back() = second[second.size() - 2] = shapeOf(a).back();
+  return success(succeeded(expectShape(op, "a first operand", a, first)) &&
+                 succeeded(expectShape(op, "a second operand", b, second)));
+}
 
 LogicalResult BroadcastOp::verify() {
   Sizes expected = sizesOf(getResult());
@@ -97,14 +105,6 @@ LogicalResult ScanOp::verifyRegions() {
   return verifyCombining(*this, getAxis(), /*dropsAxis=*/false);
 }
 
-LogicalResult DotOp::verify() {
-  Sizes a = sizesOf(getResult());
-  Sizes b = a;
-  if (a.size() != 2 && a.size() != 3)
-    return emitOpError("expected two or three axes, found ") << a.size();
-  a.back() = b[b.size() - 2] = shapeOf(getA()).back();
-  return success(succeeded(expectShape(*this, "a first operand", getA(), a)) &&
-                 succeeded(expectShape(*this, "a second operand", getB(), b)));
-}
+LogicalResult DotOp::verify() { return expectProduct(*this, getA(), getB(), getResult()); }
 
 } // namespace tilewright::tile

@@ -1,0 +1,1 @@
+tilewright_unit_test(Compiler SOURCES RecoveryTest.cpp LINKS TilewrightCompiler)
