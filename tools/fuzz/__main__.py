@@ -25,14 +25,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--theme", choices=THEME_NAMES, help="only kernels of this kind")
     add("--gpu", action="store_true", help="run on an H100 instead of the simulator")
     add("--jobs", type=int, default=1, help="worker processes (1)")
-    add("--timeout", type=float, help="seconds for one kernel (120, or 30 with --gpu)")
+    add("--timeout", type=float, help="seconds for one kernel (120, or 60 with --gpu)")
     add("--shrink", type=float, default=60, help="seconds to spend on cutting a failure down (60)")
     add("--output", type=Path, default=Path("build/fuzz"), help="where failures go (build/fuzz)")
     add("--show", action="store_true", help="print the first seed's kernel and stop")
     add("--replay", type=Path, nargs="+", metavar="FILE", help="run failures again")
     add("--cut", action="store_true", help="with --replay: cut the files down further, in place")
     args = parser.parse_args()
-    args.timeout = args.timeout or (30 if args.gpu else 120)
+    args.timeout = args.timeout or (60 if args.gpu else 120)
     return args
 
 

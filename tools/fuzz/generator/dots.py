@@ -104,8 +104,14 @@ def dot(k: Builder) -> None:
     k.define(product.text(a, b, start), product.result, shape)
 
 
+def program_count(k: Builder) -> int:
+    return math.prod(axis.count for axis in k.programs)
+
+
 def trip_count(k: Builder) -> int:
-    return k.choose({0: 0.3, 1: 1, 2: 2, 3: 3, 4: 2, 6: 2, 9: 1, 12: 2 * k.suits_hopper})
+    count = k.choose({0: 0.3, 1: 1, 2: 2, 3: 3, 4: 2, 6: 2, 9: 1, 12: 2 * k.suits_hopper})
+    # The twin would take many seconds over long loops in hundreds of programs.
+    return min(count, 3) if program_count(k) > 100 else count
 
 
 def gemm(k: Builder, body: control.Body) -> None:
@@ -122,8 +128,7 @@ def gemm(k: Builder, body: control.Body) -> None:
     )
     count, steps_to_relay = trip_count(k), RELAYED_BYTES // (depth * product.dtype.size)
     # Only a long loop is relayed, and only among more programs than the simulator holds at once.
-    programs = math.prod(axis.count for axis in k.programs)
-    is_crowd = 4 < programs < 10 or (k.compares_bits and k.chance(0.3))
+    is_crowd = 4 < program_count(k) < 10 or (k.compares_bits and k.chance(0.3))
     if k.suits_hopper and is_crowd and steps_to_relay <= 16:
         count = steps_to_relay + k.random.randint(1, 6)
     with control.stepping_loop(k, depth, count) as iteration:
