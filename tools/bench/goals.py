@@ -1,4 +1,4 @@
-"""Hold measurements against the goals: python goals.py SPEED.json LATENCY.json [--only GOAL ...]"""
+"""Hold measurements against the goals: python goals.py FILE.json ... [--only GOAL ...]"""
 
 import argparse
 import json
@@ -15,12 +15,18 @@ GOALS = {
     "attention": ("attention/", "torch", 0.95, 0.90),
     "never-behind": (("tutorial/", "aligned/", "odd/", "gemm/", "attention/"), "triton", 1, 0.97),
     "other-idioms": (("idiom/", "backward/"), "triton", 1, 0.97),
+    "spellings": (("spelling/", "respelt/"), "torch", 0.92, 0.80),
+    "serving": ("serving/", "triton", 1.45, 0.98),
+    "serving-beside-libraries": ("serving/", "torch", 1.60, 0.80),
+    "libraries": ("library/", "triton", 1.35, 0.97),
     "start": (("start/", "cached/first-kernel"), "triton", 10, 4),
     "compile": ("compile/", "triton", 4, 1.5),
     "autotune": (("autotune/", "cached/gemm-16"), "triton", 20, 10),
     "pick": ("pick/", "triton", 0.93, 0.93),
     "launch": ("launch/", "triton", 3, 2.5),
 }
+# Triton adds fp8 products in a narrow accumulator here, which is faster and less exact.
+UNEQUAL_TO_TRITON = ("gemm/fp8-8192", "library/vllm_moe_fp8_mixtral_m2048")
 
 
 def read_rates(path):
@@ -36,6 +42,8 @@ def read_rates(path):
 def judge(goal, rates, subject):
     prefixes, peer, least_mean, least = GOALS[goal]
     rows = {row: rate for row, rate in rates.items() if row.startswith(prefixes)}
+    if peer == "triton":
+        rows = {row: rate for row, rate in rows.items() if row not in UNEQUAL_TO_TRITON}
     missing = [row for row, rate in rows.items() if subject not in rate or peer not in rate]
     if missing or not rows:
         return False, f"not measured {' '.join(missing)}"

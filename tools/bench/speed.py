@@ -1,19 +1,21 @@
 """Kernel speed on a GPU: each compiler's best configuration beside PyTorch, in one run.
 
-    python speed.py [PATTERN ...] [--subjects tilewright,triton] [--json FILE]
+    python speed.py [PATTERN ...] [--workloads A,B] [--subjects tilewright,triton] [--json FILE]
 
 A result that is wrong is not timed. Ratios above 1 mean that the first subject is faster.
 """
 
 import argparse
+import contextlib
 import importlib
 import importlib.util
+import itertools
 import json
 import os
 import statistics
 import sys
 from collections import defaultdict
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -24,12 +26,14 @@ TOLERANCE = {torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 6e-3, tor
 TF32_TOLERANCE = 2e-3
 
 
-@cache
+@lru_cache(maxsize=None)
 def load(module, subject):
     """A private copy of a module of kernels, bound to one compiler."""
     os.environ["SUBJECT"] = subject
-    for shared in ("subject", "kernels_matrix", "common"):
-        sys.modules.pop(shared, None)
+    for name in list(sys.modules):
+        is_bound = name in ("subject", "common") or name.startswith("kernels_")
+        if is_bound and not name.endswith(("_tilewright", "_triton")):
+            del sys.modules[name]
     origin = importlib.util.find_spec(module).origin
     spec = importlib.util.spec_from_file_location(f"{module}_{subject}", origin)
     sys.modules[spec.name] = copy = importlib.util.module_from_spec(spec)
@@ -46,7 +50,7 @@ def load(module, subject):
     return copy
 
 
-@cache
+@lru_cache(maxsize=None)
 def l2_filler():
     return torch.ones(2**26, device="cuda")
 
@@ -77,11 +81,12 @@ def race(runs):
 def check(run, workload, out, expected):
     """Close as a whole, and in every element: a race spoils only a few."""
     is_tf32 = workload.flops and out.dtype == torch.float32
-    tolerance = TF32_TOLERANCE if is_tf32 else TOLERANCE[out.dtype]
+    tolerance = workload.tolerance or (TF32_TOLERANCE if is_tf32 else TOLERANCE[out.dtype])
     out.fill_(float("nan") if out.is_floating_point() else -1)
     run()
     error = (out.float() - expected).abs()
     scale = expected.abs() + expected.square().mean(-1, keepdim=True).sqrt()
+    scale = scale.clamp(min=workload.least_scale)
     overall, stray = error.norm() / expected.norm(), (error > 16 * tolerance * scale).sum()
     if stray or not overall <= tolerance:
         raise ArithmeticError(f"wrong result: relative error {overall:.2g}, {stray} far off")
@@ -109,29 +114,39 @@ def best_run(workload, subject, inputs, out, expected):
 def measure(workload, subjects):
     inputs = workload.inputs()
     tensors = [x for x in inputs if torch.is_tensor(x)]
-    wide = [x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs]
-    expected = (workload.reference or workload.library)(*wide).float()
-    out = torch.empty_like(workload.library(*inputs), memory_format=torch.contiguous_format)
-    library = workload.prepare(*inputs) if workload.prepare else partial(workload.library, *inputs)
+    expected = workload.expected(inputs)
+    library = workload.library_call(inputs)
+    out = workload.empty_output(inputs)
     runs, errors = {"torch": library}, {}
     for subject in subjects:
         try:
             runs[subject] = best_run(workload, subject, inputs, out, expected)
         except Exception as error:
             errors[subject] = f"{type(error).__name__}: {str(error)[-200:]}"
-    moved = sum(x.nbytes for x in (*tensors, out))
+    moved = workload.moved or sum(x.nbytes for x in (*tensors, out))
     if not workload.flops:
         source, target = torch.empty(2, moved // 512 * 256, dtype=torch.uint8, device="cuda")
         runs["copy"] = partial(target.copy_, source.random_())
     unit = "TFLOP/s" if workload.flops else "TB/s"
     rates = {name: (workload.flops or moved) / time / 1e12 for name, time in race(runs).items()}
-    return {"unit": unit, "rates": rates, "errors": errors}
+    return {"unit": unit, "work": workload.flops or moved, "rates": rates, "errors": errors}
+
+
+def compile_only(workload, subjects):
+    """Fills the compilers' caches. Processes that each take a share can do so side by side."""
+    inputs = workload.inputs()
+    out = workload.empty_output(inputs)
+    module, function = workload.launcher.split(".")
+    for subject, config in itertools.product(subjects, workload.configs):
+        # The run that measures reports what fails.
+        with contextlib.suppress(Exception):
+            getattr(load(module, subject), function)(out, *inputs, **config)
 
 
 def report_row(name, result, columns):
     rates = result["rates"]
     cells = [f"{rates[c]:10.3g}" if c in rates else f"{'-':>10}" for c in columns]
-    print(f"{name:36}{''.join(cells)}  {result['unit']}", *result["errors"].items(), flush=True)
+    print(f"{name:40}{''.join(cells)}  {result['unit']}", *result["errors"].items(), flush=True)
 
 
 def report_groups(results, columns):
@@ -155,22 +170,29 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=[""], help="parts of workload names")
     parser.add_argument("--subjects", default="tilewright,triton")
-    parser.add_argument("--workloads", default="workloads", help="the module that lists them")
+    parser.add_argument("--workloads", default="workloads", help="modules that list them: A,B")
+    parser.add_argument("--compile", metavar="I/N", help="only compile, and the I-th share of N")
     parser.add_argument("--json")
     args = parser.parse_args()
     subjects = args.subjects.split(",")
+    modules = map(importlib.import_module, args.workloads.split(","))
+    workloads = [workload for module in modules for workload in module.WORKLOADS]
+    if args.compile:
+        share, shares = map(int, args.compile.split("/"))
+        for workload in workloads[share::shares]:
+            compile_only(workload, subjects)
+        return False
     columns = [*subjects, "torch", "copy"]
-    print(f"{torch.cuda.get_device_name():36}" + "".join(f"{c:>10}" for c in columns))
+    print(f"{torch.cuda.get_device_name():40}" + "".join(f"{c:>10}" for c in columns))
     results = {}
-    workloads = importlib.import_module(args.workloads).WORKLOADS
     for workload in workloads:
         if any(pattern in workload.name for pattern in args.patterns):
             results[workload.name] = measure(workload, subjects)
             report_row(workload.name, results[workload.name], columns)
+            if args.json:
+                with open(args.json, "w") as file:
+                    json.dump({w.name: results.get(w.name, {"rates": {}}) for w in workloads}, file)
     report_groups(results, columns)
-    if args.json:
-        with open(args.json, "w") as file:
-            json.dump({w.name: results.get(w.name, {"rates": {}}) for w in workloads}, file)
     return any(subjects[0] in result["errors"] for result in results.values())
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import torch
 import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 F32, F16, BF16, FP8 = torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @dataclass
@@ -23,11 +24,27 @@ class Workload:
     configs: list[dict]
     flops: float = 0  # 0: memory-bound, and the bytes of inputs and output are counted
     reference: Callable | None = None  # on float32 copies of the inputs; default: library
-    prepare: Callable | None = None  # gives what to time for PyTorch, if not all of `library`
+    prepare: Callable | None = None  # from the inputs to the library's arguments; not timed
+    shape: tuple | None = None  # of the output, with `dtype`; default: both are the library's
+    dtype: torch.dtype | None = None
+    moved: int = 0  # the bytes that must move, where not all of the inputs are read
+    tolerance: float = 0  # 0: that of the dtype
+    least_scale: float = 0  # what errors are measured against in a row that should be all zeros
+
+    def library_call(self, inputs: tuple) -> Callable:
+        return partial(self.library, *(self.prepare(*inputs) if self.prepare else inputs))
+
+    def expected(self, inputs: tuple) -> torch.Tensor:
+        wide = [x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs]
+        return (self.reference or self.library)(*wide).float()
+
+    def empty_output(self, inputs: tuple) -> torch.Tensor:
+        like = self if self.shape else self.library_call(inputs)()
+        return torch.empty(like.shape, dtype=like.dtype, device=DEVICE)
 
 
 def randn(*shape, dtype=F32):
-    return torch.randn(shape, device="cuda").to(dtype)
+    return torch.randn(shape, device=DEVICE).to(dtype)
 
 
 def memory(name, launcher, inputs, library, configs):
@@ -72,7 +89,7 @@ def cross_entropy(name, rows, cols):
     return memory(
         name,
         "cross_entropy",
-        lambda: (randn(rows, cols, dtype=BF16), torch.randint(cols, (rows,), device="cuda")),
+        lambda: (randn(rows, cols, dtype=BF16), torch.randint(cols, (rows,), device=DEVICE)),
         lambda logits, labels: F.cross_entropy(logits, labels, reduction="none"),
         blocks((2048, 4), (8192, 8)),
     )
@@ -102,16 +119,16 @@ def gemm(
 
     def library(a, b):
         if dtype == FP8:
-            return torch._scaled_mm(a, b, one(), one(), out_dtype=BF16, use_fast_accum=True)
+            return torch._scaled_mm(a, b, one(), one(), out_dtype=BF16)
         torch.backends.cuda.matmul.allow_tf32 = True
         return a @ b
 
     return Workload(name, launcher, inputs, library, configs, 2 * m * n * k, exact_matmul)
 
 
-@cache
+@lru_cache(maxsize=None)
 def one():
-    return torch.ones((), device="cuda")
+    return torch.ones((), device=DEVICE)
 
 
 def exact_matmul(a, b):
@@ -144,18 +161,18 @@ def batched_gemm(name, batches, m, n, k):
 
 def int8_linear(name, m, n, k, configs):
     def inputs():
-        weight = torch.randint(-127, 128, (n, k), dtype=torch.int8, device="cuda")
+        weight = torch.randint(-127, 128, (n, k), dtype=torch.int8, device=DEVICE)
         return randn(m, k, dtype=BF16), weight, randn(n, dtype=BF16) / 128
 
     def prepare(x, weight, scale):
         """PyTorch is timed on weights that are bf16 already."""
-        return partial(F.linear, x, weight * scale[:, None])
+        return x, weight * scale[:, None]
 
     return Workload(
         name,
         "kernels_idioms.int8_linear",
         inputs,
-        lambda *inputs: prepare(*inputs)(),
+        F.linear,
         configs,
         2 * m * n * k,
         lambda x, weight, scale: exact_matmul(x, weight.T) * scale,
@@ -197,6 +214,8 @@ def attention(name, batch, heads, length, d, causal, launcher="kernels_matrix.at
         [dict(zip(("BM", "BN", "num_warps", "num_stages"), shape)) for shape in shapes],
         4 * batch * heads * length * length * d / (2 if causal else 1),
         partial(sdpa, SDPBackend.EFFICIENT_ATTENTION),
+        shape=(batch, heads, length, d),
+        dtype=BF16,
     )
 
 
@@ -206,8 +225,13 @@ def attention_backward(name, batch, heads, length, d, causal):
     Rows are checked 64 at a time, since a causal head's first query has no gradient but noise.
     """
 
-    def stacked(backend, *inputs):
-        return torch.stack(prepare(backend, *inputs)()).view(3, -1, 64 * d)
+    gradients = partial(torch.autograd.grad, retain_graph=True)
+    stacked = (3, batch * heads * length // 64, 64 * d)
+
+    def reference(*inputs):
+        return torch.stack(gradients(*prepare(SDPBackend.EFFICIENT_ATTENTION, *inputs))).view(
+            stacked
+        )
 
     def inputs():
         dout, q, k, v = (randn(batch, heads, length, d, dtype=BF16) for _ in range(4))
@@ -216,19 +240,20 @@ def attention_backward(name, batch, heads, length, d, causal):
 
     def prepare(backend, dout, _out, _log_totals, q, k, v, causal):
         leaves = [x.detach().requires_grad_() for x in (q, k, v)]
-        out = sdpa(backend, *leaves, causal)
-        return partial(torch.autograd.grad, out, leaves, dout, retain_graph=True)
+        return sdpa(backend, *leaves, causal), leaves, dout
 
     shapes = ((128, 64, 8, 2), (128, 64, 8, 3), (128, 32, 8, 4), (64, 64, 4, 2), (64, 32, 4, 3))
     return Workload(
         name,
         "attention.backward",
         inputs,
-        partial(stacked, SDPBackend.CUDNN_ATTENTION),
+        gradients,
         [dict(zip(("tile", "step", "num_warps", "num_stages"), shape)) for shape in shapes],
         10 * batch * heads * length * length * d / (2 if causal else 1),
-        partial(stacked, SDPBackend.EFFICIENT_ATTENTION),
+        reference,
         partial(prepare, SDPBackend.CUDNN_ATTENTION),
+        shape=stacked,
+        dtype=BF16,
     )
 
 

@@ -109,7 +109,9 @@ def multiply(out, a, b, K: tl.constexpr):
 @pytest.mark.filterwarnings("ignore:a kernel got CPU arrays")
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("depth", [32, 128])
-@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16, torch.float, torch.float8_e5m2], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.half, torch.bfloat16, torch.float, torch.float8_e5m2], ids=str
+)
 def test_tensor_cores_are_within_their_bound(dtype, depth, target):
     """The bound is one unit of the sum of the products' magnitudes, for each product."""
     a, b = torch.rand(2, 64, depth, generator=torch.Generator().manual_seed(0)).to(dtype)
