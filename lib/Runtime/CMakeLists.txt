@@ -1,4 +1,5 @@
 tilewright_library(Runtime
-  SOURCES Arguments.cpp Assembler.cpp Context.cpp CudaDevice.cpp CudaFunction.cpp DiskCache.cpp
-    DriverApi.cpp Kernel.cpp SimulatedDevice.cpp Workspaces.cpp
+  SOURCES Arguments.cpp DiskCache.cpp Kernel.cpp SimulatedDevice.cpp
+    Cuda/Assembler.cpp Cuda/Context.cpp Cuda/CudaDevice.cpp Cuda/CudaFunction.cpp
+    Cuda/DriverApi.cpp Cuda/Workspaces.cpp
   LINKS TilewrightSupport TilewrightSimulator ${CMAKE_DL_LIBS})

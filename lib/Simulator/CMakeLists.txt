@@ -1,8 +1,9 @@
 tilewright_library(Simulator
   SOURCES
-    Dataflow.cpp
-    Decoder.cpp
-    Fault.cpp
+    Checks/Fault.cpp
+    Checks/Ordering.cpp
+    Checks/Races.cpp
+    Checks/Traffic.cpp
     Instructions/AsyncCopies.cpp
     Instructions/Atomics.cpp
     Instructions/Barriers.cpp
@@ -13,35 +14,34 @@ tilewright_library(Simulator
     Instructions/Conversions.cpp
     Instructions/FloatArithmetic.cpp
     Instructions/IntegerArithmetic.cpp
+    Instructions/Lanewise.cpp
     Instructions/LoadsAndStores.cpp
     Instructions/MemoryBarriers.cpp
     Instructions/Moves.cpp
+    Instructions/Printf.cpp
+    Instructions/TensorCore.cpp
+    Instructions/TensorMap.cpp
     Instructions/WarpCollectives.cpp
     Instructions/WarpMma.cpp
     Instructions/WarpgroupMma.cpp
-    Lanewise.cpp
-    Lexer.cpp
-    LocationParser.cpp
-    Machine.cpp
-    Memory.cpp
+    Machine/Machine.cpp
+    Machine/Memory.cpp
+    Machine/Scheduler.cpp
+    Machine/Warp.cpp
     Numbers.cpp
-    OperandParser.cpp
-    Ordering.cpp
-    Parser.cpp
-    Printf.cpp
-    Races.cpp
-    Scheduler.cpp
-    Scopes.cpp
+    Parser/Dataflow.cpp
+    Parser/Decoder.cpp
+    Parser/Lexer.cpp
+    Parser/LocationParser.cpp
+    Parser/OperandParser.cpp
+    Parser/Parser.cpp
+    Parser/Scopes.cpp
+    Parser/VariableParser.cpp
     Simulator.cpp
-    TensorCore.cpp
-    TensorMap.cpp
-    Traffic.cpp
-    VariableParser.cpp
-    Warp.cpp
 )
 target_include_directories(TilewrightSimulator PRIVATE .)
 # Results must not depend on whether the host fuses a multiply and an add. The other flags let the
 # loops over lanes be vectorised.
 target_compile_options(TilewrightSimulator PRIVATE
   -ffp-contract=off -fno-math-errno -fno-trapping-math)
-target_precompile_headers(TilewrightSimulator PRIVATE Machine.h)
+target_precompile_headers(TilewrightSimulator PRIVATE Machine/Machine.h)

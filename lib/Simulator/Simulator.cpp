@@ -1,7 +1,7 @@
 #include "tilewright/Simulator/Simulator.h"
 
-#include "Machine.h"
-#include "Parser.h"
+#include "Machine/Machine.h"
+#include "Parser/Parser.h"
 
 #include <cfenv>
 

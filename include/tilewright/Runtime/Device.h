@@ -1,4 +1,4 @@
-// What runs PTX: a GPU (CudaDevice.h) or the simulator (SimulatedDevice.h).
+// What runs PTX: a GPU (Cuda/CudaDevice.h) or the simulator (SimulatedDevice.h).
 
 #pragma once
 

@@ -2,9 +2,9 @@
 //
 // A copy poisons its destination at once, and lands only when a wait forces it to.
 
-#include "Lanewise.h"
-#include "Machine.h"
-#include "Races.h"
+#include "Checks/Races.h"
+#include "Instructions/Lanewise.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

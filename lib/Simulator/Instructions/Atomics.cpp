@@ -1,7 +1,7 @@
 // atom, red and the fences.
 
-#include "Machine.h"
-#include "Races.h"
+#include "Checks/Races.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

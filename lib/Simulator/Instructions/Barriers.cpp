@@ -1,6 +1,6 @@
 // The barriers of a warp, a block and a cluster.
 
-#include "Machine.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

@@ -1,6 +1,6 @@
 // Logic, shifts and bit fields.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 #include <functional>

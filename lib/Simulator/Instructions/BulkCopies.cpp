@@ -3,9 +3,9 @@
 // A load poisons its destination at once and lands when someone waits for its mbarrier. A store
 // reads shared memory, and then writes global memory, at the last wait that allows each.
 
-#include "Machine.h"
-#include "Races.h"
-#include "TensorMap.h"
+#include "Checks/Races.h"
+#include "Instructions/TensorMap.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

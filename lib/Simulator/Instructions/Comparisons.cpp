@@ -1,6 +1,6 @@
 // Comparisons and selections.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 namespace tilewright::sim {
 

@@ -1,7 +1,7 @@
 // Branches, calls, and the two functions that the driver provides.
 
-#include "Machine.h"
-#include "Printf.h"
+#include "Instructions/Printf.h"
+#include "Machine/Machine.h"
 
 #include <cstdio>
 #include <cstring>

@@ -1,6 +1,6 @@
 // cvt.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Floating-point arithmetic. An approximate instruction gives the host library's result, which is
 // closer to the true value than the GPU's.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <functional>
 

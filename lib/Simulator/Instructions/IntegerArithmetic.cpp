@@ -1,6 +1,6 @@
 // Integer arithmetic, and the choice between it and the floating-point kind.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

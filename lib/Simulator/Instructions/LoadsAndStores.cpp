@@ -1,8 +1,8 @@
 // ld, st and their matrix forms.
 
-#include "Lanewise.h"
-#include "Machine.h"
-#include "Races.h"
+#include "Checks/Races.h"
+#include "Instructions/Lanewise.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

@@ -1,7 +1,7 @@
 // Copies between registers, and conversions of addresses.
 
-#include "Lanewise.h"
-#include "Machine.h"
+#include "Instructions/Lanewise.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

@@ -1,6 +1,6 @@
 // Instructions in which the lanes of a warp exchange values.
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // mma.sync.
 
-#include "TensorCore.h"
-#include "Warp.h"
+#include "Instructions/TensorCore.h"
+#include "Machine/Warp.h"
 
 namespace tilewright::sim {
 

@@ -3,10 +3,10 @@
 // The four warps meet at each one, and the last to come computes it for all. Its operands in
 // shared memory count as being read, and its result as unfinished, until a wait covers its group.
 
-#include "Machine.h"
-#include "Races.h"
-#include "TensorCore.h"
-#include "TensorMap.h"
+#include "Checks/Races.h"
+#include "Instructions/TensorCore.h"
+#include "Instructions/TensorMap.h"
+#include "Machine/Machine.h"
 
 namespace tilewright::sim {
 

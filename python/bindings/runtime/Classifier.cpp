@@ -1,6 +1,6 @@
 #include "Classifier.h"
 
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,7 +1,7 @@
 // Devices, and kernels on them.
 
 #include "Simulation.h"
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/SimulatedDevice.h"
 #include "tilewright/Support/Serialization.h"
 

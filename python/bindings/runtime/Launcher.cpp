@@ -8,7 +8,7 @@
 #include "Guards.h"
 #include "Launchable.h"
 #include "Variant.h"
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
 #include "tilewright/Support/Serialization.h"
 

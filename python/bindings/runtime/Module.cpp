@@ -2,7 +2,7 @@
 
 #include "Simulation.h"
 #include "tilewright/Runtime/Arguments.h"
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/DiskCache.h"
 #include "tilewright/Support/Serialization.h"
 

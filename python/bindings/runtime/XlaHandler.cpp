@@ -6,7 +6,7 @@
 #include "Python.h"
 #include "Variant.h"
 #include "XlaFfi.h"
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
 
 #include <algorithm>

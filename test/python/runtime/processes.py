@@ -1,6 +1,6 @@
 """Runs test code in a process of its own, with a GPU that is a mock of the driver.
 
-The mock (test/unit/Runtime/MockDriver.cpp) runs kernels on the simulator. Modules that use this
+The mock (test/unit/Runtime/Cuda/MockDriver.cpp) runs kernels on the simulator. Modules that use this
 one do not import PyTorch, which keeps their processes quick to start.
 """
 

@@ -2,7 +2,7 @@
 
 #include "tilewright/Runtime/Kernel.h"
 #include "Context.h"
-#include "tilewright/Runtime/CudaDevice.h"
+#include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/SimulatedDevice.h"
 
 #include <gtest/gtest.h>

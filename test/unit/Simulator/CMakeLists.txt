@@ -2,14 +2,15 @@ find_package(Threads REQUIRED)
 
 tilewright_unit_test(Simulator
   SOURCES
-    ControlTest.cpp
-    GlobalMemoryTest.cpp
+    Checks/GlobalMemoryTest.cpp
+    Checks/SynchronizationTest.cpp
     Harness.cpp
-    InstructionTest.cpp
-    ParserTest.cpp
-    SynchronizationTest.cpp
+    Instructions/InstructionTest.cpp
+    Machine/ControlTest.cpp
+    Parser/ParserTest.cpp
   LINKS TilewrightSimulator Threads::Threads
 )
+target_include_directories(SimulatorTests PRIVATE .)
 
 option(TILEWRIGHT_FUZZ_SIMULATOR "Instrument the simulator and build SimulatorFuzzer (Clang)" OFF)
 if(TILEWRIGHT_FUZZ_SIMULATOR)

@@ -1,0 +1,39 @@
+// The simulator's own form of a tensor map, and the copies that one describes.
+
+#pragma once
+
+#include "Machine/Warp.h"
+
+#include <span>
+
+namespace tilewright::sim {
+
+constexpr unsigned kMaxTensorRank = 5;
+
+struct TensorMap {
+  /// Tells a map from other bytes, and this format from a later one.
+  static constexpr uint64_t kMagic = 0x0150414D54574954;
+
+  uint64_t magic = kMagic;
+  uint64_t base = 0;
+  std::array<uint64_t, kMaxTensorRank> extents = {};
+  /// In bytes. The first is the size of an element.
+  std::array<uint64_t, kMaxTensorRank> strides = {};
+  std::array<uint32_t, kMaxTensorRank> box = {};
+  uint32_t rank = 0;
+  uint32_t swizzleBytes = 0;
+  uint32_t unused = 0;
+
+  /// The map at a generic address of one lane. It is a fault if there is none.
+  static TensorMap read(Warp &warp, unsigned lane, uint64_t address);
+  /// The driver's objection to this map, or nothing.
+  std::string objection() const;
+  uint64_t boxBytes() const;
+};
+
+/// Moves 16-byte chunks within a row of 128 bytes by the number of that row.
+inline uint32_t swizzle(uint32_t address, unsigned swizzleBytes) {
+  return swizzleBytes == 0 ? address : address ^ (address >> 3 & (swizzleBytes - kVectorBytes));
+}
+
+} // namespace tilewright::sim
