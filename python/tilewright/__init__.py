@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilewright import language, runtime
+from tilewright import language, runtime, tuning
 from tilewright.errors import (
     AssemblerError,
     CompilationError,
@@ -13,23 +13,21 @@ from tilewright.errors import (
     StaticAssertionError,
     TilewrightError,
 )
-from tilewright.frontend import from_source
+from tilewright.ir.source import from_source
 from tilewright.language.constants import cdiv, constexpr_function, next_power_of_2
 from tilewright.runtime import (
     CompiledKernel,
-    Config,
     JITFunction,
     KernelInterface,
     MockTensor,
     TensorWrapper,
-    autotune,
     checks,
-    heuristics,
     jit,
     reachable,
     reinterpret,
     set_allocator,
 )
+from tilewright.tuning import Config, autotune, heuristics
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,14 +44,14 @@ __all__ = [
     "JITFunction", "KernelInterface", "CompiledKernel", "MockTensor", "TensorWrapper",
     "TilewrightError", "CompilationError", "StaticAssertionError", "OutOfResources",
     "KernelFault", "DriverError", "AssemblerError", "SimulatorWarning",
-    "language", "runtime", "testing", "tools",
+    "language", "runtime", "testing", "tools", "tuning",
 ]
 # fmt: on
 
 
 def __getattr__(name: str) -> Any:
     """Loads the modules that a launch does not need when they are first named."""
-    if name not in ("compat", "jax", "testing", "torch"):
+    if name not in ("compat", "jax", "testing", "tools", "torch"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import importlib
 

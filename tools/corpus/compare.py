@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Iterator
 
-from tilewright.runtime import ptxas
+from tilewright.inspection import ptxas
 
 PARTS = ("schedule", "ptx")
 

@@ -60,7 +60,7 @@ public:
 
 /// The errors of a configuration that does not fit, after which the tuner's `run` chooses again.
 bool isUnfit(const py::error_already_set &error) {
-  return error.matches(py::module_::import("tilewright.runtime.autotuner").attr("UNFIT"));
+  return error.matches(py::module_::import("tilewright.tuning.config").attr("UNFIT"));
 }
 
 class Tuner final : public Decorator {

@@ -13,7 +13,8 @@ from typing import Any, Sequence
 import tilewright
 from tilewright import _runtime
 from tilewright.cli import c_launcher, signature
-from tilewright.runtime import CompiledKernel, cache, devices, listing, ptxas, settings
+from tilewright.inspection import listing, ptxas
+from tilewright.runtime import CompiledKernel, cache, devices, settings
 from tilewright.runtime.interface import innermost
 
 _MIB = 1 << 20

@@ -11,7 +11,7 @@ from tilewright.language import dtypes
 from tilewright.runtime import devices
 
 if TYPE_CHECKING:
-    from tilewright.frontend import Parameter
+    from tilewright.ir.function import Parameter
     from tilewright.runtime import CompiledKernel, JITFunction
 
 SYNTAX = """\
@@ -58,7 +58,8 @@ def _from_value(parameter: Parameter, value: Any) -> _Argument:
         kind, value = "u1" if isinstance(value, bool) else "fp32", _NEGATIVE
     else:
         kind = "i32" if -(2**31) <= value < 2**31 else "i64"
-    return _Argument(parameter.dtype.short_name if parameter.dtype else kind, value)
+    annotated = dtypes.dtype_from_name(parameter.annotation)
+    return _Argument(annotated.short_name if annotated else kind, value)
 
 
 def _from_text(parameter: Parameter, text: str) -> _Argument:

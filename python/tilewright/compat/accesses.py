@@ -6,13 +6,10 @@ loads and stores of its arguments, by what our compiler found.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, Sequence
+from typing import Any, Callable, Container, Sequence
 
 from tilewright.runtime import arrays, launches
 from tilewright.tools import TensorDescriptor
-
-if TYPE_CHECKING:
-    from tilewright.compat.compiler import ASTSource
 
 
 class _Value:
@@ -91,13 +88,14 @@ class Module(_Operation):
             visit(operation)
 
 
-def summarize(source: ASTSource) -> Module:
-    kernel, examples = source.typed_function(), source.examples()
+def summarize(
+    kernel_name: str, kernel: Any, examples: dict[str, Any], constants: Container[str]
+) -> Module:
     [launch] = launches.record(lambda: kernel[1,](**examples), compiles=False)
     uses = {tensor.name: (tensor.is_read, tensor.is_written) for tensor in launch.tensors}
-    module = Module(source.name)
+    module = Module(kernel_name)
     for name, example in examples.items():
-        if name in source.constants:
+        if name in constants:
             continue
         module.add_argument(*uses.get(name, ()))
         # Triton follows a descriptor with its sizes and strides.

@@ -85,7 +85,7 @@ class ASTSource:
         return _ALIGNED if self.attrs.get(name) else _ODD
 
     def make_ir(self, options: Any, context: Any) -> accesses.Module:
-        return accesses.summarize(self)
+        return accesses.summarize(self.name, self.typed_function(), self.examples(), self.constants)
 
 
 class _Listings(dict):

@@ -6,8 +6,8 @@ import ast
 import functools
 from typing import Any, Callable
 
-from tilewright import runtime
-from tilewright.frontend import KernelFunction
+from tilewright import runtime, tuning
+from tilewright.ir.function import KernelFunction
 
 
 class JITFunction(runtime.JITFunction):
@@ -55,11 +55,17 @@ class ConstexprFunction(KernelFunction):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
+    @property
+    def cache_key(self) -> str:
+        from tilewright.frontend.dependencies import cache_key
+
+        return cache_key(self)
+
 
 constexpr_function = ConstexprFunction
 
 
-class Config(runtime.Config):
+class Config(tuning.Config):
     """See `tilewright.Config`."""
 
     def __init__(self, *args: Any, ir_override: str | None = None, **kwargs: Any) -> None:

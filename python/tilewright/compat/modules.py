@@ -9,9 +9,9 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import tilewright as tw
-from tilewright import runtime
+from tilewright import tuning
 from tilewright.compat import accesses, compiler, driver, functions
-from tilewright.frontend.function import is_ours
+from tilewright.ir.function import is_ours
 from tilewright.language.constants import must_use_result
 
 # The language is that of 3.6, but libraries refuse kernels that earlier releases miscompile.
@@ -31,7 +31,7 @@ _JIT = {
 }
 _RUN_TIME_ERRORS = {"OutOfResources": tw.OutOfResources, "PTXASError": tw.AssemblerError}
 _TUNING = {
-    **_names(runtime, "autotune Autotuner heuristics Heuristics"),
+    **_names(tuning, "autotune Autotuner heuristics Heuristics"),
     **_RUN_TIME_ERRORS,
     "Config": functions.Config,
 }

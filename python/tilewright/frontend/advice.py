@@ -8,9 +8,9 @@ from typing import Any
 from tilewright import language as tl
 from tilewright.errors import CompilationError
 from tilewright.frontend.dependencies import HOST_LIBRARIES
-from tilewright.frontend.function import KernelFunction, is_ours
 from tilewright.frontend.scope import suggestion
 from tilewright.frontend.structure import leaves
+from tilewright.ir.function import KernelFunction, is_ours
 from tilewright.language.operators import is_single_pointer
 from tilewright.language.values import describe
 

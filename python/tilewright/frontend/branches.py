@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
-from tilewright.frontend.function import MISSING
 from tilewright.frontend.scope import Scope, State, Unavailable
 from tilewright.frontend.structure import Mismatch, combine, placeholder
+from tilewright.ir.function import MISSING
 from tilewright.language import cast, int1, item, tensor
 from tilewright.language.values import describe
 

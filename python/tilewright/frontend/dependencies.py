@@ -23,9 +23,9 @@ from enum import Enum
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Iterable, Tuple
 
-from tilewright.frontend import ir
-from tilewright.frontend.function import MISSING, KernelFunction, home_of, is_ours
-from tilewright.frontend.source import fingerprint, nested_code
+from tilewright import ir
+from tilewright.ir.function import MISSING, KernelFunction, home_of, is_ours
+from tilewright.ir.source import fingerprint, nested_code
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 from tilewright.language.values import Composite
@@ -368,6 +368,16 @@ class Dependencies:
         return "\0".join(
             f"{label}={_describe(value)}@{numbers.get(id(value))}" for label, value in self._facts
         )
+
+
+def cache_key(function: KernelFunction, settings: tuple[Any, ...] = ()) -> str:
+    """A hash of the source, of all that it can reach, and of the settings that change it."""
+    import hashlib
+
+    reached = Dependencies(function)
+    reached.reach(function)
+    text = repr((function.__qualname__, settings, reached.description()))
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
 _class_member = type(vars(object)).get

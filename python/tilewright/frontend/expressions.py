@@ -16,10 +16,10 @@ from tilewright.errors import CompilationError
 from tilewright.frontend import advice, limits
 from tilewright.frontend.branches import Branch, scalar_condition
 from tilewright.frontend.dependencies import is_inlined
-from tilewright.frontend.function import MISSING, KernelFunction, is_ours
 from tilewright.frontend.python_builtins import check_conversion
 from tilewright.frontend.scope import Scope
 from tilewright.frontend.structure import Mismatch, is_number, leaves
+from tilewright.ir.function import MISSING, KernelFunction, is_ours
 from tilewright.language import tensor
 from tilewright.language.constants import unwrap
 from tilewright.language.operators import expect_bools

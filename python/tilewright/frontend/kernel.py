@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Sequence
 
+from tilewright import ir
 from tilewright import language as tl
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.frontend.dependencies import Dependencies
-from tilewright.frontend.function import KernelFunction
-from tilewright.frontend.program import Options, Program
+from tilewright.frontend.program import Program
 from tilewright.frontend.scope import Scope
 from tilewright.frontend.statements import Statements
+from tilewright.ir.function import KernelFunction
 from tilewright.language.constants import like
 from tilewright.language.dtypes import descriptor_type
 
@@ -22,7 +22,12 @@ _WORK_OF_A_CALL = 4
 _RESERVED_NAMES = ("A7", "function_name", "inlined_at")
 
 
-def write_kernel(function: KernelFunction, arguments: Sequence[Any], options: Options) -> Program:
+def generate(function: KernelFunction, arguments: Sequence[Any], options: ir.Options) -> Program:
+    """Writes the IR of `function`, or raises `CompilationError`. Threads may call this at once.
+
+    `arguments` has one entry for each parameter: a `dtype` or `pointer_type` for a run-time value,
+    a `descriptor_type`, `constexpr(value)` or None for a compile-time value, or a tuple of these.
+    """
     writer = _KernelWriter(function, options)
     try:
         with writer.builder:
@@ -58,7 +63,7 @@ def _symbol(name: str) -> str:
 
 
 class _KernelWriter:
-    def __init__(self, function: KernelFunction, options: Options) -> None:
+    def __init__(self, function: KernelFunction, options: ir.Options) -> None:
         self.function = function
         self.builder = ir.Builder(options, ir.Site(function, function.tree, None), self._inline)
         self.arguments: list[tuple[str, tl.dtype]] = []

@@ -15,8 +15,8 @@ from types import (
 )
 from typing import Any, Callable, Iterable, Iterator
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 
 MAX_CONSTANT_SIZE = 1 << 16
 # Making this many items, characters or bits takes about as long as writing one operation.

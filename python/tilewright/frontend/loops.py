@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from typing import Any, Callable, Sequence
 
+from tilewright import ir
 from tilewright import language as tl
-from tilewright.frontend import ir
 from tilewright.frontend.branches import Branch
-from tilewright.frontend.function import MISSING
 from tilewright.frontend.liveness import assigned_names, is_index_read_after
 from tilewright.frontend.ranges import Counter
 from tilewright.frontend.scope import Scope, State, Unavailable
 from tilewright.frontend.structure import Mismatch, combine, leaves, map_leaves, placeholder
+from tilewright.ir.function import MISSING
 from tilewright.language import tensor
 from tilewright.language.conversion import common_type
 from tilewright.language.values import constant, describe

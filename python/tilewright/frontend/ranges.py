@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilewright import ir
 from tilewright import language as tl
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language import tensor
 from tilewright.language.conversion import common_type
 from tilewright.language.values import constant, expect_scalar_integer

@@ -6,11 +6,11 @@ import ast
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.frontend.dependencies import Dependencies
-from tilewright.frontend.function import MISSING, KernelFunction, is_ours
 from tilewright.frontend.python_builtins import BUILTINS
+from tilewright.ir.function import MISSING, KernelFunction, is_ours
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 

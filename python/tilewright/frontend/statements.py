@@ -9,9 +9,9 @@ from tilewright import language as tl
 from tilewright.frontend import loops
 from tilewright.frontend.branches import Fork, unless_jumped
 from tilewright.frontend.expressions import Expressions
-from tilewright.frontend.function import MISSING
 from tilewright.frontend.limits import measured
 from tilewright.frontend.structure import at_run_time
+from tilewright.ir.function import MISSING
 from tilewright.language import tensor
 from tilewright.language.values import describe
 

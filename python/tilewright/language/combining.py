@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.conversion import coerce
 from tilewright.language.operators import where
 from tilewright.language.padding import (

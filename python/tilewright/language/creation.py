@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language import dtypes
 from tilewright.language.conversion import coerce
 from tilewright.language.dtypes import int32

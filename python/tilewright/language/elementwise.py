@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.combining import apply_to_elements
 from tilewright.language.conversion import common_shape, expand
 from tilewright.language.padding import padded_axes, repeat_into_padding, with_padding

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.conversion import cast
 from tilewright.language.dtypes import int1
 from tilewright.language.padding import fill_padding, padded_axes

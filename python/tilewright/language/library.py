@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilewright.frontend.function import KernelFunction
+from tilewright.ir.function import KernelFunction
 from tilewright.language import math, reductions
 from tilewright.language.dtypes import float32
 from tilewright.language.operators import minimum

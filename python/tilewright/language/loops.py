@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import builtins
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.values import expect_int
 
 TYPE_CHECKING = False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language import dtypes, operators
 from tilewright.language.conversion import bits_of, cast
 from tilewright.language.dtypes import bfloat16, float16, float32, float64, int8, int32

@@ -7,8 +7,14 @@ from tilewright.language.conversion import cast, coerce, common_shape, expand
 from tilewright.language.dtypes import int1
 from tilewright.language.operators import expect_bools, is_pointer
 from tilewright.language.padding import live_elements
-from tilewright.language.values import describe, effect_builder, emit, expect_choice, tensor
-from tilewright.language.windows import block_pointer
+from tilewright.language.values import (
+    Composite,
+    describe,
+    effect_builder,
+    emit,
+    expect_choice,
+    tensor,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +24,18 @@ _LOAD_CACHES = {None: "default", ".ca": "ca", ".cg": "cg", ".cs": "cs", ".cv": "
 _STORE_CACHES = {None: "default", ".wb": "wb", ".cg": "cg", ".cs": "cs", ".wt": "wt"}
 _EVICTIONS = {None: "normal", "evict_first": "first", "evict_last": "last"}
 PADDINGS = {None: 0.0, "zero": 0.0, "nan": float("nan")}
+
+
+class Window(Composite):
+    """What `load` and `store` need of a block pointer."""
+
+    def elements(self, boundary_check: Any) -> tuple[tensor, tensor | None]:
+        """The pointers, and the mask for the axes in `boundary_check`."""
+        raise NotImplementedError
+
+    def store(self, value: Any, *args: Any, **kwargs: Any) -> None:
+        """The same as `tl.store(self, value, ...)`."""
+        store(self, value, *args, **kwargs)
 
 
 def _hints(cache_modifier: str, caches: dict[str | None, str], eviction_policy: str) -> list[str]:
@@ -76,7 +94,7 @@ def load(
     "nan". `cache_modifier` (".ca", ".cg", ".cs", ".cv") and `eviction_policy` ("evict_first",
     "evict_last") are hints. A `volatile` load is never cached, merged or moved.
     """
-    if isinstance(pointer, block_pointer):
+    if isinstance(pointer, Window):
         if mask is not None or other is not None:
             raise _refuse("mask and other", "a block pointer; use boundary_check")
         pointer, mask = pointer.elements(boundary_check)
@@ -111,7 +129,7 @@ def store(
     shape, and nothing is written where the mask is false. `boundary_check` is as for `load`.
     `cache_modifier` (".wb", ".cg", ".cs", ".wt") and `eviction_policy` are hints.
     """
-    if isinstance(pointer, block_pointer):
+    if isinstance(pointer, Window):
         if mask is not None:
             raise _refuse("a mask", "a block pointer; use boundary_check")
         pointer, mask = pointer.elements(boundary_check)

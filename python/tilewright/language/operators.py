@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.conversion import bits_of, cast, coerce, common_shape, expand, promote
 from tilewright.language.dtypes import FLOAT, bfloat16, float32, int1, int32, int64, uint64
 from tilewright.language.values import constant, describe, emit, tensor, to_tensor

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language.combining import fold
 from tilewright.language.conversion import bits_of, cast, common_shape, expand
 from tilewright.language.debugging import device_assert

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilewright.frontend import ir
+from tilewright import ir
 
 
 class Target:

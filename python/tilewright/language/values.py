@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.frontend import ir
 from tilewright.language import dtypes
 from tilewright.language.constants import constexpr
 from tilewright.language.dtypes import FLOAT, block_type, dtype, element_count

@@ -6,10 +6,10 @@ from tilewright.errors import CompilationError
 from tilewright.language.constants import must_use_result
 from tilewright.language.conversion import cast, expand
 from tilewright.language.dtypes import block_type, int32, int64, pointer_type
+from tilewright.language.memory import Window
 from tilewright.language.operators import is_single_pointer
 from tilewright.language.padding import positions
 from tilewright.language.values import (
-    Composite,
     as_tuple,
     describe,
     expect_axis,
@@ -71,7 +71,7 @@ def per_axis(values: Any, rank: int, what: str) -> tuple[tensor, ...]:
     return tuple(cast(x, int32 if x.dtype.get_int_max_value() < 2**31 else int64) for x in scalars)
 
 
-class block_pointer(Composite):
+class block_pointer(Window):
     """A window on a strided tensor, made by `make_block_ptr`."""
 
     def __init__(self, parts: tuple[Any, ...], block_shape: Shape) -> None:
@@ -92,12 +92,6 @@ class block_pointer(Composite):
     def advance(self, offsets: Any) -> block_pointer:
         """The same as `tl.advance(self, offsets)`."""
         return advance(self, offsets)
-
-    def store(self, value: Any, *args: Any, **kwargs: Any) -> None:
-        """The same as `tl.store(self, value, ...)`."""
-        from tilewright.language.memory import store
-
-        store(self, value, *args, **kwargs)
 
 
 def make_block_ptr(

@@ -1,29 +1,25 @@
 """Launching kernels: from `kernel[grid](...)` to a GPU or the simulator.
 
 A launch that was made before runs wholly in `tilewright._runtime`. The modules here do what happens
-once: they run the frontend and the compiler, keep the results on disk, and tune.
+once: they run the frontend and the compiler, and keep the results on disk.
 """
 
 from tilewright import _runtime
 from tilewright.errors import AssemblerError, DriverError, OutOfResources, SimulatorWarning
-from tilewright.frontend import KernelFunction
+from tilewright.ir.function import KernelFunction
 from tilewright.language.constants import constexpr
 from tilewright.runtime import arrays, devices, extents, launches
 from tilewright.runtime.arrays import MockTensor, TensorWrapper, reinterpret
-from tilewright.runtime.autotuner import Autotuner, autotune
 from tilewright.runtime.compiled import CompiledKernel
-from tilewright.runtime.config import Config
-from tilewright.runtime.decorators import Heuristics, heuristics
+from tilewright.runtime.descriptor import TensorDescriptor
 from tilewright.runtime.devices import set_allocator
 from tilewright.runtime.function import JITFunction, jit
 from tilewright.runtime.interface import KernelInterface
 from tilewright.runtime.simulator import checks, reachable
-from tilewright.tools.tensor_descriptor import TensorDescriptor
 
 # fmt: off
 __all__ = [
     "jit", "JITFunction", "KernelInterface", "CompiledKernel",
-    "autotune", "Autotuner", "Config", "heuristics", "Heuristics",
     "MockTensor", "TensorWrapper", "reinterpret", "set_allocator", "checks", "reachable",
     "AssemblerError", "DriverError", "OutOfResources", "SimulatorWarning",
 ]

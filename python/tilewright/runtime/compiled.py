@@ -11,9 +11,23 @@ from tilewright.runtime import cache, devices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Mapping
+    from typing import Any, Callable, Mapping, Protocol
 
-    from tilewright.runtime.specialization import Specialization
+    from tilewright.language.dtypes import dtype
+    from tilewright.runtime.options import LaunchOptions
+
+    class Family(Protocol):
+        """What a variant knows of the `Specialization` that made it."""
+
+        function: Any
+        constants: dict[str, Any]
+        options: LaunchOptions
+        ir: str
+        arguments: list[tuple[str, dtype]]
+
+        def variant(self, facts: bytes) -> CompiledKernel: ...
+        def stages(self, facts: bytes) -> dict[str, str]: ...
+
 
 _WORD_BYTES = 4
 _ELF_MAGIC = b"\x7fELF"
@@ -28,7 +42,7 @@ class CompiledKernel:
     """
 
     def __init__(
-        self, specialization: Specialization, facts: bytes, key: str, kernel: _runtime.Kernel
+        self, specialization: Family, facts: bytes, key: str, kernel: _runtime.Kernel
     ) -> None:
         self.specialization, self.facts, self._kernel = specialization, facts, kernel
         self.name, self.hash = kernel.entry, key
@@ -75,9 +89,11 @@ class CompiledKernel:
     @functools.cached_property
     def asm(self) -> Mapping[str, Any]:
         """The code at each level: "source" (the frontend's IR), the stages, "ptx" and "cubin"."""
-        from tilewright.runtime.listing import Listings
+        from tilewright.inspection.listing import Listings
 
-        return Listings(self)
+        source, ptx = self.specialization.ir, self._kernel.ptx
+        stages = functools.partial(self.specialization.stages, self.facts)
+        return Listings(source, ptx, stages, self._cubin, lambda: self._can_assemble)
 
     @property
     def n_regs(self) -> int:
@@ -91,9 +107,20 @@ class CompiledKernel:
 
     def explain(self) -> None:
         """Prints the kernel's source with, beside each line, what the compiler did with it."""
-        from tilewright.runtime.explanation import explain
+        from tilewright.inspection.explanation import explain
 
-        print(explain(self))
+        family = self.specialization
+        text = explain(
+            family.function,
+            self._kernel,
+            target=self.metadata.target,
+            is_checked=family.options.checked,
+            names=[name for name, _ in family.arguments],
+            facts=self.facts,
+            statistics=self.statistics,
+            registers=(lambda: (self.n_regs, self.n_spills)) if self._can_assemble else None,
+        )
+        print(text)
 
     def load(self) -> None:
         """Makes the kernel ready to run, which its first launch would otherwise do."""
@@ -129,7 +156,7 @@ class CompiledKernel:
 
     @property
     def _can_assemble(self) -> bool:
-        from tilewright.runtime import ptxas
+        from tilewright.inspection import ptxas
 
         return self._is_on_gpu or ptxas.find() is not None
 
@@ -145,7 +172,7 @@ class CompiledKernel:
         return cache.cached("image", key, lambda: device.assemble(ptx))
 
     def _cubin(self) -> bytes:
-        from tilewright.runtime import ptxas
+        from tilewright.inspection import ptxas
 
         image = self._image()
         is_cubin = image.startswith(_ELF_MAGIC)
@@ -153,7 +180,8 @@ class CompiledKernel:
 
     @functools.cached_property
     def _resource_use(self) -> tuple[int, int]:
-        from tilewright.runtime import options, ptxas
+        from tilewright.inspection import ptxas
+        from tilewright.runtime import options
 
         if self._is_on_gpu:
             self.load()

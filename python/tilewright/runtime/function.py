@@ -5,20 +5,20 @@ from __future__ import annotations
 import functools
 
 from tilewright import _runtime
-from tilewright.frontend import KernelFunction, generate
+from tilewright.ir.function import KernelFunction
 from tilewright.language import dtypes
 from tilewright.language.constants import constexpr, like
 from tilewright.runtime import options, simulator
+from tilewright.runtime.descriptor import TensorDescriptor
 from tilewright.runtime.interface import KernelInterface
 from tilewright.runtime.launches import Launch
 from tilewright.runtime.specialization import Specialization
-from tilewright.tools.tensor_descriptor import TensorDescriptor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Iterable, overload
 
-    from tilewright.frontend import Parameter
+    from tilewright.ir.function import Parameter
     from tilewright.runtime.compiled import CompiledKernel
 
 
@@ -38,7 +38,7 @@ def _frontend_argument(kind: Any, value: Any, is_const: bool) -> Any:
 
 
 def _annotated_type(parameter: Parameter) -> str:
-    dtype = None if parameter.is_constexpr else parameter.dtype
+    dtype = None if parameter.is_constexpr else dtypes.dtype_from_name(parameter.annotation)
     if isinstance(dtype, dtypes.pointer_type):
         return f"*{dtype.element_ty.short_name}"
     return dtype.short_name if dtype else ""
@@ -87,6 +87,14 @@ class JITFunction(KernelFunction, KernelInterface):
 
     _plain_run = run
 
+    @property
+    def cache_key(self) -> str:
+        """A hash of the source, of all that it can reach, and of the settings that change it."""
+        from tilewright.frontend.dependencies import cache_key
+
+        unspecialized = self.do_not_specialize, self.do_not_specialize_on_alignment
+        return cache_key(self, (unspecialized, bool(self.debug), options.dot_precision()))
+
     def specialize(
         self, kinds: list[Any], values: list[Any], given: dict[str, Any], place: int
     ) -> tuple[Specialization, tuple[Any, ...]]:
@@ -95,6 +103,8 @@ class JITFunction(KernelFunction, KernelInterface):
         A parameter's kind is its type's name, None for a constant, or a list of kinds for a tuple.
         `given` holds the launch options.
         """
+        from tilewright.frontend.kernel import generate
+
         chosen = options.LaunchOptions(given, place, self.debug)
         arguments = [
             _frontend_argument(kind, value, parameter.is_const)
@@ -105,10 +115,6 @@ class JITFunction(KernelFunction, KernelInterface):
         fresh = Specialization(self, program, constants, chosen)
         guards = (*program.guards, (vars(self), "debug", self.debug))
         return self._specializations.setdefault(fresh.identity, fresh), guards
-
-    def _settings(self) -> tuple[Any, ...]:
-        unspecialized = self.do_not_specialize, self.do_not_specialize_on_alignment
-        return unspecialized, bool(self.debug), options.dot_precision()
 
     def _on_miss(self, kinds: list[Any], named: dict[str, Any], place: int) -> Any:
         """The launcher calls this for types, constants, options or settings that are new to it."""

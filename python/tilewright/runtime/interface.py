@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from tilewright import _runtime
-from tilewright.frontend import KernelFunction
+from tilewright.ir.function import KernelFunction
 from tilewright.language.constants import like
 from tilewright.runtime import arrays
 

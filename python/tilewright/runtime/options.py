@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 
-from tilewright import _runtime, frontend
+from tilewright import _runtime, ir
 from tilewright.language.constants import unwrap
 from tilewright.runtime import cache, devices, settings
 
@@ -80,8 +80,8 @@ class LaunchOptions:
         self.checked = settings.flag("CHECKED", default=place == devices.HOST)
         self.debug = bool(given.get("debug", debug) or settings.flag("DEBUG") or self.checked)
 
-    def for_frontend(self) -> frontend.Options:
-        return frontend.Options(
+    def for_frontend(self) -> ir.Options:
+        return ir.Options(
             debug=self.debug,
             capability=self.target.capability,
             dot_precision=dot_precision(),

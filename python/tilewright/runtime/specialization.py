@@ -13,8 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from tilewright.frontend import Program
-    from tilewright.runtime.function import JITFunction
+    from tilewright.frontend.program import Program
+    from tilewright.ir.function import KernelFunction
     from tilewright.runtime.options import LaunchOptions
 
 
@@ -36,7 +36,7 @@ class Specialization:
 
     def __init__(
         self,
-        function: JITFunction,
+        function: KernelFunction,
         program: Program,
         constants: dict[str, Any],
         options: LaunchOptions,

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, Tuple
 
 from tilewright import _runtime
+
+# A GPU and a stream.
+Place = Tuple[_runtime.CudaDevice, int]
 
 # Writing this many times the L2 cache empties it, and keeps the GPU busy for long enough that the
 # host has queued the timed work before the GPU reaches it.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilewright.frontend import ir
+from tilewright import ir
 from tilewright.language.dtypes import int32, int64
 from tilewright.language.elementwise import inline_asm_elementwise
 from tilewright.language.extra.cuda import libdevice

@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterable, Iterator
 from tilewright import _runtime
 from tilewright.language.constants import like
 from tilewright.runtime import arrays
-from tilewright.tools.tensor_descriptor import TensorDescriptor
+from tilewright.runtime.descriptor import TensorDescriptor
 
 # A copy's addresses equal its original's modulo this, so both get the same code and sectors.
 _ALIGNMENT = 256

@@ -5,13 +5,11 @@ from __future__ import annotations
 import linecache
 import os
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, Callable, Iterator
 
 from tilewright import _runtime
 from tilewright.errors import AssemblerError
-
-if TYPE_CHECKING:
-    from tilewright.runtime.compiled import CompiledKernel
+from tilewright.ir.function import KernelFunction
 
 _WARP_SIZE = 32
 
@@ -40,11 +38,13 @@ def _traffic(line: dict[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def _notes(compiled: CompiledKernel) -> dict[tuple[str, int], list[str]]:
+def _notes(
+    kernel: _runtime.Kernel, statistics: list[dict[str, Any]]
+) -> dict[tuple[str, int], list[str]]:
     notes = defaultdict(list)
-    for file, line, text in dict.fromkeys(compiled._kernel.remarks):
+    for file, line, text in dict.fromkeys(kernel.remarks):
         notes[file, line].append(text)
-    for entry in compiled.statistics:
+    for entry in statistics:
         if text := _traffic(entry):
             notes[entry["file"], entry["line"]].append(f"last run: {text}")
     return notes
@@ -57,9 +57,8 @@ def _annotated(number: int, source: str, notes: list[str]) -> Iterator[str]:
         yield f"{'':5}  {indent}^ {note}"
 
 
-def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
-    facts = _runtime.unpack_facts(compiled.facts)
-    for (name, _), known in zip(compiled.specialization.arguments, facts["arguments"]):
+def _assumptions(names: list[str], facts: dict[str, Any]) -> Iterator[str]:
+    for name, known in zip(names, facts["arguments"]):
         divisor, is_one, _ = known
         if is_one:
             yield f"{name} == 1"
@@ -75,28 +74,40 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
         yield "a grid that fits the GPU at once"
 
 
-def _resources(compiled: CompiledKernel) -> Iterator[str]:
-    metadata = compiled.metadata
-    cluster = f", in clusters of {metadata.cluster_size}" if metadata.cluster_size > 1 else ""
-    yield f"thread block: {metadata.threads // _WARP_SIZE} warps{cluster}"
-    yield f"shared memory: {_size(metadata.shared)}"
-    if not compiled._can_assemble:
+def _resources(
+    plan: dict[str, Any], registers: Callable[[], tuple[int, int]] | None
+) -> Iterator[str]:
+    cluster = f", in clusters of {plan['cluster_size']}" if plan["cluster_size"] > 1 else ""
+    yield f"thread block: {plan['threads'] // _WARP_SIZE} warps{cluster}"
+    yield f"shared memory: {_size(plan['shared_bytes'])}"
+    if registers is None:
         yield "registers: unknown without a GPU or ptxas"
         return
     try:
+        count, spills = registers()
         # The assembler counts spills together with the arrays of `sin` and `printf`.
-        local = f"{compiled.n_spills} spilled or in arrays" if compiled.n_spills else "0 spilled"
-        yield f"registers: {compiled.n_regs} per thread, {local}"
+        local = f"{spills} spilled or in arrays" if spills else "0 spilled"
+        yield f"registers: {count} per thread, {local}"
     except AssemblerError as error:
         yield f"registers: unknown, as ptxas said: {error}"
 
 
-def explain(compiled: CompiledKernel) -> str:
-    specialization = compiled.specialization
-    function, notes = specialization.function, _notes(compiled)
-    build = ", checked build" if specialization.options.checked else ""
-    lines = [f"{function.__name__} for {compiled.metadata.target}{build}"]
-    if assumed := ", ".join(_assumptions(compiled)):
+def explain(
+    function: KernelFunction,
+    kernel: _runtime.Kernel,
+    *,
+    target: str,
+    is_checked: bool,
+    names: list[str],
+    facts: bytes,
+    statistics: list[dict[str, Any]],
+    registers: Callable[[], tuple[int, int]] | None,
+) -> str:
+    """`names` are the run-time arguments'. `registers` gives those used, and the words spilled."""
+    notes = _notes(kernel, statistics)
+    build = ", checked build" if is_checked else ""
+    lines = [f"{function.__name__} for {target}{build}"]
+    if assumed := ", ".join(_assumptions(names, _runtime.unpack_facts(facts))):
         lines.append(f"compiled for: {assumed}")
     lines.append("")
     for number, source in enumerate(function.src.rstrip("\n").split("\n"), function.line):
@@ -110,4 +121,4 @@ def explain(compiled: CompiledKernel) -> str:
             lines += ["", f"in {os.path.basename(file)}:"]
             shown = file
         lines += _annotated(number, linecache.getline(file, number).rstrip(), notes[file, number])
-    return "\n".join([*lines, "", *general, *_resources(compiled)])
+    return "\n".join([*lines, "", *general, *_resources(kernel.plan, registers)])

@@ -1,7 +1,7 @@
 """Runs test code in a process of its own, with a GPU that is a mock of the driver.
 
-The mock (test/unit/Runtime/Cuda/MockDriver.cpp) runs kernels on the simulator. Modules that use this
-one do not import PyTorch, which keeps their processes quick to start.
+The mock (test/unit/Runtime/Cuda/MockDriver.cpp) runs kernels on the simulator. Modules that use
+this one do not import PyTorch, which keeps their processes quick to start.
 """
 
 import ctypes
@@ -29,9 +29,9 @@ def start(function, *args, **env):
 
     A variable whose value is None is not set.
     """
-    module = Path(function.__code__.co_filename).stem
-    code = f"from {module} import {function.__name__} as f; getattr(f, 'body', f)(*{args!r})"
-    path = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
+    file = Path(function.__code__.co_filename)
+    code = f"from {file.stem} import {function.__name__} as f; getattr(f, 'body', f)(*{args!r})"
+    path = os.pathsep.join([str(file.parent), str(HERE), os.environ.get("PYTHONPATH", "")])
     env = {**os.environ, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "", **env}
     return subprocess.Popen(
         [sys.executable, "-c", code],

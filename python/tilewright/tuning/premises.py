@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from tilewright import _runtime
-from tilewright.runtime.config import Config
-from tilewright.runtime.decorators import Heuristics
+from tilewright.tuning.config import Config
+from tilewright.tuning.rules import Heuristics
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterator
 
-    from tilewright.runtime.autotuner import Autotuner
+    from tilewright.tuning.tunable import Tunable
 
 _SETTINGS = ("fn", "keys", "early_config_prune", "perf_model", "configs_top_k", "do_bench")
 
@@ -29,7 +29,7 @@ def heuristics_in(kernel: Any) -> list[Heuristics]:
 class Premises:
     """A tuner's configs, settings and inner heuristics, as they are now."""
 
-    def __init__(self, tuner: Autotuner) -> None:
+    def __init__(self, tuner: Tunable) -> None:
         self._configs = {id(config): config for config in tuner.configs}
         self._watch = self._start_watch(tuner, tuner.configs)
         self._values = (
@@ -39,7 +39,7 @@ class Premises:
             [dict(each.values) for each in heuristics_in(tuner.fn)],
         )
 
-    def surely_hold(self, tuner: Autotuner) -> bool:
+    def surely_hold(self, tuner: Tunable) -> bool:
         """Quick, but also false after an edit that changed no value."""
         return _runtime.is_unchanged(self._watch, vars(tuner))
 
@@ -52,14 +52,14 @@ class Premises:
     def lists(self, config: Config) -> bool:
         return id(config) in self._configs
 
-    def watch_for(self, tuner: Autotuner, config: Config) -> object:
+    def watch_for(self, tuner: Tunable, config: Config) -> object:
         """What the launcher checks before it repeats a launch with `config`."""
         if self.lists(config):
             return self._watch
         return self._start_watch(tuner, [*tuner.configs, config])
 
     @staticmethod
-    def _start_watch(tuner: Autotuner, configs: Any) -> object:
+    def _start_watch(tuner: Tunable, configs: Any) -> object:
         """None if an edit could go unseen."""
         is_plain = all(type(config).all_kwargs is Config.all_kwargs for config in configs)
         if not is_plain or not isinstance(tuner.configs, (list, tuple)):

@@ -8,11 +8,17 @@ from tilewright.errors import CompilationError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterable, Iterator, Sequence
+    from typing import Any, Callable, Iterable, Iterator, Protocol, Sequence
 
     from tilewright.errors import SourcePosition
-    from tilewright.frontend.function import KernelFunction
-    from tilewright.frontend.program import Options
+
+    class Source(Protocol):
+        """A function whose syntax tree is being walked."""
+
+        file: str
+
+        def position_of(self, node: Any) -> SourcePosition: ...
+
 
 MAX_OPERATIONS = 50_000
 """The most operations, statements, calls and unrolled iterations that one kernel may come to."""
@@ -24,6 +30,20 @@ def quote(text: str) -> str:
     """`text` as a string literal."""
     data = text.encode(errors="backslashreplace")
     return '"' + "".join(chr(b) if b in _PLAIN_BYTES else f"\\{b:02X}" for b in data) + '"'
+
+
+class Options:
+    """What the IR depends on besides the kernel and its arguments.
+
+    `debug` turns on `assert` and `tl.device_assert`. `capability` is the target's compute
+    capability, such as 90. `dot_precision` is the `input_precision` of a float32 `tl.dot` that
+    names none.
+    """
+
+    def __init__(
+        self, debug: bool = False, capability: int = 90, dot_precision: str | None = None
+    ) -> None:
+        self.debug, self.capability, self.dot_precision = debug, capability, dot_precision
 
 
 class Value:
@@ -40,7 +60,7 @@ class Site:
 
     __slots__ = ("alias", "caller", "function", "node")
 
-    def __init__(self, function: KernelFunction, node: Any, caller: Site | None) -> None:
+    def __init__(self, function: Source, node: Any, caller: Site | None) -> None:
         self.function, self.node, self.caller = function, node, caller
         self.alias = ""
 

@@ -12,7 +12,8 @@ from processes import GpuArray, mock, on_mock_gpu, run_on_mock
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.runtime import cache, progress, search
+from tilewright.runtime import cache
+from tilewright.tuning import progress, search
 
 
 @tw.jit

@@ -6,23 +6,25 @@ import json
 import math
 import os
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from tilewright.language.dtypes import dtype
 from tilewright.runtime import cache, settings
-from tilewright.runtime.autotuner import QUANTILES, UNFIT, Autotuner
 from tilewright.runtime.interface import innermost
-from tilewright.runtime.premises import heuristics_in
-from tilewright.runtime.progress import Progress
-from tilewright.runtime.race import LiveRace, Race
 from tilewright.runtime.timing import Stopwatch
-from tilewright.runtime.trials import Trials
+from tilewright.tuning.config import QUANTILES, UNFIT
+from tilewright.tuning.premises import heuristics_in
+from tilewright.tuning.progress import Progress
+from tilewright.tuning.race import LiveRace, Race
+from tilewright.tuning.trials import Trials
+from tilewright.tuning.tunable import Tunable
 
 if TYPE_CHECKING:
-    from tilewright.runtime.autotuner import Place
-    from tilewright.runtime.config import Config
+    from tilewright.runtime.timing import Place
+    from tilewright.tuning.config import Config
 
     Timings = dict[Config, list[float]]
+    Measure = Callable[[Trials, Config], list[float]]
 
 # An idle GPU runs at a low clock.
 _WAKING_FLUSHES = 30
@@ -73,7 +75,7 @@ class Search:
     """
 
     def __init__(
-        self, tuner: Autotuner, key: tuple[Any, ...], kwargs: dict[str, Any], place: Place
+        self, tuner: Tunable, key: tuple[Any, ...], kwargs: dict[str, Any], place: Place
     ) -> None:
         self._key, self._name = key, tuner._kernel_name
         self._configs = list(dict.fromkeys(tuner.prune_configs(kwargs)))
@@ -86,13 +88,14 @@ class Search:
 
     def start(
         self,
-        tuner: Autotuner,
+        tuner: Tunable,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         place: Place,
         unfit: list[Config],
+        measure: Measure | None,
     ) -> None:
-        """`unfit` has configs that this launch has tried in vain."""
+        """`unfit` has configs that this launch has tried in vain. `measure` is the user's own."""
         stored = self._stored()
         candidates = [config for config in self._configs if config not in unfit]
         if stored and best_of(stored) not in unfit:
@@ -104,8 +107,8 @@ class Search:
                 trials.prepare(candidates, progress)
                 if not trials.are_possible:
                     self.live = LiveRace(trials.fit)
-                elif tuner._has_own_measure:
-                    self.finish(self._measure_each(tuner, trials, progress), trials.fit)
+                elif measure:
+                    self.finish(self._measure_each(measure, trials, progress), trials.fit)
                 else:
                     self.finish(self._race(trials, place, progress), trials.fit)
 
@@ -122,7 +125,7 @@ class Search:
             seconds, best = time.monotonic() - self._start, best_of(self.timings)
             print(f"tuned {self._name} for {self._key} in {seconds:.2f} s: {best}")
 
-    def _find_name_on_disk(self, tuner: Autotuner, named: dict[str, Any], gpu: str) -> str | None:
+    def _find_name_on_disk(self, tuner: Tunable, named: dict[str, Any], gpu: str) -> str | None:
         kernel = innermost(tuner)
         if len(self._configs) == 1 or not tuner.cache_results or not _is_plain(self._key):
             return None
@@ -152,11 +155,11 @@ class Search:
         return dict(zip(self._configs, rows)) if is_whole else {}
 
     @staticmethod
-    def _measure_each(tuner: Autotuner, trials: Trials, progress: Progress) -> Timings:
+    def _measure_each(measure: Measure, trials: Trials, progress: Progress) -> Timings:
         timings = {}
         for count, config in enumerate(trials.fit):
             progress.show(f"timed {count} of {len(trials.fit)} configurations")
-            timings[config] = tuner._measure(trials, config)
+            timings[config] = measure(trials, config)
         return timings
 
     @staticmethod

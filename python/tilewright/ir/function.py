@@ -5,14 +5,12 @@ from __future__ import annotations
 from types import FunctionType, MethodType
 
 from tilewright.errors import CompilationError, SourcePosition
-from tilewright.frontend import ir, source
+from tilewright.ir import source, writing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ast
     from typing import Any, Callable
-
-    from tilewright.language.dtypes import dtype
 
 _HAS_VARARGS, _HAS_VARKEYWORDS = 0x04, 0x08
 
@@ -46,13 +44,6 @@ class Parameter:
         self.is_constexpr = "constexpr" in self.annotation
         self.is_const = self.annotation.rpartition(".")[2] == "const"
 
-    @property
-    def dtype(self) -> dtype | None:
-        """The type that the annotation gives the argument, if it names one."""
-        from tilewright.language.dtypes import dtype_from_name
-
-        return dtype_from_name(self.annotation)
-
 
 class KernelFunction:
     """A kernel or a helper: its parameters, its source and its syntax tree.
@@ -81,18 +72,18 @@ class KernelFunction:
         return f"{type(self).__name__}({self.__module__}:{self.__qualname__})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not ir.is_compiling():
+        if not writing.is_compiling():
             name = self.__name__
             if not self.is_library:
                 advice = f"; to launch it, write {name}[grid](...)"
             else:
                 advice = "; on the host, use tilewright.cdiv" if name == "cdiv" else ""
             raise RuntimeError(f"{name} can be called only from a kernel{advice}")
-        return ir.builder().inline(self, args, kwargs)
+        return writing.builder().inline(self, args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         # A kernel kept in an ordinary class is not a method of that class's objects.
-        return MethodType(self, instance) if isinstance(instance, ir.Value) else self
+        return MethodType(self, instance) if isinstance(instance, writing.Value) else self
 
     @property
     def tree(self) -> ast.FunctionDef:
@@ -108,18 +99,6 @@ class KernelFunction:
         """The source from `def` on, without its indentation."""
         return self._parsed().text
 
-    @property
-    def cache_key(self) -> str:
-        """A hash of the source, of all that it can reach, and of the settings that change it."""
-        import hashlib
-
-        from tilewright.frontend.dependencies import Dependencies
-
-        reached = Dependencies(self)
-        reached.reach(self)
-        text = repr((self.__qualname__, self._settings(), reached.description()))
-        return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
-
     def position_of(self, node: Any) -> SourcePosition:
         text = self._parsed().lines[node.lineno - 1]
         # Python counts columns in bytes.
@@ -127,9 +106,6 @@ class KernelFunction:
         end = node.end_col_offset if node.end_lineno == node.lineno else len(encoded)
         start, end = (len(encoded[:at].decode(errors="ignore")) for at in (node.col_offset, end))
         return SourcePosition(self.file, node.lineno, start + 1, end - start, self.__name__, text)
-
-    def _settings(self) -> tuple[Any, ...]:
-        return ()
 
     def _parsed(self) -> source.Definition:
         if self._definition is None:

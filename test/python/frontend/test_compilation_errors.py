@@ -302,7 +302,8 @@ def test_importing_the_language_loads_little():
 
 def test_ir_is_the_same_in_every_process():
     module = load_module("""
-        from tilewright.frontend import generate
+        from tilewright.frontend.kernel import generate
+        from tilewright.ir import Options
 
         @tw.jit
         def kernel(out, a, b, c):
@@ -312,7 +313,7 @@ def test_ir_is_the_same_in_every_process():
             tl.store(out, a + b + c)
 
         if __name__ == "__main__":
-            print(generate(kernel, [tl.pi32_t, tl.int32, tl.int32, tl.int32]).ir_text)
+            print(generate(kernel, [tl.pi32_t, tl.int32, tl.int32, tl.int32], Options()).ir_text)
     """)
     texts = {
         subprocess.check_output(

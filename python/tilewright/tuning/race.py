@@ -6,12 +6,12 @@ import threading
 from typing import TYPE_CHECKING, Any, Callable
 
 from tilewright import _runtime
-from tilewright.runtime.autotuner import QUANTILES
 from tilewright.runtime.timing import quantile
+from tilewright.tuning.config import QUANTILES
 
 if TYPE_CHECKING:
-    from tilewright.runtime.autotuner import Place
-    from tilewright.runtime.config import Config
+    from tilewright.runtime.timing import Place
+    from tilewright.tuning.config import Config
 
 # Each round gives every contender so many more runs, and keeps those within a factor of the best.
 _ROUNDS = ((2, 1.6), (4, 1.2), (8, 1.07), (18, 1.0))

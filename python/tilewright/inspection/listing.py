@@ -7,10 +7,7 @@ import functools
 import linecache
 import os
 import re
-from typing import TYPE_CHECKING, Any, Iterator, Mapping
-
-if TYPE_CHECKING:
-    from tilewright.runtime.compiled import CompiledKernel
+from typing import Any, Callable, Iterator, Mapping
 
 STAGES = ("tile", "planned", "llvm")
 _TRITON_NAMES = {"ttir": "tile", "ttgir": "planned", "llir": "llvm"}
@@ -44,12 +41,20 @@ def with_source_lines(ptx: str) -> str:
 class Listings(Mapping[str, Any]):
     """The `asm` of a compiled kernel."""
 
-    def __init__(self, compiled: CompiledKernel) -> None:
-        self._compiled = compiled
+    def __init__(
+        self,
+        source: str,
+        ptx: bytes,
+        compile_stages: Callable[[], dict[str, str]],
+        assemble: Callable[[], bytes],
+        can_assemble: Callable[[], bool],
+    ) -> None:
+        self._source, self._plain_ptx, self._compile_stages = source, ptx, compile_stages
+        self._assemble, self._can_assemble = assemble, can_assemble
 
     def __iter__(self) -> Iterator[str]:
         yield from ("source", *STAGES, "ptx")
-        if self._compiled._can_assemble:
+        if self._can_assemble():
             yield "cubin"
 
     def __len__(self) -> int:
@@ -62,17 +67,17 @@ class Listings(Mapping[str, Any]):
         if name not in self:
             raise KeyError(f"expected one of {', '.join(self)}, found {name!r}")
         if name == "source":
-            return self._compiled.specialization.ir
+            return self._source
         if name == "ptx":
             return self._ptx
         if name == "cubin":
-            return self._compiled._cubin()
+            return self._assemble()
         return self._stages[_TRITON_NAMES.get(name, name)]
 
     @functools.cached_property
     def _ptx(self) -> str:
-        return with_source_lines(self._compiled._kernel.ptx.decode(errors="replace"))
+        return with_source_lines(self._plain_ptx.decode(errors="replace"))
 
     @functools.cached_property
     def _stages(self) -> dict[str, str]:
-        return self._compiled.specialization.stages(self._compiled.facts)
+        return self._compile_stages()

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from tilewright.errors import AssemblerError, OutOfResources, StaticAssertionError
 from tilewright.runtime.options import DEFAULT_STAGES, DEFAULT_WARPS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
+
+# A configuration that raises one of these is passed over.
+UNFIT = (OutOfResources, StaticAssertionError, AssemblerError)
+# The quantiles that are kept of a configuration's times.
+QUANTILES = (0.5, 0.2, 0.8)
 
 
 class Config:

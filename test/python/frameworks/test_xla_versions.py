@@ -1,6 +1,7 @@
 """The versions of XLA's foreign function interface. $OLD_JAX_PATH may hold an old JAX."""
 
 import os
+from pathlib import Path
 
 import pytest
 from processes import HERE, finish, start
@@ -31,6 +32,11 @@ def call_from_jax():
 @pytest.mark.skipif("OLD_JAX_PATH" not in os.environ, reason="needs OLD_JAX_PATH")
 def test_an_old_jax():
     path = os.pathsep.join(
-        [os.environ["OLD_JAX_PATH"], str(HERE), os.environ.get("PYTHONPATH", "")]
+        [
+            os.environ["OLD_JAX_PATH"],
+            str(Path(__file__).parent),
+            str(HERE),
+            os.environ.get("PYTHONPATH", ""),
+        ]
     )
     finish(start(call_from_jax, PYTHONPATH=path, JAX_PLATFORMS="cpu"))

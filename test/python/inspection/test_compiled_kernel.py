@@ -53,7 +53,7 @@ def test_listings():
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 def test_the_annotated_ptx_assembles_whatever_the_source_holds():
-    from tilewright.runtime import ptxas
+    from tilewright.inspection import ptxas
 
     source = "@tw.jit\ndef kernel(out):\n    tl.store(out, 1)  # é \x0c */ \\"
     compiled = tw.from_source(source, globals()).kernel.warmup(tl.int32, target="sm_80")

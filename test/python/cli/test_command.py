@@ -104,7 +104,7 @@ needs_cuda_h = pytest.mark.skipif(not (CUDA / "include" / "cuda.h").exists(), re
 
 def build_program(folder, kernel, libraries):
     """Makes `main` from the kernel's launcher, and the file here that calls it."""
-    sources = [HERE / f"launch_{kernel}.c", folder / f"{kernel}.c"]
+    sources = [Path(__file__).with_name(f"launch_{kernel}.c"), folder / f"{kernel}.c"]
     flags = ["-Wall", "-Wextra", "-Werror", f"-I{folder}", f"-I{CUDA}/include", f"-L{libraries}"]
     subprocess.run(["cc", *sources, *flags, "-lcuda", "-o", folder / "main"], check=True)
 

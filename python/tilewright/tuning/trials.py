@@ -13,17 +13,18 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable
 
 from tilewright.errors import AssemblerError, DriverError
 from tilewright.runtime import arrays, extents, launches
-from tilewright.runtime.autotuner import UNFIT, Autotuner, leaves
-from tilewright.runtime.copies import PrivateCopies, bytes_to_copy, can_stand_in_for, rebuilt
-from tilewright.runtime.premises import layers_of
+from tilewright.tuning.config import UNFIT
+from tilewright.tuning.copies import PrivateCopies, bytes_to_copy, can_stand_in_for, rebuilt
+from tilewright.tuning.premises import layers_of
+from tilewright.tuning.tunable import Tunable, leaves
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from tilewright.runtime.autotuner import Place
     from tilewright.runtime.compiled import CompiledKernel
-    from tilewright.runtime.config import Config
-    from tilewright.runtime.progress import Progress
+    from tilewright.runtime.timing import Place
+    from tilewright.tuning.config import Config
+    from tilewright.tuning.progress import Progress
 
     Launches = dict[Config, list[launches.Launch]]
 
@@ -61,7 +62,7 @@ class Trials:
     """
 
     def __init__(
-        self, tuner: Autotuner, args: tuple[Any, ...], kwargs: dict[str, Any], place: Place | None
+        self, tuner: Tunable, args: tuple[Any, ...], kwargs: dict[str, Any], place: Place | None
     ) -> None:
         self._tuner, self._place = tuner, place
         self._named = {**dict(zip(tuner.arg_names, args)), **kwargs}
@@ -89,7 +90,7 @@ class Trials:
     def prepare(self, configs: list[Config], progress: Progress) -> None:
         """Compiles the configs and makes the copies. Raises if none of them fits."""
         # A tuner below this one has configs and hooks that are not known here.
-        if any(isinstance(each, Autotuner) for each in layers_of(self._tuner.fn)):
+        if any(isinstance(each, Tunable) for each in layers_of(self._tuner.fn)):
             self.fit = configs
             return
         has_hooks = self._tuner._has_own_trials or any(config.pre_hook for config in configs)

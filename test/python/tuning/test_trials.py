@@ -10,7 +10,7 @@ from processes import GpuArray, mock, on_mock_gpu
 import tilewright as tw
 import tilewright.language as tl
 from tilewright import _runtime
-from tilewright.runtime import trials
+from tilewright.tuning import trials
 
 
 @tw.jit
@@ -321,7 +321,7 @@ def test_a_tuner_around_a_tuner():
     assert kernel.best_config is outer[1] and kernel.cache and inner.cache
 
 
-class OwnSearch(tw.runtime.Autotuner):
+class OwnSearch(tw.tuning.Autotuner):
     """Libraries replace `run`, and time with `_bench`."""
 
     def run(self, *args, **kwargs):
@@ -329,7 +329,7 @@ class OwnSearch(tw.runtime.Autotuner):
         return self.fn.run(*args, **kwargs, **self.best_config.all_kwargs())
 
 
-class OwnMeasure(tw.runtime.Autotuner):
+class OwnMeasure(tw.tuning.Autotuner):
     def _bench(self, *args, config, **kwargs):
         for _ in range(2):
             self.fn.run(*args, **kwargs, **config.all_kwargs())
