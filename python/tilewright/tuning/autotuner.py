@@ -86,7 +86,9 @@ class Autotuner(Tunable):
         if _runtime.is_inspecting() and not kwargs["warmup"]:
             return self._launch_each(args, kwargs)
 
-        named = {n: v for n, v in {**self.nargs, **kwargs}.items() if n in self.arg_names}
+        # In the parameters' order, as in the launcher's key, whatever the order of the keywords.
+        given = {**self.nargs, **kwargs}
+        named = {name: given[name] for name in self.arg_names if name in given}
         dtypes = [str(value.dtype) for value in leaves(named.values()) if hasattr(value, "dtype")]
         key = (*(named[name] for name in self.keys if name in named), *dtypes)
         # What was chosen for other constants, or before an edit, may not fit this launch.
