@@ -1,4 +1,5 @@
 // The layouts of DLPack 1.3 (https://dmlc.github.io/dlpack) that the launcher reads.
+// test_headers.py holds them to the real header.
 
 #pragma once
 

@@ -1,5 +1,6 @@
 // The leading fields of the structs of XLA's foreign function interface (xla/ffi/api/c_api.h) that
-// the handler uses. XLA only ever appends fields within a major version.
+// the handler uses. XLA only ever appends fields within a major version. test_headers.py holds them
+// to the real header.
 
 #pragma once
 
