@@ -104,7 +104,7 @@ def _modules() -> Iterator[str]:
         else:
             members = inspect.getmembers(module, inspect.isfunction)
             own = [(name, value) for name, value in members if value.__module__ == module.__name__]
-            yield _table({_signature(name, value): value for name, value in own})
+            yield _table({_signature(name, fn): fn for name, fn in own if name[0] != "_"})
 
 
 def page() -> str:
