@@ -144,7 +144,15 @@ Pattern extendSign(Pattern pattern, Value narrow) {
 Pattern lessThan(const Pattern &a, const Pattern &b, unsigned width, bool negated) {
   Pattern result = constantWhereBoth(a, b);
   uint32_t grouped = groupOf(a, width, b.divisorWithout(0), b.constantBits()).bits;
-  uint32_t exact = exactBits(a, width) & exactBits(b, width);
+  // A rotated row has a way round its seam anyway, so a proviso costs it next to nothing.
+  auto exactIn = [&](const Pattern &side) {
+    if (!side.pastSeam || !side.nonNegative)
+      return exactBits(side, width);
+    result.provisos = unite(result.provisos, *side.nonNegative);
+    return side.knownBits() & ~side.presumed;
+  };
+  uint32_t exact = exactIn(a);
+  exact &= exactIn(b);
   for (auto [bit, step] : llvm::enumerate(result.steps)) {
     if (grouped >> bit & 1)
       step = 0;

@@ -19,6 +19,8 @@ constexpr int64_t kMaxTinyReducedBytes = 2048;
 constexpr int64_t kMaxTinyLoopBytes = kWarpSize * kVectorBytes;
 constexpr int64_t kMaxTinyElements = 1024;
 constexpr int64_t kRegisterBytes = 4;
+/// Smaller blocks, such as a softmax's totals, count among the registers for everything else.
+constexpr int64_t kLeastWholeRegisters = 4;
 
 bool keepsElementsApart(Operation *op) {
   if (isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op))
@@ -67,8 +69,9 @@ int64_t registersForWholeBlocks(func::FuncOp kernel, unsigned threads) {
   kernel.walk([&](Block *scope) {
     int64_t count = 0;
     for (Value block : wholeBlocksIn(*scope))
-      if (tile::isBlock(block) && !formulas.contains(block))
-        count += tile::bytesOf(block) / kRegisterBytes / threads;
+      if (int64_t own = tile::isBlock(block) ? tile::bytesOf(block) / kRegisterBytes / threads : 0;
+          own >= kLeastWholeRegisters && !formulas.contains(block))
+        count += own;
     most = std::max(most, count);
   });
   return most;

@@ -43,4 +43,15 @@ Layout Layout::then(const LinearMap &map) const {
   return {map(registerMask), lanes.then(map), warps.then(map), blocks.then(map)};
 }
 
+Layout Layout::dealt(uint32_t bits, std::array<uint32_t, 3> holders) const {
+  std::vector<uint32_t> images = splitBits(registerMask | threads().reach());
+  for (uint32_t rest = bits; uint32_t holder : holders) {
+    for (uint32_t held : splitBits(bits & holder)) {
+      images[bitsOf(held)] = rest & -rest;
+      rest &= rest - 1;
+    }
+  }
+  return then(LinearMap(std::move(images)));
+}
+
 } // namespace tilewright

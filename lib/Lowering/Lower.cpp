@@ -104,9 +104,9 @@ void planLaunch(const tile::Mapping &mapping, LaunchPlan &plan) {
 
 /// The kernel's name, unless PTX or the libraries that a kernel calls have taken it.
 std::string entryName(llvm::StringRef name) {
-  bool isTaken = name.starts_with("__") ||
-                 llvm::is_contained(
-                     {"_", "WARP_SZ", "vprintf", "function_name", "inlined_at", "mailboxes"}, name);
+  static constexpr llvm::StringLiteral kTaken[] = {
+      "_", "A7", "WARP_SZ", "function_name", "inlined_at", "mailboxes", "vprintf"};
+  bool isTaken = name.starts_with("__") || llvm::is_contained(kTaken, name);
   return (isTaken ? "kernel_" : "") + name.str();
 }
 

@@ -29,7 +29,8 @@ Values emitCall(Builder &builder, const llvm::Twine &text, llvm::ArrayRef<llvm::
   llvm::SmallVector<llvm::Type *> outputs;
   for (llvm::Type *result : results) {
     outputs.push_back(registerType(builder, result));
-    constraints.push_back({'=', registerClass(result)});
+    // Text of several instructions may write a result before it has read every operand.
+    constraints.push_back({'=', '&', registerClass(result)});
   }
   Values arguments;
   auto addArgument = [&](llvm::Value *value, std::string constraint) {

@@ -72,6 +72,12 @@ unsigned columnsThatFit(const Emitter &emitter) {
   return 2 * (std::max(registers, kOtherRegisters + kFragmentColumns) - kOtherRegisters);
 }
 
+/// The results pass through the wait, so that none of their uses can move above it.
+Values awaitDots(Builder &builder, ValuesRef results, unsigned pending) {
+  return emitPtxInPlace(builder, "wgmma.wait_group.sync.aligned " + llvm::Twine(pending) + ";",
+                        results, {}, Effects::Memory);
+}
+
 class WarpgroupDot {
 public:
   WarpgroupDot(Emitter &emitter, tile::MmaOp op)
@@ -99,15 +105,11 @@ public:
   void emit() {
     Values sums =
         tile::isAllZero(op.getAccumulator()) ? Values() : emitter.registers(op.getAccumulator());
-    if (op.getTakesTurn())
-      emitter.threads.takeTurn();
     sums = op.getImpreciseTerms() ? promoted(sums) : accumulated(sums);
     for (auto [reg, sum] : llvm::enumerate(sums))
       if (layout.registers()(reg) % result.back() >= llvm::alignTo(realColumns(op), columns))
         sum = llvm::Constant::getNullValue(sumType());
     emitter.define(op, sums);
-    if (op.getPassesTurn())
-      emitter.threads.passTurn();
   }
 
 private:
@@ -126,8 +128,9 @@ private:
   }
 
   Values accumulated(ValuesRef sums) {
-    return multiply(llvm::map_to_vector(llvm::seq(tiles.size()), tiles), 0, realDepth(op), sums,
-                    llvm::to_vector(llvm::seq(layout.numRegisters())));
+    Values started = multiply(llvm::map_to_vector(llvm::seq(tiles.size()), tiles), 0, realDepth(op),
+                              sums, llvm::to_vector(llvm::seq(layout.numRegisters())));
+    return op.getAsync() ? started : awaitDots(builder, started, 0);
   }
 
   /// Each partial sum starts from zero, and is added to its accumulator with all the bits of `f32`.
@@ -139,7 +142,7 @@ private:
         llvm::SmallVector<unsigned> registers = registersOf(tile);
         Values partial =
             multiply(tile, depth, std::min(depth + terms, realDepth(op)), {}, registers);
-        for (auto [reg, part] : llvm::zip_equal(registers, partial))
+        for (auto [reg, part] : llvm::zip_equal(registers, awaitDots(builder, partial, 0)))
           sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
       }
     }
@@ -175,12 +178,15 @@ private:
                             /*adds=*/!sums.empty() || depth > from);
       }
     }
-    text += "\twgmma.commit_group.sync.aligned;\n";
-    text += op.getAsync() ? "\t}" : "\twgmma.wait_group.sync.aligned 0;\n\t}";
-    if (!sums.empty())
-      return emitPtxInPlace(builder, text, sums, operands, Effects::Memory);
+    text += "\twgmma.commit_group.sync.aligned;\n\t}";
     llvm::SmallVector<llvm::Type *> types(registers.size(), sumType());
-    return emitPtx(builder, text, types, operands, Effects::Memory);
+    if (op.getTakesTurn())
+      emitter.threads.takeTurn();
+    Values started = sums.empty() ? emitPtx(builder, text, types, operands, Effects::Memory)
+                                  : emitPtxInPlace(builder, text, sums, operands, Effects::Memory);
+    if (op.getPassesTurn())
+      emitter.threads.passTurn();
+    return started;
   }
 
   std::string instruction(llvm::StringRef sumsAndA, bool adds) {
@@ -224,12 +230,9 @@ void emit(Emitter &emitter, tile::WaitOp op) {
   mlir::Operation *before = op->getPrevNode();
   if (before && !mlir::isa<tile::MmaOp>(before) && op.getNumResults() > 0)
     emitPtx(emitter.builder, "pmevent 0;");
-  // The results pass through the wait, so that none of their uses can move above it.
-  emitter.defineAll(
-      op.getResults(),
-      emitPtxInPlace(emitter.builder,
-                     "wgmma.wait_group.sync.aligned " + llvm::Twine(op.getPending()) + ";",
-                     emitter.registersOfAll(op.getValues()), {}, Effects::Memory));
+  emitter.defineAll(op.getResults(), awaitDots(emitter.builder,
+                                               emitter.registersOfAll(op.getValues()),
+                                               op.getPending()));
 }
 
 } // namespace tilewright::lowering

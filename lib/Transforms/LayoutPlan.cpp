@@ -23,21 +23,20 @@ unsigned loopsAround(Operation *op) {
   return loop ? 1 + loopsAround(loop) : 0;
 }
 
-/// For a scan down the columns, gives each thread rows that follow each other, so that it trades
-/// only their total. Which rows a warp asks for together matters only within a cache line.
-Layout suitedToScan(const Layout &layout, const Access &access, uint32_t scanned) {
+/// Which rows a warp asks for together matters only within a cache line. So for a scan down the
+/// columns, each thread takes rows that follow each other, and trades only their total. For a sum,
+/// whose order starts from the top, warps take the lowest rows, and trade last.
+Layout suitedToColumns(const Layout &layout, const Access &access, uint32_t rows, bool isScan) {
   Run line = access.run();
   line.bits.truncate(
       std::min<size_t>(line.bits.size(), bitsOf(kCacheLineBytes / access.elementBytes())));
-  if (!scanned || line.bits.empty() || (scanned & line.bits.front()))
+  if (!rows || line.bits.empty() || (rows & line.bits.front()))
     return layout;
-  uint32_t movable = scanned & ~line.mask();
-  std::vector<uint32_t> takers = splitBits(movable & layout.registerMask);
-  llvm::append_range(takers, splitBits(movable & ~layout.registerMask));
-  std::vector<uint32_t> images = splitBits(layout.registerMask | layout.threads().reach());
-  for (auto [taker, bit] : llvm::zip_equal(takers, splitBits(movable)))
-    images[bitsOf(taker)] = bit;
-  return layout.then(LinearMap(std::move(images)));
+  uint32_t movable = rows & ~line.mask();
+  std::array holders = {layout.registerMask, layout.lanes.reach(), layout.warps.reach()};
+  if (!isScan)
+    std::ranges::reverse(holders);
+  return layout.dealt(movable, holders);
 }
 
 /// The index bits that an operation needs among each thread's registers.
@@ -184,8 +183,10 @@ Layout LayoutPlan::wishOf(const Node &node) const {
   bool isHeld = isa<tile::LoadOp, tile::StoreOp>(node.op);
   if (!isHeld)
     return access->bestLayout(team);
-  return suitedToScan(access->bestLayout(team, reducedBits.lookup(shapeKey(node.block))), *access,
-                      scannedBits.lookup(shapeKey(node.block)));
+  uint32_t reduced = reducedBits.lookup(shapeKey(node.block));
+  uint32_t scanned = scannedBits.lookup(shapeKey(node.block));
+  return suitedToColumns(access->bestLayout(team, reduced), *access, scanned ? scanned : reduced,
+                         scanned);
 }
 
 bool LayoutPlan::accepts(const Node &node, const Layout &layout) const {

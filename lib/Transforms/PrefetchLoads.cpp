@@ -13,6 +13,7 @@
 #include "tilewright/Analysis/Access.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Formulas.h"
+#include "tilewright/Analysis/Signs.h"
 #include "tilewright/Analysis/Workload.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -34,12 +35,19 @@ constexpr int64_t kMaxBytesAhead = 12 << 20;
 /// as much is slower than nothing.
 constexpr int64_t kBytesAhead = 2 << 20;
 
-/// Whether it loads, waits for a reduction and stores, so that it mostly has no load under way.
+/// Whether it loads and then waits for a reduction, so that it mostly has no load under way. One
+/// that `defer-reductions` may take out of a loop counts only if a store follows.
 bool hasPhases(Block &block) {
-  return llvm::any_of(block, llvm::IsaPred<tile::ReduceOp, tile::ScanOp>) &&
-         llvm::any_of(block.getOps<tile::StoreOp>(), [](tile::StoreOp store) {
-           return tile::bytesOf(store.getValue()) >= kMinBlockBytes;
-         });
+  auto staysInLoop = [](tile::ReduceOp sum) {
+    return isa<scf::ForOp>(sum->getParentOp()) && sum.hasFixedOrder() &&
+           !isNeverNegative(sum.getOperand(0));
+  };
+  auto isLarge = [](tile::StoreOp store) {
+    return tile::bytesOf(store.getValue()) >= kMinBlockBytes;
+  };
+  return llvm::any_of(block.getOps<tile::ReduceOp>(), staysInLoop) ||
+         (llvm::any_of(block, llvm::IsaPred<tile::ReduceOp, tile::ScanOp>) &&
+          llvm::any_of(block.getOps<tile::StoreOp>(), isLarge));
 }
 
 /// The loads of one block that are worth prefetching.

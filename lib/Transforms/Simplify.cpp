@@ -60,6 +60,23 @@ LogicalResult splatCondition(arith::SelectOp select, PatternRewriter &rewriter) 
   return success();
 }
 
+/// MLIR takes a loop whose constant bounds lie half the integers apart to have no iterations. An
+/// empty promise hides the bound from it.
+LogicalResult hideDistantBound(scf::ForOp loop, PatternRewriter &rewriter) {
+  APInt lower;
+  APInt upper;
+  bool overflows = false;
+  if (matchPattern(loop.getLowerBound(), m_ConstantInt(&lower)) &&
+      matchPattern(loop.getUpperBound(), m_ConstantInt(&upper)))
+    std::ignore = upper.ssub_ov(lower, overflows);
+  if (!overflows)
+    return failure();
+  Value hidden = tile::PromiseOp::create(rewriter, loop.getLoc(), loop.getUpperBound(),
+                                         tile::Promise::Multiple, ArrayRef<int64_t>{1});
+  rewriter.modifyOpInPlace(loop, [&] { loop.setUpperBound(hidden); });
+  return success();
+}
+
 /// `c + dot(a, b, 0)` is `dot(a, b, c)`, as long as `c` stays out of any imprecise sum.
 template <typename AddOp>
 LogicalResult accumulateInDot(AddOp add, PatternRewriter &rewriter) {
@@ -102,7 +119,7 @@ void simplify(Kernel kernel, Planning &) {
   MLIRContext *context = kernel.getContext();
   RewritePatternSet patterns(context);
   patterns.add<KeepUniformScalar>(context);
-  patterns.add(splatCondition).add(loadInFinalShape);
+  patterns.add(splatCondition).add(loadInFinalShape).add(hideDistantBound, /*benefit=*/2);
   patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);

@@ -49,17 +49,6 @@ void reduceAhead(tile::ReduceOp reduce, uint32_t bits) {
   }
 }
 
-/// The same threads and registers share `bits`, but warps take the lowest and registers the top.
-Layout withWarpsLowest(const Layout &layout, uint32_t bits) {
-  std::vector<uint32_t> holders = splitBits(bits & layout.warps.reach());
-  llvm::append_range(holders, splitBits(bits & layout.lanes.reach()));
-  llvm::append_range(holders, splitBits(bits & layout.registerMask));
-  std::vector<uint32_t> images = splitBits(layout.registerMask | layout.threads().reach());
-  for (auto [holder, bit] : llvm::zip_equal(holders, splitBits(bits)))
-    images[bitsOf(holder)] = bit;
-  return layout.then(LinearMap(std::move(images)));
-}
-
 void split(tile::ReduceOp reduce) {
   Value first = reduce.getSources().front();
   Layout layout = tile::layoutOf(first);
@@ -74,7 +63,8 @@ void split(tile::ReduceOp reduce) {
     reduceAhead(reduce, above);
   LocatedBuilder builder(reduce.getLoc(), reduce);
   for (OpOperand &use : reduce->getOpOperands()) {
-    Layout turned = withWarpsLowest(tile::layoutOf(use.get()), open);
+    const Layout &held = tile::layoutOf(use.get());
+    Layout turned = held.dealt(open, {held.warps.reach(), held.lanes.reach(), held.registerMask});
     use.set(
         tile::ConvertOp::create(builder, tile::withLayout(use.get().getType(), turned), use.get()));
   }

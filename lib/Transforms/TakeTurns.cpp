@@ -21,7 +21,8 @@ void takeTurns(Kernel kernel, Planning &) {
     if (llvm::any_of(dots, [](tile::MmaOp mma) { return mma.getTakesTurn(); }))
       return;
     for (tile::MmaOp mma : dots) {
-      if (!tile::leavesGaps(mma))
+      // Adding up partial sums is such work too.
+      if (!tile::leavesGaps(mma) && !mma.getImpreciseTerms())
         continue;
       mma.setTakesTurn(true);
       mma.setPassesTurn(true);

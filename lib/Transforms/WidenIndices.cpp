@@ -45,6 +45,17 @@ bool isHashing(Operation *op) {
          });
 }
 
+/// Whether the operation scales its operand up only to scale it down again, which cuts off its top.
+bool isCutting(Operation *op) {
+  auto undoes = [&](Operation *user) {
+    return isa<arith::ShLIOp>(op) ? isa<arith::ShRSIOp>(user)
+                                  : isa<arith::DivSIOp>(user) &&
+                                        user->getOperand(1) == op->getOperand(1) &&
+                                        tile::constantOf(op->getOperand(1));
+  };
+  return isa<arith::ShLIOp, arith::MulIOp>(op) && llvm::any_of(op->getUsers(), undoes);
+}
+
 /// The operands that must be right in all their bits for `value` to be.
 SmallVector<Value> arithmeticBehind(Value value) {
   Operation *op = value.getDefiningOp();
@@ -106,20 +117,22 @@ SmallVector<Operation *> guardsOf(Kernel kernel, const Values &chains) {
 
 Values chooseValues(Kernel kernel) {
   Values chains = indexChainsOf(kernel);
+  // What is only clamped on its way to an address is an index, whatever its factors.
+  auto extendChains = [&](function_ref<bool(Value)> isLink) {
+    for (size_t next = 0; next < chains.size(); ++next)
+      chains.insert_range(llvm::make_filter_range(arithmeticBehind(chains[next]), isLink));
+  };
+  extendChains([](Value input) {
+    Operation *op = input.getDefiningOp();
+    return op && mayBeIndex(input) &&
+           (isa<arith::MinSIOp, arith::MaxSIOp>(op) || !linksOf(op).empty());
+  });
   Values hashes = spreadForward(kernel, [&](Value value) {
     Operation *op = value.getDefiningOp();
-    return op && isHashing(op) && !chains.contains(value) && isNarrow(value);
+    return op && (isHashing(op) || isCutting(op)) && !chains.contains(value) && isNarrow(value);
   });
-  // What is only clamped on its way to an address is no hash, whatever its factors.
-  auto isClamp = [](Value v) {
-    return isa_and_nonnull<arith::MinSIOp, arith::MaxSIOp>(v.getDefiningOp());
-  };
-  for (size_t next = 0; next < chains.size(); ++next)
-    for (Value input : arithmeticBehind(chains[next]))
-      if (Operation *op = input.getDefiningOp();
-          !arithmeticBehind(input).empty() &&
-          (!hashes.contains(input) || isClamp(input) || (op && !linksOf(op).empty())))
-        chains.insert(input);
+  extendChains(
+      [&](Value input) { return !hashes.contains(input) && !arithmeticBehind(input).empty(); });
 
   Values positions = spreadForward(kernel, [&](Value value) {
     return chains.contains(value) || value.getDefiningOp<tile::ProgramIdOp>();

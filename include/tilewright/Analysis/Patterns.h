@@ -22,7 +22,9 @@ namespace tilewright {
 /// Scalars that are taken to lie in `0..largestUnderProviso`, which leaves room to add to them.
 /// Code that relies on this tests it at run time.
 using Provisos = llvm::SmallVector<mlir::Value, 1>;
-constexpr uint64_t largestUnderProviso(unsigned width) { return (uint64_t{1} << (width - 2)) - 1; }
+constexpr uint64_t largestUnderProviso(unsigned width) {
+  return (uint64_t{1} << (width - 1)) - (uint64_t{1} << (width * 3 / 4 - 1)) - 1;
+}
 
 struct Pattern {
   static constexpr uint64_t kMaxDivisor = uint64_t{1} << 30;

@@ -10,6 +10,8 @@
 #include "tilewright/Layout/Shape.h"
 #include "tilewright/Support/Gpu.h"
 
+#include <array>
+
 namespace tilewright {
 
 /// The threads that compute one program.
@@ -47,6 +49,9 @@ struct Layout {
   /// The layout in which each thread holds the images of its elements. `map` leads each index bit
   /// to a bit of its own or to zero.
   Layout then(const LinearMap &map) const;
+  /// The layout in which `bits` have changed hands: the lowest go to those that had any of
+  /// `holders[0]`, the next to those that had any of `holders[1]`, and so on.
+  Layout dealt(uint32_t bits, std::array<uint32_t, 3> holders) const;
 
   auto operator<=>(const Layout &) const = default;
 };

@@ -18,8 +18,6 @@ from tilewright.language.dtypes import descriptor_type
 MAX_CALL_DEPTH = 48
 # Inlining a call takes as long as writing this many operations.
 _WORK_OF_A_CALL = 4
-# The names that `ptxas` keeps for itself, beside those that the lowering avoids.
-_RESERVED_NAMES = ("A7", "function_name", "inlined_at")
 
 
 def generate(function: KernelFunction, arguments: Sequence[Any], options: ir.Options) -> Program:
@@ -57,7 +55,7 @@ def _symbol(name: str) -> str:
     plain = "".join(
         c if c.isascii() and (c.isalnum() or c == "_") else f"_{ord(c):x}" for c in name
     )
-    if plain in _RESERVED_NAMES or plain[:1].isdigit():
+    if plain[:1].isdigit():
         return f"kernel_{plain}"
     return plain if plain.strip("_") else f"kernel{plain}"
 

@@ -10,10 +10,6 @@ from subject import DEVICE, tl, tw
 DEFERRED = "each thread keeps its part"
 
 
-def is_deferred(compiled):
-    return DEFERRED in compiled.explain()
-
-
 @tw.jit
 def running_total(x, out, rows, start, HOW: tl.constexpr):
     total = tl.abs(start)
@@ -43,9 +39,10 @@ def test_row_sums_that_cancel(how, want):
 
 @pytest.mark.parametrize("rows", [0, 3])
 @pytest.mark.parametrize("how", ["magnitudes", "fading squares"])
-def test_terms_of_one_sign_are_deferred(how, rows):
+def test_terms_of_one_sign_are_deferred(how, rows, capsys):
     x, out, want = whole(3, 128), blank(1), 5.0
-    assert is_deferred(running_total[(1,)](x, out, rows, 5.0, how))
+    running_total[(1,)](x, out, rows, 5.0, how).explain()
+    assert DEFERRED in capsys.readouterr().out
     for row in x[:rows]:
         want = want + row.abs().sum() if how == "magnitudes" else want / 2 + (row * row).sum()
     assert out.item() == want

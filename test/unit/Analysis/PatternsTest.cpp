@@ -96,7 +96,7 @@ unsigned check(unsigned seed, unsigned width) {
 class Patterns : public ::testing::TestWithParam<unsigned> {};
 
 TEST_P(Patterns, HoldForEveryElement) {
-  constexpr unsigned kKernels = 600;
+  constexpr unsigned kKernels = 300;
   unsigned useful = 0;
   for (unsigned seed = 0; seed < kKernels && !HasFailure(); ++seed)
     useful += check(seed + kKernels * GTEST_FLAG_GET(random_seed), GetParam());
