@@ -125,7 +125,10 @@ LogicalResult MmaOp::verify() {
     return emitOpError("expected this unit's operands in shared memory");
   if (!isWarpgroup && (getAsync() || getImpreciseTerms() || getTakesTurn() || getPassesTurn()))
     return emitOpError("expected the warpgroup unit, for async, impreciseTerms or turns");
-  return expect(*this, !(getAsync() && getImpreciseTerms()), "async or impreciseTerms, not both");
+  bool isCarried = isa<scf::ForOp>((*this)->getParentOp()) && getResult().hasOneUse() &&
+                   *getResult().user_begin() == (*this)->getBlock()->getTerminator();
+  return expect(*this, isCarried || !(getAsync() && getImpreciseTerms()),
+                "only its loop to take the result, with both async and impreciseTerms");
 }
 
 LogicalResult WaitOp::verify() {

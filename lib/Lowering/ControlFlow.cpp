@@ -1,6 +1,7 @@
 // Branches and loops: the emitter's own, and those of `scf`.
 
 #include "Formulas.h"
+#include "Mma.h"
 #include "Operations.h"
 
 #include "llvm/IR/MDBuilder.h"
@@ -170,15 +171,24 @@ Values Emitter::emitLoop(llvm::Value *start, llvm::Value *stop, llvm::Value *ste
 }
 
 void emit(Emitter &emitter, mlir::scf::ForOp op) {
+  LateSums late(emitter, op);
+  size_t extra = late.initial().size();
   auto body = [&](llvm::Value *index, ValuesRef carried) {
     Values arguments = {index};
-    arguments.append(carried.begin(), carried.end());
-    return emitter.emitBlock(*op.getBody(), arguments);
+    llvm::append_range(arguments, carried.drop_back(extra));
+    if (extra)
+      emitter.lateSums = Values(carried.take_back(extra));
+    Values yielded = emitter.emitBlock(*op.getBody(), arguments);
+    if (extra)
+      yielded.append(emitter.lateSums);
+    return yielded;
   };
-  emitter.defineAll(op.getResults(),
-                    emitter.emitLoop(emitter.get(op.getLowerBound()),
-                                     emitter.get(op.getUpperBound()), emitter.get(op.getStep()),
-                                     emitter.registersOfAll(op.getInitArgs()), body));
+  Values initial = emitter.registersOfAll(op.getInitArgs());
+  llvm::append_range(initial, late.initial());
+  Values results = emitter.emitLoop(emitter.get(op.getLowerBound()), emitter.get(op.getUpperBound()),
+                                    emitter.get(op.getStep()), initial, body);
+  emitter.defineAll(op.getResults(), ValuesRef(results).drop_back(extra));
+  late.finish(ValuesRef(results).take_back(extra));
 }
 
 void emit(Emitter &emitter, mlir::scf::IfOp op) {

@@ -38,6 +38,8 @@ public:
   const Options &options;
   const LaunchPlan &plan;
   Threads threads;
+  /// The partial sums that the last iteration's dot has left running. See `LateSums`.
+  Values lateSums;
 
   llvm::Module &module() const { return *function.getParent(); }
   Formulas &formulas() const { return *formulaEvaluator; }

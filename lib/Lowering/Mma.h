@@ -35,4 +35,23 @@ Values fragmentWords(Builder &builder, const MmaOperand &operand, const Layout &
 /// The index offsets of a thread's four accumulators in a 16 x 8 tile, in the hardware's order.
 std::array<uint32_t, 4> accumulatorOffsets(Shape result);
 
+/// An asynchronous `wgmma` with partial sums leaves the last of them running, so that it covers the
+/// waits and the address arithmetic that start the next iteration. Its loop carries these registers
+/// beside its own values, and adds them to the accumulator at the end.
+class LateSums {
+public:
+  LateSums(Emitter &emitter, mlir::scf::ForOp loop);
+
+  /// What the first iteration adds. Empty if the loop has no such dot.
+  ValuesRef initial() const { return zeros; }
+  /// Call this when the loop's results are defined.
+  void finish(ValuesRef last) const;
+
+private:
+  Emitter &emitter;
+  mlir::Value result;
+  llvm::SmallVector<unsigned> registers;
+  Values zeros;
+};
+
 } // namespace tilewright::lowering

@@ -78,6 +78,19 @@ Values awaitDots(Builder &builder, ValuesRef results, unsigned pending) {
                         results, {}, Effects::Memory);
 }
 
+/// The assembler moves nothing across a profiler event, which costs nothing. `inputs` are worked
+/// out before it.
+void pinOrder(Builder &builder, ValuesRef inputs = {}) { emitPtx(builder, "pmevent 0;", inputs); }
+
+/// Waits for `partial`, and adds it to `registers` of `sums`. A null sum is zero.
+void addPartialSums(Builder &builder, ValuesRef partial, llvm::ArrayRef<unsigned> registers,
+                    Values &sums) {
+  for (auto [reg, part] : llvm::zip_equal(registers, awaitDots(builder, partial, 0)))
+    sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
+  // Sunk below the next instructions, the additions would need a second set of partial sums.
+  pinOrder(builder, llvm::map_to_vector(registers, [&](unsigned reg) { return sums[reg]; }));
+}
+
 class WarpgroupDot {
 public:
   WarpgroupDot(Emitter &emitter, tile::MmaOp op)
@@ -94,15 +107,17 @@ public:
     // Integer instructions come only in pairs of fragments.
     if (columns == result.back())
       columns = llvm::alignTo(realColumns(op), 2 * kFragmentColumns);
+  }
 
+  llvm::SmallVector<unsigned> lastRegisters() const { return registersOf(tiles(tiles.size() - 1)); }
+
+  void emit() {
     descriptors = {second.emit(emitter, layout)};
     if (tile::isBlock(a.value))
       aRegisters = emitter.registers(a.value);
     else
       descriptors.push_back(first.emplace(a).emit(emitter, layout));
-  }
 
-  void emit() {
     Values sums =
         tile::isAllZero(op.getAccumulator()) ? Values() : emitter.registers(op.getAccumulator());
     sums = op.getImpreciseTerms() ? promoted(sums) : accumulated(sums);
@@ -137,15 +152,24 @@ private:
   Values promoted(Values sums) {
     sums.resize(layout.numRegisters());
     unsigned terms = std::max<unsigned>(step, llvm::alignDown(*op.getImpreciseTerms(), step));
+    Values partial;
+    if (op.getAsync()) {
+      partial = emitter.lateSums;
+      pinOrder(builder, descriptors);
+    }
+    llvm::SmallVector<unsigned> registers = lastRegisters();
     for (unsigned depth = 0; depth < realDepth(op); depth += terms) {
       for (uint32_t tile : llvm::map_range(llvm::seq(tiles.size()), tiles)) {
-        llvm::SmallVector<unsigned> registers = registersOf(tile);
-        Values partial =
-            multiply(tile, depth, std::min(depth + terms, realDepth(op)), {}, registers);
-        for (auto [reg, part] : llvm::zip_equal(registers, awaitDots(builder, partial, 0)))
-          sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
+        if (!partial.empty())
+          addPartialSums(builder, partial, registers, sums);
+        registers = registersOf(tile);
+        partial = multiply(tile, depth, std::min(depth + terms, realDepth(op)), {}, registers);
       }
     }
+    if (op.getAsync())
+      emitter.lateSums = partial;
+    else
+      addPartialSums(builder, partial, registers, sums);
     return sums;
   }
 
@@ -224,12 +248,29 @@ private:
 
 void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op) { WarpgroupDot(emitter, op).emit(); }
 
+LateSums::LateSums(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
+  for (tile::MmaOp mma : loop.getOps<tile::MmaOp>()) {
+    if (!mma.getAsync() || !mma.getImpreciseTerms())
+      continue;
+    result = loop.getResult(mma->use_begin()->getOperandNumber());
+    registers = WarpgroupDot(emitter, mma).lastRegisters();
+    zeros.assign(registers.size(), llvm::ConstantFP::getNegativeZero(emitter.builder.getFloatTy()));
+  }
+}
+
+void LateSums::finish(ValuesRef last) const {
+  if (!result)
+    return;
+  Values sums = emitter.registers(result);
+  addPartialSums(emitter.builder, last, registers, sums);
+  emitter.define(result, sums);
+}
+
 void emit(Emitter &emitter, tile::WaitOp op) {
-  // The assembler would move the wait up, above the work that is meant to run under the dots. It
-  // moves nothing across a profiler event, which costs nothing.
+  // The assembler would move the wait up, above the work that is meant to run under the dots.
   mlir::Operation *before = op->getPrevNode();
   if (before && !mlir::isa<tile::MmaOp>(before) && op.getNumResults() > 0)
-    emitPtx(emitter.builder, "pmevent 0;");
+    pinOrder(emitter.builder);
   emitter.defineAll(op.getResults(), awaitDots(emitter.builder,
                                                emitter.registersOfAll(op.getValues()),
                                                op.getPending()));

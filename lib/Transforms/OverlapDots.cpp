@@ -86,7 +86,7 @@ public:
       if (auto release = dyn_cast<tile::ReleaseOp>(op); release && delay(release))
         continue;
       waitBefore(&op, neededBy(&op));
-      if (tile::MmaOp mma = asWarpgroupMma(&op)) {
+      if (auto mma = dyn_cast<tile::MmaOp>(op); asWarpgroupMma(mma) || mayAddLate(mma)) {
         mma.setAsync(true);
         running.push_back({mma});
       }
@@ -173,7 +173,7 @@ private:
       if (ring && ring.getType().getDepth() < (hasProducer(ring) ? 2U : 3U))
         return false;
     }
-    Value first = mma;
+    Value first = mma.getAccumulator();
     while (tile::MmaOp earlier = asWarpgroupMma(first.getDefiningOp()))
       first = earlier.getAccumulator();
     Value last = mma;
@@ -183,6 +183,19 @@ private:
                              ? loop.getTiedLoopYieldedValue(cast<BlockArgument>(first))
                              : nullptr;
     return yielded && yielded->get() == last && first.hasOneUse() && last.hasOneUse();
+  }
+
+  /// A dot with partial sums can leave one running only for its own next iteration to add.
+  bool mayAddLate(tile::MmaOp mma) const {
+    auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+    if (!mma || !mma.getImpreciseTerms() || !loop || !isa<BlockArgument>(mma.getAccumulator()))
+      return false;
+    return mayCarry(mma, loop) && llvm::all_of(block.without_terminator(), [&](Operation &op) {
+             return &op == mma || isa<tile::ReleaseOp>(op) ||
+                    (op.getNumRegions() == 0 &&
+                     (op.isBeforeInBlock(mma) ? !isa<tile::MmaOp>(op)
+                                              : isPure(&op) && !sharedNeedOf(&op, team).bytes));
+           });
   }
 
   void carryOver(scf::ForOp loop) {
@@ -216,7 +229,7 @@ private:
 void overlapDots(Kernel kernel, Planning &) {
   llvm::SetVector<Block *> blocks;
   kernel.walk([&](tile::MmaOp mma) {
-    if (asWarpgroupMma(mma))
+    if (mma.getUnit() == tile::Unit::Warpgroup)
       blocks.insert(mma->getBlock());
   });
   for (Block *block : blocks) {
