@@ -122,12 +122,13 @@ KernelInterface interfaceOf(func::FuncOp kernel) {
       roots.arguments |= aliases.rootsOf(operand).arguments;
     note(roots, assembly.mayAccessMemory(), assembly.mayWriteMemory());
   });
+  DenseSet<Block *> withDots;
+  kernel.walk([&](tile::DotOp dot) { withDots.insert(dot->getBlock()); });
   kernel.walk([&](Operation *op) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
     if (!access)
       return;
-    auto isDot = [](Operation &other) { return isa<tile::DotOp>(other); };
-    questions.askAbout(*access, !access->writes && llvm::any_of(*op->getBlock(), isDot));
+    questions.askAbout(*access, !access->writes && withDots.contains(op->getBlock()));
     note(aliases.rootsOf(access->pointer), access->reads, access->writes);
   });
 

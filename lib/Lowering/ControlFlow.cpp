@@ -185,8 +185,9 @@ void emit(Emitter &emitter, mlir::scf::ForOp op) {
   };
   Values initial = emitter.registersOfAll(op.getInitArgs());
   llvm::append_range(initial, late.initial());
-  Values results = emitter.emitLoop(emitter.get(op.getLowerBound()), emitter.get(op.getUpperBound()),
-                                    emitter.get(op.getStep()), initial, body);
+  Values results =
+      emitter.emitLoop(emitter.get(op.getLowerBound()), emitter.get(op.getUpperBound()),
+                       emitter.get(op.getStep()), initial, body);
   emitter.defineAll(op.getResults(), ValuesRef(results).drop_back(extra));
   late.finish(ValuesRef(results).take_back(extra));
 }

@@ -271,9 +271,9 @@ void emit(Emitter &emitter, tile::WaitOp op) {
   mlir::Operation *before = op->getPrevNode();
   if (before && !mlir::isa<tile::MmaOp>(before) && op.getNumResults() > 0)
     pinOrder(emitter.builder);
-  emitter.defineAll(op.getResults(), awaitDots(emitter.builder,
-                                               emitter.registersOfAll(op.getValues()),
-                                               op.getPending()));
+  emitter.defineAll(
+      op.getResults(),
+      awaitDots(emitter.builder, emitter.registersOfAll(op.getValues()), op.getPending()));
 }
 
 } // namespace tilewright::lowering

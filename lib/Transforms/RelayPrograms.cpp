@@ -96,10 +96,8 @@ tile::LegOp narrowToLeg(scf::ForOp loop, int64_t extraSteps) {
   };
   Value start = inward(loop.getLowerBound(), extraSteps);
   Value span = arith::SubIOp::create(builder, inward(loop.getUpperBound(), -extraSteps), start);
-  // Where a bound wraps, the loop is shorter than the launcher thought.
-  span = arith::MaxSIOp::create(builder, span, constant(0));
-  start = arith::MinSIOp::create(builder, start, widen(builder, loop.getUpperBound()));
-  start = arith::MaxSIOp::create(builder, start, widen(builder, loop.getLowerBound()));
+  // Where a bound wraps, the loop is shorter than the launcher thought. The first leg runs it all.
+  Value isLong = arith::CmpIOp::create(builder, arith::CmpIPredicate::sgt, span, constant(0));
   auto boundAt = [&](Value parts, Value isEnd, Value end) {
     Value steps =
         arith::DivUIOp::create(builder, arith::MulIOp::create(builder, span, widen(builder, parts)),
@@ -108,6 +106,7 @@ tile::LegOp narrowToLeg(scf::ForOp loop, int64_t extraSteps) {
                                         arith::MulIOp::create(builder, steps, constant(step)));
     if (index.getType() != end.getType())
       index = arith::TruncIOp::create(builder, end.getType(), index);
+    index = arith::SelectOp::create(builder, isLong, index, loop.getUpperBound());
     return arith::SelectOp::create(builder, isEnd, end, index);
   };
   loop.setLowerBound(boundAt(leg.getFrom(), leg.getIsFirst(), loop.getLowerBound()));

@@ -48,10 +48,10 @@ bool isHashing(Operation *op) {
 /// Whether the operation scales its operand up only to scale it down again, which cuts off its top.
 bool isCutting(Operation *op) {
   auto undoes = [&](Operation *user) {
-    return isa<arith::ShLIOp>(op) ? isa<arith::ShRSIOp>(user)
-                                  : isa<arith::DivSIOp>(user) &&
-                                        user->getOperand(1) == op->getOperand(1) &&
-                                        tile::constantOf(op->getOperand(1));
+    return isa<arith::ShLIOp>(op)
+               ? isa<arith::ShRSIOp>(user)
+               : isa<arith::DivSIOp>(user) && user->getOperand(1) == op->getOperand(1) &&
+                     tile::constantOf(op->getOperand(1));
   };
   return isa<arith::ShLIOp, arith::MulIOp>(op) && llvm::any_of(op->getUsers(), undoes);
 }

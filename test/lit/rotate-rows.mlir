@@ -7,7 +7,7 @@
 // CHECK: %[[PHASE:.*]] = arith.andi %{{.*}}, %c7_i32
 // CHECK: %[[PHASES:.*]] = tile.splat %[[PHASE]]
 // CHECK: %[[SHIFTED:.*]] = arith.subi %{{.*}}, %[[PHASES]]
-// CHECK: %[[COLUMN:.*]] = tile.cycle %[[SHIFTED]] {seam = 8 : i32}
+// CHECK: %[[COLUMN:.*]] = tile.cycle %[[SHIFTED]] {period = 1024 : i32, seam = 8 : i32}
 // CHECK: tile.addptr %{{.*}}, %[[COLUMN]]
 func.func @a_row_that_starts_anywhere(%p: !tile.ptr<f16>) {
   %all = arith.constant dense<true> : tensor<1024xi1>

@@ -4,16 +4,16 @@
 
 // RUN: %{taller} | %{work} | %{turns} --one-wave | FileCheck %s
 
-// CHECK: tile.mma {{.*}} tile.passes_turn, tile.takes_turn
+// CHECK: tile.mma {{.*}} passesTurn, takesTurn
 
 // A dot that only accumulates leaves nothing to overlap with.
 // RUN: %{taller} | %{turns} | FileCheck %s --check-prefix=PLAIN
 
 // PLAIN: tile.has_producer = 1{{.*}}tile.resident_blocks = 1
-// PLAIN-NOT: _turn
+// PLAIN-NOT: Turn
 
 // With programs to spare, another thread block fills the gaps.
 // RUN: %{taller} | %{work} | %{turns} | FileCheck %s --check-prefix=CROWDED
 
 // CROWDED: tile.is_persistent = 0{{.*}}tile.resident_blocks = 2
-// CROWDED-NOT: _turn
+// CROWDED-NOT: Turn

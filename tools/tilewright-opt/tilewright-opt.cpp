@@ -36,6 +36,11 @@ public:
   }
 
   void runOnOperation() override {
+    mlir::ScopedDiagnosticHandler failOnError(&getContext(), [&](mlir::Diagnostic &diagnostic) {
+      if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+        signalPassFailure();
+      return mlir::failure();
+    });
     Facts facts;
     facts.hasManyPrograms = manyPrograms;
     facts.fitsOneWave = oneWave;

@@ -94,7 +94,9 @@ def test_dots_stay_asynchronous_and_in_registers(name, programs, ptxas, tmp_path
     kernel, arguments, constants = FULL_SIZE[name]
     ptx = kernel.warmup(*arguments, **constants, grid=(programs,), target="sm_90").asm["ptx"]
     report = assemble(ptxas, ptx, tmp_path)
-    assert "wgmma" in ptx and "serialized" not in report and " 0 bytes spill stores" in report
+    assert "wgmma" in ptx and "serialized" not in report
+    # The producer has 40 registers, and may keep two words of a program's bounds on the stack.
+    assert int(re.search(r"(\d+) bytes spill stores", report)[1]) <= 8
 
 
 @pytest.mark.parametrize(

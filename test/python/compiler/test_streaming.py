@@ -98,13 +98,13 @@ def test_batched_programs_branch_and_loop_by_themselves():
     @tw.jit
     def kernel(out, sizes, x, table, rows, steps):
         row = tl.program_id(0)
-        if row >= rows:
-            return
         col = tl.arange(0, 4)
-        pick = tl.load(table + row)
+        pick = tl.load(table + row, mask=row < rows, other=0)
         total = tl.zeros((4,), tl.float32)
         for step in range(steps):
             total += tl.load(x + (pick + step) * 4 + col) * tl.load(x + col)
+        if row >= rows:
+            return
         if pick % 2 == 0:
             total = tl.cumsum(total, 0) + tl.program_id(1)
         else:

@@ -251,4 +251,4 @@ def test_chains_that_need_few_registers_share_a_multiprocessor(head, keys, resid
     expected = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=causal)
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
     assert f"tile.resident_blocks = {resident}" in kernel.asm["planned"]
-    assert ("tile.takes_turn" in kernel.asm["planned"]) == (resident == 1)
+    assert ("takesTurn" in kernel.asm["planned"]) == (resident == 1)

@@ -57,7 +57,9 @@ def test_total_that_grows_by_an_infinite_factor():
 
 
 @tw.jit
-def fp8_product(a, b, c, K, BK: tl.constexpr, BN: tl.constexpr, HOW: tl.constexpr, TERMS: tl.constexpr):
+def fp8_product(
+    a, b, c, K, BK: tl.constexpr, BN: tl.constexpr, HOW: tl.constexpr, TERMS: tl.constexpr
+):
     m, n, k = tl.arange(0, 64), tl.arange(0, BN), tl.arange(0, BK)
     acc = tl.zeros((64, BN), tl.float32)
     for start in range(0, K, BK):
@@ -95,6 +97,42 @@ def test_long_fp8_product_keeps_its_sum(how, terms, bound):
 @pytest.mark.parametrize(("depth", "columns"), [(512, 16), (64, 256), (96, 48)])
 def test_fp8_product_keeps_its_sum_in_any_tile(depth, columns):
     assert fp8_error("accumulator", None, depth, columns, length=1536) < 3e-3
+
+
+@tw.jit
+def fp8_onto(a, b, c, K, steps, HOW: tl.constexpr):
+    m, n, k = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 256), tl.arange(0, 128)
+    at = c + m[:, None] * 256 + n[None, :]
+    acc = tl.load(at)
+    for step in range(steps):
+        x = tl.load(a + m[:, None] * K + (step * 128 + k)[None, :])
+        y = tl.load(b + n[None, :] * K + (step * 128 + k)[:, None])
+        if HOW == "halved":
+            acc *= 0.5
+        acc = tl.dot(x, y, acc)
+        if HOW == "twice":
+            acc = tl.dot(x, y, acc)
+        if HOW == "watched":
+            tl.store(at, acc)
+    if HOW != "watched":
+        tl.store(at, acc)
+
+
+@pytest.mark.parametrize("steps", [0, 1, 5])
+@pytest.mark.parametrize("how", ["plain", "halved", "twice", "watched"])
+def test_every_partial_fp8_sum_is_added_once_and_in_time(how, steps):
+    a, b, c = (
+        torch.randint(-2, 3, s, device=DEVICE).float() for s in [(128, 640), (256, 640), (128, 256)]
+    )
+    want = c.clone()
+    for x, y in list(zip(a.split(128, 1), b.split(128, 1)))[:steps]:
+        want = want * (0.5 if how == "halved" else 1) + x @ y.T * (2 if how == "twice" else 1)
+    kernel = fp8_onto[(2,)](
+        a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), c, 640, steps, how
+    )
+    assert torch.equal(c, want)
+    if "wgmma" in kernel.asm["ptx"]:
+        assert ("async" in kernel.asm["planned"]) == (how == "plain")
 
 
 def test_narrow_fp8_sum_on_request():

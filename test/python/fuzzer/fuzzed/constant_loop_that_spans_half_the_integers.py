@@ -4,16 +4,16 @@ import tilewright as tw
 import tilewright.language as tl
 
 LAUNCH = {
-    'format': 1,
-    'grid': (1,),
-    'buffers': {'buffer6': {'dtype': 'int32', 'data': 'small', 'skip': 0}},
-    'arguments': {'p7': ('buffer6', 0)},
-    'options': {},
-    'target': 'sm_90',
-    'checked': False,
-    'as_many_programs': False,
-    'as_huge_tensor': False,
-    'placements': (),
+    "format": 1,
+    "grid": (1,),
+    "buffers": {"buffer6": {"dtype": "int32", "data": "small", "skip": 0}},
+    "arguments": {"p7": ("buffer6", 0)},
+    "options": {},
+    "target": "sm_90",
+    "checked": False,
+    "as_many_programs": False,
+    "as_huge_tensor": False,
+    "placements": (),
 }
 
 

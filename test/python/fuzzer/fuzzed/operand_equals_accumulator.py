@@ -4,16 +4,19 @@ import tilewright as tw
 import tilewright.language as tl
 
 LAUNCH = {
-    'format': 1,
-    'grid': (1,),
-    'buffers': {'buffer1': {'dtype': 'float32', 'data': 'extreme', 'skip': 0}, 'buffer5': {'dtype': 'float32', 'data': 'small', 'skip': 0}},
-    'arguments': {'p2': ('buffer1', 0), 'p7': ('buffer5', 0)},
-    'options': {},
-    'target': 'sm_90',
-    'checked': False,
-    'as_many_programs': False,
-    'as_huge_tensor': False,
-    'placements': (),
+    "format": 1,
+    "grid": (1,),
+    "buffers": {
+        "buffer1": {"dtype": "float32", "data": "extreme", "skip": 0},
+        "buffer5": {"dtype": "float32", "data": "small", "skip": 0},
+    },
+    "arguments": {"p2": ("buffer1", 0), "p7": ("buffer5", 0)},
+    "options": {},
+    "target": "sm_90",
+    "checked": False,
+    "as_many_programs": False,
+    "as_huge_tensor": False,
+    "placements": (),
 }
 
 
