@@ -108,7 +108,8 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
     only to the next `mma`'s accumulator, until a `wait` has passed it on.
 
     `impreciseTerms` is that of `dot`, and is present only where it takes sums apart from the
-    accumulator. Such an `mma` waits for its own instructions.
+    accumulator. Such an `mma` waits for its own instructions. With `async` it leaves the last of
+    them running, for its next iteration or the end of its loop to add.
 
     With `takesTurn`, a warpgroup waits for its turn before it starts the dot, and with `passesTurn`
     it lets the next one go once it has. The two alternate within a block, with no barrier between.
