@@ -1,19 +1,20 @@
 tilewright_compiler_library(Analysis
   SOURCES
-    Access.cpp
-    Affine.cpp
-    Aliasing.cpp
-    Box.cpp
     Flow.cpp
-    Formulas.cpp
-    IndexChains.cpp
     Interface.cpp
-    Magnitudes.cpp
-    PatternRules.cpp
-    Patterns.cpp
-    Polynomial.cpp
-    Scratch.cpp
-    SharedUses.cpp
-    Signs.cpp
-    Workload.cpp
+    Slice.cpp
+    Index/Affine.cpp
+    Index/Formulas.cpp
+    Index/IndexChains.cpp
+    Index/Magnitudes.cpp
+    Index/Polynomial.cpp
+    Index/Signs.cpp
+    Index/StrideRules.cpp
+    Index/Strides.cpp
+    Memory/Access.cpp
+    Memory/Aliasing.cpp
+    Memory/Box.cpp
+    Resources/Scratch.cpp
+    Resources/SharedUses.cpp
+    Resources/Workload.cpp
   LINKS TilewrightDialect)

@@ -1,10 +1,9 @@
 #include "tilewright/Analysis/Interface.h"
 
-#include "tilewright/Analysis/Aliasing.h"
 #include "tilewright/Analysis/Flow.h"
-#include "tilewright/Analysis/Workload.h"
+#include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
-#include "tilewright/Dialect/Mapping.h"
 
 using namespace mlir;
 
@@ -142,7 +141,9 @@ KernelInterface interfaceOf(func::FuncOp kernel) {
       llvm::count_if(interface.arguments, isUsed) > 1 &&
       llvm::any_of(interface.arguments, [](const ArgumentUse &use) { return use.isWritten; });
   Workload workload(kernel);
-  interface.wantsManyPrograms = workload.isTiny() || (workload.hasLoop && !workload.hasDot);
+  auto isTiny = [&](const Tuning *tuning) { return workload.isTiny(*tuning); };
+  interface.wantsManyPrograms =
+      llvm::any_of(allTunings(), isTiny) || (workload.hasLoop && !workload.hasDot);
   interface.wantsOneWave = workload.hasDot && workload.hasLoop;
   return interface;
 }

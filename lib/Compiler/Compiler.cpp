@@ -5,104 +5,125 @@
 #include "tilewright/Compiler/Contracts.h"
 #include "tilewright/Compiler/Pipeline.h"
 #include "tilewright/Compiler/Recovery.h"
-#include "tilewright/Dialect/Mapping.h"
 #include "tilewright/Lowering/Lower.h"
+#include "tilewright/Planning/Launch.h"
 #include "tilewright/Target/Ptx.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 
+#include <chrono>
+
 namespace tilewright {
 namespace {
 
-using OwnedKernel = mlir::OwningOpRef<Kernel>;
+class Compilation {
+public:
+  Compilation(std::string_view tileIR, const Options &options, Trace *trace)
+      : source(tileIR), options(options), trace(trace) {}
 
-void runPasses(llvm::ArrayRef<Pass> passes, Kernel kernel, Planning &planning, Source &source) {
-  for (const Pass &pass : passes) {
-    pass.run(kernel, planning);
-    if (planning.options.verifyEachPass && mlir::failed(mlir::verify(kernel)))
-      source.throwInternalError("after " + pass.name.str());
-    if (source.hasError())
-      source.throwError();
+  CompiledKernel run(const Facts &facts) {
+    runPasses(preparingPasses(), source.kernel(), {facts, options});
+    if (mlir::failed(verifyPrepared(source.kernel())))
+      source.throwInternalError("after preparing");
+    record("tile", moduleOf(source.kernel()));
+    mlir::OwningOpRef<mlir::ModuleOp> planned = planToFit(facts);
+    return lower(kernelOf(*planned));
   }
-}
 
-unsigned deepestRing(Kernel kernel) {
-  unsigned depth = 0;
-  kernel.walk([&](tile::RingOp ring) { depth = std::max(depth, ring.getType().getDepth()); });
-  return depth;
-}
+  CompiledKernel runPlanned() { return lower(source.kernel()); }
 
-/// Plans a copy of the kernel, with the deepest rings that fit in shared memory.
-OwnedKernel planToFit(Kernel prepared, Planning &planning, Source &source) {
-  size_t earlierRemarks = source.remarks().size();
-  for (;;) {
-    OwnedKernel kernel = prepared.clone();
-    runPasses(planningPasses(), *kernel, planning, source);
-    tile::Mapping mapping = tile::Mapping::of(*kernel);
-    unsigned limit = planning.options.gpu.maxSharedBytes(mapping.residentBlocks);
-    if (mapping.sharedBytes <= limit)
-      return kernel;
-    unsigned depth = deepestRing(*kernel);
-    if (depth < 2)
-      throw ResourceError("shared memory", mapping.sharedBytes, limit);
-    planning.plan = {};
-    source.remarks().resize(earlierRemarks);
-    if (mapping.hasProducer && mapping.residentBlocks > 1 && depth <= kEnoughStages) {
-      planning.mayShareMultiprocessor = false;
-      planning.stageLimit = kMaxStages;
-      continue;
+private:
+  using Clock = std::chrono::steady_clock;
+
+  static mlir::ModuleOp moduleOf(Kernel kernel) {
+    return kernel->getParentOfType<mlir::ModuleOp>();
+  }
+  static Kernel kernelOf(mlir::ModuleOp module) { return *module.getOps<Kernel>().begin(); }
+
+  /// Ends a step. The time for printing its code counts toward none.
+  template <typename Code>
+  void record(llvm::StringRef name, const Code &code) {
+    if (!trace)
+      return;
+    std::chrono::duration<double> taken = Clock::now() - lastStep;
+    Trace::Step &step = trace->steps.emplace_back(name.str(), taken.count());
+    if (llvm::is_contained(trace->listed, name))
+      llvm::raw_string_ostream(step.listing) << code;
+    lastStep = Clock::now();
+  }
+
+  void runPasses(llvm::ArrayRef<Pass> passes, Kernel kernel, const Planning &planning) {
+    for (const Pass &pass : passes) {
+      pass.run(kernel, planning);
+      record(pass.name, moduleOf(kernel));
+      if (options.verifyEachPass && mlir::failed(mlir::verify(kernel)))
+        source.throwInternalError("after " + pass.name.str());
+      if (source.hasError())
+        source.throwError();
     }
-    planning.stageLimit = depth - 1;
-    prepared.emitRemark("at most ") << depth - 1 << " stages fit in shared memory";
   }
-}
 
-template <typename Printable>
-void keepStage(std::vector<Stage> *stages, const char *name, Printable &&code) {
-  if (stages)
-    llvm::raw_string_ostream(stages->emplace_back(Stage{name}).text) << code;
-}
+  /// Plans a copy of the kernel, within the largest budget with which it fits in shared memory.
+  mlir::OwningOpRef<mlir::ModuleOp> planToFit(const Facts &facts) {
+    size_t earlierRemarks = source.remarks().size();
+    Budget budget = Budget::whole(options.gpu);
+    for (;;) {
+      mlir::OwningOpRef<mlir::ModuleOp> module = moduleOf(source.kernel()).clone();
+      Kernel kernel = kernelOf(*module);
+      runPasses(planningPasses(), kernel, {facts, options, budget});
+      tile::Schedule schedule = tile::Schedule::of(kernel);
+      unsigned limit = options.gpu.maxSharedBytes(schedule.occupancy);
+      if (schedule.sharedBytes <= limit)
+        return module;
+      std::optional<Budget> tighter = budget.tighter(kernel, options.gpu);
+      if (!tighter)
+        throw ResourceError("shared memory", schedule.sharedBytes, limit);
+      source.remarks().resize(earlierRemarks);
+      if (tighter->stages < budget.stages &&
+          tighter->mayShareMultiprocessor == budget.mayShareMultiprocessor)
+        remark(kernel, "fewer-stages")
+            << "at most " << tighter->stages << " stages fit in shared memory";
+      budget = *tighter;
+    }
+  }
 
-[[noreturn]] void throwBackendError(llvm::Error error) {
-  throw CompileError(llvm::toString(std::move(error)), {});
-}
+  CompiledKernel lower(Kernel kernel) {
+    if (mlir::failed(verifyPlanned(kernel)))
+      source.throwInternalError("after planning");
+    LaunchPlan plan = launchPlanOf(kernel);
+    record("planned", moduleOf(kernel));
 
-CompiledKernel runPhases(std::string_view tileIR, const Facts &facts, const Options &options,
-                         std::vector<Stage> *stages) {
-  Source source(tileIR);
-  Planning planning{facts, options};
-  runPasses(preparingPasses(), source.kernel(), planning, source);
-  if (mlir::failed(verifyPrepared(source.kernel())))
-    source.throwInternalError("after preparing");
-  keepStage(stages, "tile", source.kernel());
-  OwnedKernel kernel = planToFit(source.kernel(), planning, source);
-  if (mlir::failed(verifyPlanned(*kernel, planning.plan)))
-    source.throwInternalError("after planning");
-  keepStage(stages, "planned", *kernel);
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(!trace || trace->listed.empty());
+    llvm::Module module(kernel.getName(), context);
+    prepareModule(module, options.gpu);
+    llvm::Function *entry = lowerKernel(kernel, options, plan, module);
+    if (!entry)
+      source.throwError();
+    record("lowered", module);
+    std::string problems;
+    llvm::raw_string_ostream report(problems);
+    if (options.verifyEachPass && llvm::verifyModule(module, &report))
+      throw internalError("after lowering, " + problems);
+    std::string name = entry->getName().str();
 
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(!stages);
-  llvm::Module module(kernel->getName(), context);
-  prepareModule(module, options.gpu);
-  llvm::Function *entry = lowerKernel(*kernel, options, planning.plan, module);
-  if (!entry)
-    source.throwError();
-  std::string problems;
-  llvm::raw_string_ostream report(problems);
-  if (options.verifyEachPass && llvm::verifyModule(module, &report))
-    throw internalError("after lowering, " + problems);
-  std::string name = entry->getName().str();
+    if (llvm::Error error = optimizeModule(module, options))
+      throw CompileError(llvm::toString(std::move(error)), {});
+    record("llvm", module);
+    llvm::Expected<std::string> ptx = emitPtxText(module, options);
+    if (!ptx)
+      throw CompileError(llvm::toString(ptx.takeError()), {});
+    record("ptx", *ptx);
+    return {name, std::move(*ptx), std::move(plan), std::move(source.remarks())};
+  }
 
-  if (llvm::Error error = optimizeModule(module, options))
-    throwBackendError(std::move(error));
-  keepStage(stages, "llvm", module);
-  llvm::Expected<std::string> ptx = emitPtxText(module, options);
-  if (!ptx)
-    throwBackendError(ptx.takeError());
-  return {name, std::move(*ptx), std::move(planning.plan), std::move(source.remarks())};
-}
+  Source source;
+  const Options &options;
+  Trace *trace;
+  Clock::time_point lastStep = Clock::now();
+};
 
 } // namespace
 
@@ -113,9 +134,15 @@ KernelInterface inspect(std::string_view tileIR) {
 }
 
 CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,
-                       std::vector<Stage> *stages) {
+                       Trace *trace) {
   CompiledKernel compiled;
-  runRecoverably([&] { compiled = runPhases(tileIR, facts, options, stages); });
+  runRecoverably([&] { compiled = Compilation(tileIR, options, trace).run(facts); });
+  return compiled;
+}
+
+CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options) {
+  CompiledKernel compiled;
+  runRecoverably([&] { compiled = Compilation(plannedIR, options, nullptr).runPlanned(); });
   return compiled;
 }
 

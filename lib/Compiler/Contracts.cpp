@@ -1,10 +1,9 @@
 #include "tilewright/Compiler/Contracts.h"
 
-#include "tilewright/Analysis/Formulas.h"
-#include "tilewright/Analysis/Scratch.h"
-#include "tilewright/Analysis/SharedUses.h"
+#include "tilewright/Analysis/Index/Formulas.h"
+#include "tilewright/Analysis/Resources/Scratch.h"
+#include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Dialect/Blocks.h"
-#include "tilewright/Dialect/Mapping.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -20,25 +19,25 @@ LogicalResult verifyEach(func::FuncOp kernel, function_ref<LogicalResult(Operati
 
 class PlannedKernel {
 public:
-  PlannedKernel(func::FuncOp kernel, const LaunchPlan &plan)
-      : mapping(tile::Mapping::of(kernel)), plan(plan) {}
+  explicit PlannedKernel(func::FuncOp kernel)
+      : schedule(tile::Schedule::of(kernel)), needs(tile::LaunchNeeds::of(kernel)) {}
 
   LogicalResult check(Operation *op) {
     if (isa<tile::DotOp>(op))
       return op->emitOpError("expected a unit to have been chosen");
-    return failure(failed(checkMapping(op)) || failed(checkLayouts(op)) ||
+    return failure(failed(checkSchedule(op)) || failed(checkLayouts(op)) ||
                    failed(checkSharedMemory(op)) || failed(checkTensorMaps(op)) ||
                    failed(checkRing(op)) || failed(checkWaits(op)) || failed(checkTurns(op)));
   }
 
 private:
-  LogicalResult checkMapping(Operation *op) const {
+  LogicalResult checkSchedule(Operation *op) const {
     if (auto kernel = dyn_cast<func::FuncOp>(op);
-        kernel && (!mapping.isConsistent() ||
-                   mapping.hasProducer == kernel.getOps<tile::SpecializeOp>().empty()))
-      return op->emitOpError("expected a mapping that fits itself and the kernel");
-    if (isa<tile::LegOp, tile::HandOverOp, tile::TakeOverOp>(op) && !mapping.isRelayed)
-      return op->emitOpError("expected a relayed mapping");
+        kernel && (!schedule.isConsistent() ||
+                   schedule.hasProducer == kernel.getOps<tile::SpecializeOp>().empty()))
+      return op->emitOpError("expected a schedule that fits itself and the kernel");
+    if (isa<tile::SegmentOp, tile::HandOffOp, tile::TakeOverOp>(op) && !schedule.isStreamK)
+      return op->emitOpError("expected a split schedule");
     return success();
   }
 
@@ -47,8 +46,8 @@ private:
       if (!tile::hasLayout(result) && !formulas.contains(result))
         return op->emitOpError("expected a result that has a layout or is a formula");
       if (tile::hasLayout(result) &&
-          tile::layoutOf(result).threads().size() != mapping.team.threads())
-        return op->emitOpError("expected a layout for ") << mapping.team.threads() << " threads";
+          tile::layoutOf(result).threads().size() != schedule.team.threads())
+        return op->emitOpError("expected a layout for ") << schedule.team.threads() << " threads";
     }
     bool isFormula = op->getNumResults() == 1 && tile::isBlock(op->getResult(0)) &&
                      !tile::hasLayout(op->getResult(0));
@@ -61,17 +60,17 @@ private:
   }
 
   LogicalResult checkSharedMemory(Operation *op) const {
-    unsigned bytes = sharedNeedOf(op, mapping.team).bytes;
+    unsigned bytes = sharedNeedOf(op, schedule.team).bytes;
     auto offset = op->getAttrOfType<IntegerAttr>(tile::kSharedOffset);
-    if (bytes && (!offset || offset.getInt() + bytes > mapping.sharedBytes))
+    if (bytes && (!offset || offset.getInt() + bytes > schedule.sharedBytes))
       return op->emitOpError("expected room for ") << bytes << " bytes in shared memory";
     return success();
   }
 
   LogicalResult checkTensorMaps(Operation *op) const {
     auto checkMap = [&](auto box, unsigned map) -> LogicalResult {
-      if (map < plan.tensorMaps.size() &&
-          plan.tensorMaps[map].box.size() == box.getCoordinates().size())
+      if (map < needs.tensorMaps.size() &&
+          needs.tensorMaps[map].box.size() == box.getCoordinates().size())
         return success();
       return op->emitOpError("expected a tensor map with an axis for each coordinate");
     };
@@ -102,7 +101,7 @@ private:
       auto next = dyn_cast<tile::MmaOp>(use.getOwner());
       bool isCarried = isa<scf::YieldOp>(use.getOwner()) && isa<scf::ForOp>(op->getParentOp());
       if (next ? &use != &next.getAccumulatorMutable()
-               : !isCarried && !isa<tile::WaitOp>(use.getOwner()))
+               : !isCarried && !isa<tile::WaitDotsOp>(use.getOwner()))
         return op->emitOpError("expected a wait before its result is used");
     }
     return success();
@@ -118,15 +117,15 @@ private:
         if (mma && mma.getPassesTurn() && !std::exchange(holdsTurn, false))
           return inner.emitOpError("expected the turn to have been taken");
         if (holdsTurn &&
-            (inner.hasTrait<OpTrait::IsTerminator>() || waitsForTeam(&inner, mapping.team)))
+            (inner.hasTrait<OpTrait::IsTerminator>() || waitsForTeam(&inner, schedule.team)))
           return inner.emitOpError("expected the turn to have been passed on");
       }
     }
     return success();
   }
 
-  tile::Mapping mapping;
-  const LaunchPlan &plan;
+  tile::Schedule schedule;
+  tile::LaunchNeeds needs;
   FormulaAnalysis formulas;
 };
 
@@ -145,8 +144,8 @@ LogicalResult verifyPrepared(func::FuncOp kernel) {
   });
 }
 
-LogicalResult verifyPlanned(func::FuncOp kernel, const LaunchPlan &plan) {
-  PlannedKernel planned(kernel, plan);
+LogicalResult verifyPlanned(func::FuncOp kernel) {
+  PlannedKernel planned(kernel);
   return verifyEach(kernel, [&](Operation *op) { return planned.check(op); });
 }
 

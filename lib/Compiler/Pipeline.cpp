@@ -1,6 +1,18 @@
 #include "tilewright/Compiler/Pipeline.h"
 
+#include "tilewright/Planning/Launch.h"
+#include "tilewright/Planning/Team.h"
+
 namespace tilewright {
+namespace {
+
+/// A step of the planner, as a pass that only records its schedule.
+template <tile::Schedule (*Plan)(Kernel, const Planning &)>
+void attach(Kernel kernel, const Planning &planning) {
+  Plan(kernel, planning).attachTo(kernel);
+}
+
+} // namespace
 
 llvm::ArrayRef<Pass> preparingPasses() {
   static constexpr Pass kPasses[] = {
@@ -29,27 +41,27 @@ llvm::ArrayRef<Pass> preparingPasses() {
 llvm::ArrayRef<Pass> planningPasses() {
   static constexpr Pass kPasses[] = {
       {"bound-programs", boundPrograms},
-      {"choose-mapping", chooseMapping},
-      {"order-programs", orderPrograms},
+      {"plan-team", attach<planTeam>},
       {"select-dots", selectDots},
 
       // Asynchrony. What TMA cannot load is left to `cp.async`. Both come before layouts, since
       // the blocks that they take never enter registers.
       {"specialize-warps", specializeWarps},
-      {"pair-blocks", pairBlocks},
+      {"multicast-loads", multicastLoads},
       {"pipeline-loads", pipelineLoads},
-      {"stagger-dots", staggerDots},
-      {"take-turns", takeTurns},
+      {"pipeline-dots", pipelineDots},
+      {"ping-pong", pingPong},
 
       {"assign-layouts", assignLayouts},
       {"split-reductions", splitReductions},
       {"store-with-tma", storeWithTma},
-      {"relay-programs", relayPrograms},
+      {"stream-k", streamK},
       // Needs the conversions in place, as no dot may run across a write to shared memory.
       {"overlap-dots", overlapDots},
 
       {"allocate-shared", allocateShared},
       {"place-barriers", placeBarriers},
+      {"plan-entry", attach<planEntry>},
   };
   return kPasses;
 }

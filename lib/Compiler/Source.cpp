@@ -39,7 +39,9 @@ void Source::record(Diagnostic &diagnostic) {
   std::vector<SourcePosition> calls = callsOf(diagnostic.getLocation());
   if (diagnostic.getSeverity() != DiagnosticSeverity::Error) {
     SourcePosition position = calls.empty() ? SourcePosition() : calls.front();
-    reportedRemarks.push_back({position.file, position.line, diagnostic.str()});
+    std::string message = diagnostic.str();
+    auto [name, text] = StringRef(message).split(": ");
+    reportedRemarks.push_back({position.file, position.line, name.str(), text.str()});
   } else if (!hasError()) {
     errorMessage = diagnostic.str();
     errorCalls = std::move(calls);

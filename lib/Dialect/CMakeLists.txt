@@ -30,9 +30,10 @@ tilewright_library(Dialect
     Dialect.cpp
     Folders.cpp
     LanguageVerifiers.cpp
+    LaunchNeeds.cpp
     MachineVerifiers.cpp
-    Mapping.cpp
     Ops.cpp
+    Schedule.cpp
   LINKS
     TilewrightLayout MLIRArithDialect MLIRFuncDialect MLIRMathDialect MLIRSCFDialect LLVMSupport)
 tilewright_use_mlir(TilewrightDialect)

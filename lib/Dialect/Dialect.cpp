@@ -27,14 +27,14 @@ llvm::hash_code tilewright::hash_value(const Layout &layout) {
 namespace tilewright::tile {
 namespace {
 
-/// Lets the printer name each layout once, at the top of the module.
+/// Lets the printer name each long attribute and type once, at the top of the module.
 struct Aliases : OpAsmDialectInterface {
   using OpAsmDialectInterface::OpAsmDialectInterface;
 
   AliasResult getAlias(Attribute attribute, raw_ostream &out) const override {
-    if (!isa<LayoutAttr>(attribute))
+    if (!isa<LayoutAttr, LaunchNeedsAttr>(attribute))
       return AliasResult::NoAlias;
-    out << "layout";
+    out << attribute.getAbstractAttribute().getName().split('.').second;
     return AliasResult::FinalAlias;
   }
 

@@ -102,11 +102,11 @@ LogicalResult WrapNegativeOp::verify() {
 
 LogicalResult PrefetchOp::verify() { return expectFormulas(*this, getPointer(), getMask()); }
 
-LogicalResult StageOp::verify() {
+LogicalResult ToSharedOp::verify() {
   return expectSameElements(*this, getSource().getType(), getType());
 }
 
-LogicalResult UnstageOp::verify() {
+LogicalResult FromSharedOp::verify() {
   return expectSameElements(*this, getSource().getType(), getType());
 }
 
@@ -131,14 +131,14 @@ LogicalResult MmaOp::verify() {
                 "only its loop to take the result, with both async and impreciseTerms");
 }
 
-LogicalResult WaitOp::verify() {
+LogicalResult WaitDotsOp::verify() {
   return expect(*this, llvm::equal(getOperandTypes(), getResultTypes()),
                 "results of the operands' types");
 }
 
 LogicalResult RingOp::verify() {
   bool isCopied = llvm::any_of(getResult().getUsers(), llvm::IsaPred<PutOp>);
-  return success(succeeded(expect(*this, getType().getDepth() > 0, "at least one slot")) &&
+  return success(succeeded(expect(*this, getType().getStages() > 0, "at least one slot")) &&
                  succeeded(expect(*this, !(isCopied && isFilledByProducer(getResult())),
                                   "to be filled by the producer or by the computing warps alone")));
 }
@@ -151,7 +151,7 @@ LogicalResult PutOp::verify() {
 
 LogicalResult CommitOp::verify() { return expectComputing(*this); }
 
-LogicalResult AwaitOp::verify() { return expectComputing(*this); }
+LogicalResult WaitCopiesOp::verify() { return expectComputing(*this); }
 
 LogicalResult PutBoxOp::verify() {
   if (failed(expectRole(*this, Role::Producer)) ||
@@ -201,11 +201,11 @@ LogicalResult SpecializeOp::verify() {
                 "to be the only one, and directly in the kernel");
 }
 
-LogicalResult LegOp::verify() {
+LogicalResult SegmentOp::verify() {
   return expect(*this, isa<SpecializeOp>((*this)->getParentOp()), "to be directly in a specialize");
 }
 
-LogicalResult HandOverOp::verify() { return expectAccumulators(*this, getValues()); }
+LogicalResult HandOffOp::verify() { return expectAccumulators(*this, getValues()); }
 
 LogicalResult TakeOverOp::verify() { return expectAccumulators(*this, getValues()); }
 

@@ -32,11 +32,11 @@ struct Share {
   uint32_t columns;
 };
 
-Layout operand(const Layout &accumulator, Shape result, Shape shape, unsigned depthAxis,
+Layout operand(const Layout &accumulator, Shape result, Shape shape, unsigned axisOfK,
                unsigned otherAxis, unsigned elementBytes) {
   return Layout::fromThreads(indexBits(shape),
-                             quadLanes(shape, depthAxis, 4 / elementBytes, otherAxis),
-                             accumulator.warps.then(operandMap(result, shape, depthAxis)));
+                             quadLanes(shape, axisOfK, 4 / elementBytes, otherAxis),
+                             accumulator.warps.then(operandMap(result, shape, axisOfK)));
 }
 
 } // namespace
@@ -99,11 +99,11 @@ Layout patchAccumulator(Shape result, unsigned warps) {
   return Layout::fromThreads(indexBits(result), take(kWarpSize), warpImages);
 }
 
-LinearMap operandMap(Shape result, Shape operand, unsigned depthAxis) {
+LinearMap operandMap(Shape result, Shape operand, unsigned axisOfK) {
   std::vector<uint32_t> images;
   for (unsigned axis = result.size(); axis-- > 0;)
     for (uint32_t position = 1; position < result[axis]; position *= 2)
-      images.push_back(axis == depthAxis ? 0 : along(operand, axis, position));
+      images.push_back(axis == axisOfK ? 0 : along(operand, axis, position));
   return LinearMap(std::move(images));
 }
 

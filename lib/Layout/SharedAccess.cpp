@@ -121,8 +121,8 @@ SharedAccess SharedAccess::plan(const Layout &layout, const LinearMap &offsets,
   SharedAccess vector = planVector(placement);
   // Every lane takes part in a matrix store, so none may hold a copy.
   bool hasMatrices = direction == Direction::Load
-                         ? gpu.hasLoadMatrix()
-                         : gpu.hasStoreMatrix() && !layout.lanes.ignoredBits();
+                         ? gpu.has(Feature::LoadMatrix)
+                         : gpu.has(Feature::StoreMatrix) && !layout.lanes.ignoredBits();
   std::optional<SharedAccess> matrices = hasMatrices ? planMatrices(placement) : std::nullopt;
   return matrices && matrices->bytes() > vector.bytes() ? *matrices : vector;
 }

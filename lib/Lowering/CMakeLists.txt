@@ -1,37 +1,38 @@
 tilewright_compiler_library(Lowering
   SOURCES
-    AsyncCopy.cpp
-    Atomics.cpp
-    Casts.cpp
-    Combining.cpp
     ControlFlow.cpp
-    Convert.cpp
     Debugging.cpp
-    Elementwise.cpp
     Emitter.cpp
-    FmaDot.cpp
     Formulas.cpp
-    Gather.cpp
-    GlobalMemory.cpp
-    Histogram.cpp
-    InlineAsm.cpp
     Lower.cpp
-    Math.cpp
-    Mma.cpp
-    Piecemeal.cpp
     Ptx.cpp
-    Reduce.cpp
-    Relay.cpp
-  Rings.cpp
-    Scan.cpp
-    Shapes.cpp
-    SharedMemory.cpp
-    Shuffles.cpp
     SourceLines.cpp
-    Specialize.cpp
-    TensorCopy.cpp
     Threads.cpp
-    Vectors.cpp
-    WarpMma.cpp
-    WarpgroupMma.cpp
+    Async/AsyncCopy.cpp
+    Async/Rings.cpp
+    Async/Specialize.cpp
+    Async/StreamK.cpp
+    Async/TensorCopy.cpp
+    Collective/Combining.cpp
+    Collective/Convert.cpp
+    Collective/Gather.cpp
+    Collective/Histogram.cpp
+    Collective/Reduce.cpp
+    Collective/Scan.cpp
+    Collective/Shapes.cpp
+    Collective/Shuffles.cpp
+    Elementwise/Casts.cpp
+    Elementwise/Elementwise.cpp
+    Elementwise/InlineAsm.cpp
+    Elementwise/Math.cpp
+    Memory/Atomics.cpp
+    Memory/GlobalMemory.cpp
+    Memory/Piecemeal.cpp
+    Memory/SharedMemory.cpp
+    Memory/Vectors.cpp
+    Mma/FmaDot.cpp
+    Mma/Mma.cpp
+    Mma/WarpMma.cpp
+    Mma/WarpgroupMma.cpp
   LINKS TilewrightAnalysis LLVMCore)
+target_include_directories(TilewrightLowering PRIVATE .)

@@ -1,7 +1,7 @@
 // Branches and loops: the emitter's own, and those of `scf`.
 
 #include "Formulas.h"
-#include "Mma.h"
+#include "Mma/Mma.h"
 #include "Operations.h"
 
 #include "llvm/IR/MDBuilder.h"

@@ -1,10 +1,10 @@
 // Printing and assertions, through the system calls `vprintf` and `__assertfail` (PTX Writer's
 // Guide to Interoperability).
 
-#include "Arithmetic.h"
+#include "Elementwise/Arithmetic.h"
 #include "Formulas.h"
 #include "Operations.h"
-#include "tilewright/Analysis/IndexChains.h"
+#include "tilewright/Analysis/Index/IndexChains.h"
 
 namespace tilewright::lowering {
 namespace {

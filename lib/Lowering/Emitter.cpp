@@ -1,11 +1,11 @@
 #include "Emitter.h"
 
+#include "Async/Rings.h"
 #include "Formulas.h"
 #include "Operations.h"
-#include "Rings.h"
 #include "SourceLines.h"
-#include "tilewright/Analysis/Aliasing.h"
-#include "tilewright/Analysis/Patterns.h"
+#include "tilewright/Analysis/Index/Strides.h"
+#include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Support/LaunchPlan.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -13,10 +13,11 @@
 namespace tilewright::lowering {
 namespace {
 
-Values gridParameters(llvm::Function &function, unsigned first, bool passesGrid) {
+Values gridParameters(llvm::Function &function, const LaunchPlan &plan) {
   Values grid;
-  for (unsigned axis = 0; passesGrid && axis < 3; ++axis)
-    grid.push_back(function.getArg(first + axis));
+  for (auto [parameter, value] : llvm::zip_equal(plan.parameters, function.args()))
+    if (parameter.kind == Parameter::Kind::Grid)
+      grid.push_back(&value);
   return grid;
 }
 
@@ -36,10 +37,9 @@ void emit(Emitter &emitter, tile::MmaOp op) {
 Emitter::Emitter(mlir::func::FuncOp kernel, const Options &options, const LaunchPlan &plan,
                  llvm::Function &function, Builder &builder)
     : builder(builder), options(options), plan(plan),
-      threads(builder, tile::Mapping::of(kernel),
-              gridParameters(function, kernel.getNumArguments(), plan.passesGrid)),
-      kernel(kernel), function(function), aliasAnalysis(std::make_unique<AliasAnalysis>(kernel)),
-      patternAnalysis(std::make_unique<PatternAnalysis>(kernel)),
+      threads(builder, tile::Schedule::of(kernel), gridParameters(function, plan)), kernel(kernel),
+      function(function), aliasAnalysis(std::make_unique<AliasAnalysis>(kernel)),
+      strideAnalysis(std::make_unique<StrideAnalysis>(kernel)),
       formulaEvaluator(std::make_unique<Formulas>(*this)),
       ringStates(std::make_unique<Rings>(*this)),
       sourceLines(std::make_unique<SourceLines>(function, kernel.getLoc())) {
@@ -52,12 +52,9 @@ bool Emitter::isReadOnly(mlir::Value pointer) const {
   return !aliasAnalysis->mayChangeIn(kernel, pointer);
 }
 
-llvm::Value *Emitter::tensorMap(unsigned index) const {
-  return function.getArg(function.arg_size() - plan.tensorMaps.size() + index);
-}
-
-llvm::Value *Emitter::workspace() const {
-  return function.getArg(function.arg_size() - plan.tensorMaps.size() - 1);
+llvm::Value *Emitter::parameter(Parameter::Kind kind, unsigned index) const {
+  return function.getArg(llvm::find(plan.parameters, Parameter{kind, index}) -
+                         plan.parameters.begin());
 }
 
 Values Emitter::registers(mlir::Value value) {
@@ -152,10 +149,10 @@ void Emitter::emitOperation(mlir::Operation *op) {
   using namespace tile;
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::arith::ConstantOp, mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp,
-            AssertOp, AtomicCasOp, AtomicUpdateOp, AwaitOp, CommitOp, ConvertOp, GatherOp,
+            AssertOp, AtomicCasOp, AtomicUpdateOp, WaitCopiesOp, CommitOp, ConvertOp, GatherOp,
             HistogramOp, InlineAsmOp, JoinOp, LoadOp, MapOp, MmaOp, PrefetchOp, PrintOp, PutBoxOp,
-            PutOp, ReduceOp, ScanOp, SpecializeOp, SplitOp, StageOp, StoreBoxOp, StoreOp, UnstageOp,
-            WaitOp, PutScalarsOp, GetScalarsOp, LegOp, HandOverOp, TakeOverOp>(
+            PutOp, ReduceOp, ScanOp, SpecializeOp, SplitOp, ToSharedOp, StoreBoxOp, StoreOp,
+            FromSharedOp, WaitDotsOp, PutScalarsOp, GetScalarsOp, SegmentOp, HandOffOp, TakeOverOp>(
           [&](auto typed) { emit(*this, typed); })
       .Case([&](ProgramIdOp id) { define(id, {threads.programId(id.getAxis())}); })
       .Case([&](NumProgramsOp size) { define(size, {threads.numPrograms(size.getAxis())}); })

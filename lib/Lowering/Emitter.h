@@ -13,8 +13,7 @@
 
 namespace tilewright {
 class AliasAnalysis;
-class PatternAnalysis;
-struct LaunchPlan;
+class StrideAnalysis;
 } // namespace tilewright
 
 namespace tilewright::lowering {
@@ -42,15 +41,20 @@ public:
   Values lateSums;
 
   llvm::Module &module() const { return *function.getParent(); }
+  const Tuning &tuning() const { return options.gpu.tuning(); }
   Formulas &formulas() const { return *formulaEvaluator; }
   Rings &rings() const { return *ringStates; }
-  const PatternAnalysis &patterns() const { return *patternAnalysis; }
+  const StrideAnalysis &strideInfo() const { return *strideAnalysis; }
   /// Whether nothing changes what `pointer` leads to while the kernel runs.
   bool isReadOnly(mlir::Value pointer) const;
+  /// One of the launch plan's.
+  llvm::Value *parameter(Parameter::Kind kind, unsigned index = 0) const;
   /// The address of the launch plan's tensor map number `index`.
-  llvm::Value *tensorMap(unsigned index) const;
+  llvm::Value *tensorMap(unsigned index) const {
+    return parameter(Parameter::Kind::TensorMap, index);
+  }
   /// The address of the launch's workspace, which may be null.
-  llvm::Value *workspace() const;
+  llvm::Value *workspace() const { return parameter(Parameter::Kind::Workspace); }
 
   //===--- Values ---------------------------------------------------------------------------===//
 
@@ -107,7 +111,7 @@ private:
   llvm::Function &function;
   llvm::DenseMap<mlir::Value, Values> definitions;
   std::unique_ptr<AliasAnalysis> aliasAnalysis;
-  std::unique_ptr<PatternAnalysis> patternAnalysis;
+  std::unique_ptr<StrideAnalysis> strideAnalysis;
   std::unique_ptr<Formulas> formulaEvaluator;
   std::unique_ptr<Rings> ringStates;
   std::unique_ptr<SourceLines> sourceLines;

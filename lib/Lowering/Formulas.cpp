@@ -1,19 +1,19 @@
 #include "Formulas.h"
 
 #include "Operations.h"
-#include "tilewright/Analysis/Patterns.h"
+#include "tilewright/Analysis/Index/Strides.h"
 
 namespace tilewright::lowering {
 namespace {
 
 /// The index bits that change a dividend but, for certain, not its quotient.
-uint32_t bitsWithinQuotient(mlir::Operation *op, const PatternAnalysis &patterns) {
+uint32_t bitsWithinQuotient(mlir::Operation *op, const StrideAnalysis &strideInfo) {
   if (!mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp>(op))
     return 0;
-  Pattern quotient = patterns.of(op->getResult(0));
+  StrideInfo quotient = strideInfo.of(op->getResult(0));
   if (!quotient.provisos.empty() || quotient.pastSeam)
     return 0;
-  return quotient.constantBits() & ~patterns.of(op->getOperand(0)).constantBits();
+  return quotient.constantBits() & ~strideInfo.of(op->getOperand(0)).constantBits();
 }
 
 } // namespace
@@ -58,7 +58,7 @@ llvm::Value *Formulas::compute(mlir::Operation *op, const Position &position) {
   if (auto wrap = mlir::dyn_cast<tile::WrapNegativeOp>(op); wrap && position.trustsProvisos)
     return at(wrap.getIndex(), position);
   // Neighbours then share one division, and all that is made from it.
-  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.patterns())) {
+  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.strideInfo())) {
     other.constant ^= within;
     return at(op->getResult(0), other);
   }

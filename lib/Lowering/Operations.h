@@ -44,8 +44,8 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op);
 void emit(Emitter &emitter, tile::AtomicCasOp op);
 
 // SharedMemory.cpp
-void emit(Emitter &emitter, tile::StageOp op);
-void emit(Emitter &emitter, tile::UnstageOp op);
+void emit(Emitter &emitter, tile::ToSharedOp op);
+void emit(Emitter &emitter, tile::FromSharedOp op);
 
 // Convert.cpp: from a source that has a layout.
 void emit(Emitter &emitter, tile::ConvertOp op);
@@ -60,12 +60,12 @@ void emit(Emitter &emitter, tile::HistogramOp op);
 void emitFmaDot(Emitter &emitter, tile::MmaOp op);
 void emitWarpMma(Emitter &emitter, tile::MmaOp op);
 void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op);
-void emit(Emitter &emitter, tile::WaitOp op);
+void emit(Emitter &emitter, tile::WaitDotsOp op);
 
 // AsyncCopy.cpp
 void emit(Emitter &emitter, tile::PutOp op);
 void emit(Emitter &emitter, tile::CommitOp op);
-void emit(Emitter &emitter, tile::AwaitOp op);
+void emit(Emitter &emitter, tile::WaitCopiesOp op);
 
 // TensorCopy.cpp
 void emit(Emitter &emitter, tile::PutBoxOp op);
@@ -74,9 +74,9 @@ void emit(Emitter &emitter, tile::StoreBoxOp op);
 /// buffers.
 void awaitBuffers(Emitter &emitter, unsigned pending);
 
-// Relay.cpp
-void emit(Emitter &emitter, tile::LegOp op);
-void emit(Emitter &emitter, tile::HandOverOp op);
+// StreamK.cpp
+void emit(Emitter &emitter, tile::SegmentOp op);
+void emit(Emitter &emitter, tile::HandOffOp op);
 void emit(Emitter &emitter, tile::TakeOverOp op);
 
 // Specialize.cpp

@@ -1,6 +1,6 @@
 #include "Threads.h"
 
-#include "tilewright/Analysis/SharedUses.h"
+#include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -46,35 +46,31 @@ llvm::Value *declareSharedMemory(Builder &builder) {
 
 } // namespace
 
-bool Threads::needsGrid(const tile::Mapping &mapping) {
-  return mapping.isPersistent || mapping.programsPerBlock > 1;
-}
-
-Threads::Threads(Builder &builder, const tile::Mapping &mapping, ValuesRef grid)
-    : builder(builder), plan(mapping) {
+Threads::Threads(Builder &builder, const tile::Schedule &schedule, ValuesRef grid)
+    : builder(builder), laidOut(schedule) {
   llvm::Value *hardwareThread = read(builder, Intrinsic::nvvm_read_ptx_sreg_tid_x);
   llvm::Value *hardwareWarp = builder.CreateLShr(hardwareThread, kLaneBits);
-  unsigned warpBits = bitsOf(plan.team.warps);
+  unsigned warpBits = bitsOf(laidOut.team.warps);
   laneId = builder.CreateAnd(hardwareThread, kWarpSize - 1);
-  warpId = builder.CreateAnd(hardwareWarp, plan.team.warps - 1);
+  warpId = builder.CreateAnd(hardwareWarp, laidOut.team.warps - 1);
   hardwareWarpId = asUniform(hardwareWarp);
-  uniformWarpId = builder.CreateAnd(hardwareWarpId, plan.team.warps - 1);
+  uniformWarpId = builder.CreateAnd(hardwareWarpId, laidOut.team.warps - 1);
 
   llvm::Value *firstAxis = read(builder, kBlockId[0]);
-  blockId = builder.CreateAnd(firstAxis, plan.team.blocks - 1);
-  threadId = builder.CreateAnd(hardwareThread, kWarpSize * plan.team.warps - 1);
-  if (plan.team.blocks > 1) {
+  blockId = builder.CreateAnd(firstAxis, laidOut.team.blocks - 1);
+  threadId = builder.CreateAnd(hardwareThread, kWarpSize * laidOut.team.warps - 1);
+  if (laidOut.team.blocks > 1) {
     threadId = builder.CreateOr(threadId, builder.CreateShl(blockId, kLaneBits + warpBits));
     joinCluster();
   }
   shared = declareSharedMemory(builder);
 
   for (unsigned axis = 0; axis < 3; ++axis)
-    gridSize[axis] = needsGrid(plan) ? grid[axis] : read(builder, kBlockCount[axis]);
-  if (plan.swapsAxes)
+    gridSize[axis] = laidOut.needsGrid() ? grid[axis] : read(builder, kBlockCount[axis]);
+  if (laidOut.swapsAxes)
     std::swap(gridSize[0], gridSize[1]);
-  if (!needsGrid(plan))
-    gridSize[0] = builder.CreateLShr(gridSize[0], bitsOf(plan.team.blocks));
+  if (!laidOut.needsGrid())
+    gridSize[0] = builder.CreateLShr(gridSize[0], bitsOf(laidOut.team.blocks));
 }
 
 llvm::Value *Threads::asUniform(llvm::Value *word) const {
@@ -86,11 +82,11 @@ llvm::Value *Threads::asUniform(llvm::Value *word) const {
 }
 
 llvm::Value *Threads::isProducer() const {
-  return builder.CreateICmpUGE(hardwareWarpId, builder.getInt32(plan.team.warps));
+  return builder.CreateICmpUGE(hardwareWarpId, builder.getInt32(laidOut.team.warps));
 }
 
 llvm::Value *Threads::isProducerWarp(unsigned number) const {
-  return builder.CreateICmpEQ(hardwareWarpId, builder.getInt32(plan.team.warps + number));
+  return builder.CreateICmpEQ(hardwareWarpId, builder.getInt32(laidOut.team.warps + number));
 }
 
 void Threads::joinCluster() {
@@ -135,15 +131,15 @@ void Threads::shareInCluster(ValuesRef addresses, ValuesRef words) const {
       builder.CreateShl(builder.CreateAnd(count, kMailboxes - 1), bitsOf(kMemoryBarrierBytes)));
 
   // Lane `b` serves thread block `b`.
-  llvm::Value *serves = builder.CreateICmpULT(laneId, builder.getInt32(plan.team.blocks));
+  llvm::Value *serves = builder.CreateICmpULT(laneId, builder.getInt32(laidOut.team.blocks));
   auto inServedBlock = [&](llvm::Value *address) {
     return emitPtx(builder, "mapa.shared::cluster.u32 $0, $1, $2;", builder.getInt32Ty(),
-                   {address, builder.CreateAnd(laneId, plan.team.blocks - 1)}, Effects::None)[0];
+                   {address, builder.CreateAnd(laneId, laidOut.team.blocks - 1)}, Effects::None)[0];
   };
   warpBarrier();
   unsigned bytes = 0;
   for (auto [address, word] : llvm::zip_equal(addresses, words)) {
-    bytes += bytesOf(word->getType()) * plan.team.warps * plan.team.blocks;
+    bytes += bytesOf(word->getType()) * laidOut.team.warps * laidOut.team.blocks;
     emitPtx(builder,
             "@$3 st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b" +
                 llvm::Twine(8 * bytesOf(word->getType())) + " [$0], $1, [$2];",
@@ -162,20 +158,20 @@ void Threads::shareInCluster(ValuesRef addresses, ValuesRef words) const {
 
 void Threads::barrier() const {
   awaitPeers();
-  if (plan.team.blocks > 1)
+  if (laidOut.team.blocks > 1)
     emitPtx(builder, "barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;");
   else
     localBarrier();
 }
 
 void Threads::localBarrier() const {
-  if (plan.team.warps == 1)
+  if (laidOut.team.warps == 1)
     warpBarrier();
-  else if (!plan.hasProducer)
+  else if (!laidOut.hasProducer)
     blockBarrier();
   else
     emitPtx(builder, "bar.sync $0, $1;",
-            {builder.getInt32(kTeamBarrier), builder.getInt32(plan.team.threads())});
+            {builder.getInt32(kTeamBarrier), builder.getInt32(laidOut.team.threads())});
 }
 
 void Threads::warpBarrier() const { emitPtx(builder, "bar.warp.sync -1;"); }
@@ -185,18 +181,18 @@ void Threads::blockBarrier() const { emitPtx(builder, "bar.sync 0;"); }
 void Threads::signal(Signal which) const {
   emitPtx(builder, "bar.arrive $0, $1;",
           {builder.getInt32(kFirstSignalBarrier + llvm::to_underlying(which)),
-           builder.getInt32(plan.team.threads() + kWarpSize)});
+           builder.getInt32(laidOut.team.threads() + kWarpSize)});
 }
 
 void Threads::await(Signal which) const {
   emitPtx(builder, "bar.sync $0, $1;",
           {builder.getInt32(kFirstSignalBarrier + llvm::to_underlying(which)),
-           builder.getInt32(plan.team.threads() + kWarpSize)});
+           builder.getInt32(laidOut.team.threads() + kWarpSize)});
 }
 
 void Threads::startTurns() const {
   llvm::Value *isLast =
-      builder.CreateICmpUGE(uniformWarpId, builder.getInt32(plan.team.warps - kWarpsPerGroup));
+      builder.CreateICmpUGE(uniformWarpId, builder.getInt32(laidOut.team.warps - kWarpsPerGroup));
   emitPtx(builder, "@$2 bar.arrive $0, $1;",
           {builder.getInt32(kFirstTurnBarrier), builder.getInt32(kTurnThreads), isLast});
 }
@@ -208,7 +204,7 @@ void Threads::takeTurn() const {
 
 void Threads::passTurn() const {
   llvm::Value *next = builder.CreateAnd(
-      builder.CreateAdd(uniformWarpId, builder.getInt32(kWarpsPerGroup)), plan.team.warps - 1);
+      builder.CreateAdd(uniformWarpId, builder.getInt32(kWarpsPerGroup)), laidOut.team.warps - 1);
   emitPtx(builder, "bar.arrive $0, $1;",
           {turnBarrierOf(builder, next), builder.getInt32(kTurnThreads)});
 }
@@ -222,8 +218,8 @@ void Threads::endTurns() const {
 void Threads::runProgram(std::array<llvm::Value *, 3> id, llvm::function_ref<void()> body) {
   program = id;
   // For the simulator's reports, which otherwise take the thread block for the program.
-  id[0] = builder.CreateShl(id[0], bitsOf(plan.programsPerBlock));
-  if (needsGrid(plan) || plan.team.blocks > 1 || plan.swapsAxes)
+  id[0] = builder.CreateShl(id[0], bitsOf(laidOut.programsPerBlock));
+  if (laidOut.needsGrid() || laidOut.team.blocks > 1 || laidOut.swapsAxes)
     emitPtx(builder, "// tilewright.program $0, $1, $2", {}, id, Effects::Ordered);
   body();
 }
@@ -233,20 +229,20 @@ llvm::Value *Threads::totalPrograms() const {
   return builder.CreateMul(builder.CreateMul(gridSize[0], gridSize[1]), gridSize[2]);
 }
 
-llvm::Value *Threads::residentBlock() const { return read(builder, kBlockId[0]); }
+llvm::Value *Threads::persistentBlock() const { return read(builder, kBlockId[0]); }
 
-llvm::Value *Threads::residentBlocks() const { return read(builder, kBlockCount[0]); }
+llvm::Value *Threads::persistentBlocks() const { return read(builder, kBlockCount[0]); }
 
-llvm::Value *Threads::rankInPair() const { return builder.CreateAnd(residentBlock(), 1); }
+llvm::Value *Threads::rankInCluster() const { return builder.CreateAnd(persistentBlock(), 1); }
 
 void Threads::forEachProgram(llvm::function_ref<void()> body) {
   std::array<llvm::Value *, 3> id{};
   for (unsigned axis = 0; axis < 3; ++axis)
     id[axis] = read(builder, kBlockId[axis]);
-  if (plan.swapsAxes)
+  if (laidOut.swapsAxes)
     std::swap(id[0], id[1]);
-  if (!plan.isPersistent) {
-    id[0] = builder.CreateLShr(id[0], bitsOf(plan.team.blocks));
+  if (!laidOut.isPersistent) {
+    id[0] = builder.CreateLShr(id[0], bitsOf(laidOut.team.blocks));
     return runProgram(id, body);
   }
 
@@ -254,22 +250,23 @@ void Threads::forEachProgram(llvm::function_ref<void()> body) {
   auto *run = llvm::BasicBlock::Create(builder.getContext(), "program", function);
   auto *done = llvm::BasicBlock::Create(builder.getContext(), "done", function);
   llvm::Value *total = totalPrograms();
-  llvm::Value *first = plan.isRelayed ? builder.CreateAdd(id[0], relay.relayed) : id[0];
+  llvm::Value *first = laidOut.isStreamK ? builder.CreateAdd(id[0], share.split) : id[0];
   llvm::BasicBlock *before = builder.GetInsertBlock();
   builder.CreateCondBr(builder.CreateICmpULT(first, total), run, done);
   builder.SetInsertPoint(run);
   llvm::PHINode *whole = builder.CreatePHI(builder.getInt32Ty(), 2);
-  llvm::PHINode *untilLeg = builder.CreatePHI(builder.getInt32Ty(), 2);
+  llvm::PHINode *untilSegment = builder.CreatePHI(builder.getInt32Ty(), 2);
   whole->addIncoming(first, before);
-  untilLeg->addIncoming(plan.isRelayed ? relay.turn : builder.getInt32(-1), before);
+  untilSegment->addIncoming(laidOut.isStreamK ? share.delay : builder.getInt32(-1), before);
   llvm::Value *number = whole;
-  llvm::Value *stride = residentBlocks();
-  if (plan.isRelayed) {
-    llvm::Value *isLeg = builder.CreateIsNull(untilLeg);
-    number = builder.CreateSelect(isLeg, relay.program, whole);
-    stride = builder.CreateSelect(isLeg, builder.getInt32(0), stride);
-    legEnds = {builder.CreateSelect(isLeg, relay.from, builder.getInt32(0)),
-               builder.CreateSelect(isLeg, relay.to, builder.getInt32(tile::kLegParts))};
+  llvm::Value *stride = persistentBlocks();
+  if (laidOut.isStreamK) {
+    llvm::Value *isSegment = builder.CreateIsNull(untilSegment);
+    number = builder.CreateSelect(isSegment, share.program, whole);
+    stride = builder.CreateSelect(isSegment, builder.getInt32(0), stride);
+    segmentEnds = {
+        builder.CreateSelect(isSegment, share.from, builder.getInt32(0)),
+        builder.CreateSelect(isSegment, share.to, builder.getInt32(tile::kSegmentParts))};
   }
   llvm::Value *row = builder.CreateUDiv(number, gridSize[0]);
   runProgram({builder.CreateURem(number, gridSize[0]), builder.CreateURem(row, gridSize[1]),
@@ -277,11 +274,11 @@ void Threads::forEachProgram(llvm::function_ref<void()> body) {
              body);
 
   llvm::Value *next = builder.CreateAdd(whole, stride);
-  llvm::Value *sooner = builder.CreateSub(untilLeg, builder.getInt32(1));
+  llvm::Value *sooner = builder.CreateSub(untilSegment, builder.getInt32(1));
   whole->addIncoming(next, builder.GetInsertBlock());
-  untilLeg->addIncoming(sooner, builder.GetInsertBlock());
+  untilSegment->addIncoming(sooner, builder.GetInsertBlock());
   llvm::Value *goesOn = builder.CreateICmpULT(next, total);
-  if (plan.isRelayed)
+  if (laidOut.isStreamK)
     goesOn = builder.CreateOr(goesOn, builder.CreateIsNull(sooner));
   builder.CreateCondBr(goesOn, run, done);
   done->moveAfter(builder.GetInsertBlock());

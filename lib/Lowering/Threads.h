@@ -4,33 +4,31 @@
 #pragma once
 
 #include "Ptx.h"
-#include "tilewright/Dialect/Mapping.h"
+#include "tilewright/Dialect/Tile.h"
 
 namespace tilewright::lowering {
 
-/// A thread block's part in a relay, which `Relay.h` describes.
-struct RelayShare {
-  /// How many programs, from the first, are relayed.
-  llvm::Value *relayed;
-  /// How many whole programs the thread block runs before its leg, or -1 if it has none.
-  llvm::Value *turn;
-  /// The leg's program, its ends, and its baton.
+/// A thread block's part in stream-K, which `Async/StreamK.h` describes.
+struct StreamKShare {
+  /// How many programs, from the first, are split.
+  llvm::Value *split;
+  /// How many whole programs the thread block runs before its segment, or -1 if it has none.
+  llvm::Value *delay;
+  /// The segment's program, its ends, and its hand-off.
   llvm::Value *program;
   llvm::Value *from;
   llvm::Value *to;
-  llvm::Value *baton;
+  llvm::Value *handOff;
 };
 
 class Threads {
 public:
   /// Reads the hardware's ids at the builder's position, which must dominate every later use.
-  /// `grid` holds the launch's three grid parameters, if the mapping needs them.
-  Threads(Builder &builder, const tile::Mapping &mapping, ValuesRef grid);
+  /// `grid` holds the launch's three grid parameters, if the schedule needs them.
+  Threads(Builder &builder, const tile::Schedule &schedule, ValuesRef grid);
 
-  static bool needsGrid(const tile::Mapping &mapping);
-
-  const tile::Mapping &mapping() const { return plan; }
-  Team team() const { return plan.team; }
+  const tile::Schedule &schedule() const { return laidOut; }
+  Team team() const { return laidOut.team; }
 
   // All of these are `i32`.
   llvm::Value *lane() const { return laneId; }
@@ -69,7 +67,7 @@ public:
   void blockBarrier() const;
 
   /// Between all computing threads and one other warp. Either side signals, and the other waits.
-  enum class Signal : uint8_t { MayTakeOver, HandedOver };
+  enum class Signal : uint8_t { MayTakeOver, HandedOff };
   void signal(Signal which) const;
   void await(Signal which) const;
 
@@ -80,17 +78,17 @@ public:
   void passTurn() const;
   void endTurns() const;
 
-  /// Runs `body` for each program that falls to this thread, with `programId` and `leg` set.
+  /// Runs `body` for each program that falls to this thread, with `programId` and `segment` set.
   void forEachProgram(llvm::function_ref<void()> body);
 
   // Of persistent thread blocks.
   llvm::Value *totalPrograms() const;
-  llvm::Value *residentBlock() const;
-  llvm::Value *residentBlocks() const;
-  llvm::Value *rankInPair() const;
-  void joinRelay(const RelayShare &share) { relay = share; }
-  llvm::Value *baton() const { return relay.baton; }
-  std::pair<llvm::Value *, llvm::Value *> leg() const { return legEnds; }
+  llvm::Value *persistentBlock() const;
+  llvm::Value *persistentBlocks() const;
+  llvm::Value *rankInCluster() const;
+  void setShare(const StreamKShare &own) { share = own; }
+  llvm::Value *handOff() const { return share.handOff; }
+  std::pair<llvm::Value *, llvm::Value *> segment() const { return segmentEnds; }
 
 private:
   void joinCluster();
@@ -98,7 +96,7 @@ private:
   void runProgram(std::array<llvm::Value *, 3> id, llvm::function_ref<void()> body);
 
   Builder &builder;
-  tile::Mapping plan;
+  tile::Schedule laidOut;
   llvm::Value *laneId;
   llvm::Value *warpId;
   llvm::Value *uniformWarpId;
@@ -114,8 +112,8 @@ private:
   llvm::Value *shared;
   std::array<llvm::Value *, 3> program{};
   std::array<llvm::Value *, 3> gridSize{};
-  RelayShare relay{};
-  std::pair<llvm::Value *, llvm::Value *> legEnds;
+  StreamKShare share{};
+  std::pair<llvm::Value *, llvm::Value *> segmentEnds;
 };
 
 } // namespace tilewright::lowering

@@ -57,12 +57,17 @@ bool encode(Device &device, const TensorMapRecipe &recipe, const LaunchValues &v
                        destination);
 }
 
+/// Beside the arguments and the maps, the grid's three axes and the workspace.
+constexpr size_t kMaxParameters = kMaxArguments + kMaxTensorMaps + 4;
+
 } // namespace
 
 Kernel::Kernel(CompiledKernel compiled, Device &device) : code(std::move(compiled)), home(device) {
   const std::vector<TensorMapRecipe> &recipes = code.plan.tensorMaps;
   if (recipes.size() > kMaxTensorMaps || !std::ranges::all_of(recipes, isWellFormed))
     throw std::logic_error("a launch plan holds too many tensor maps, or a malformed one");
+  if (code.plan.parameters.size() > kMaxParameters)
+    throw std::logic_error("a launch plan holds too many parameters");
   code.plan.simplify();
 }
 
@@ -98,26 +103,32 @@ std::optional<Refusal> Kernel::launch(std::span<const int64_t> arguments, const 
   LaunchValues values = {arguments, grid, destination.multiprocessors};
   std::array<uint32_t, 3> blocks = countBlocks(code.plan, values);
 
-  // A narrow parameter is the first bytes of its 64-bit value, as hosts are little-endian.
-  std::array<void *, kMaxArguments + 4 + kMaxTensorMaps> parameters;
-  size_t count = 0;
-  for (const int64_t &argument : arguments)
-    parameters[count++] = const_cast<int64_t *>(&argument);
-  if (code.plan.passesGrid)
-    for (int64_t &programs : values.grid)
-      parameters[count++] = &programs;
-  uint64_t workspace = 0;
-  if (code.plan.passesWorkspace()) {
-    if (code.plan.wantsWorkspace.evaluate(values) > 0)
-      workspace = home.workspace(destination);
-    parameters[count++] = &workspace;
-  }
-
+  std::array<void *, kMaxParameters> parameters;
   std::array<TensorMap, kMaxTensorMaps> maps;
-  for (size_t index = 0; index < code.plan.tensorMaps.size(); ++index) {
-    if (!encode(home, code.plan.tensorMaps[index], values, destination, maps[index]))
-      return Refusal::TensorMaps;
-    parameters[count++] = &maps[index];
+  uint64_t workspace = 0;
+  size_t count = 0;
+  // A narrow parameter is the first bytes of its 64-bit value, as hosts are little-endian.
+  for (auto [kind, index] : code.plan.parameters) {
+    void *&address = parameters[count++];
+    switch (kind) {
+    case Parameter::Kind::Argument:
+      if (index >= arguments.size())
+        throw std::invalid_argument("the launch has too few arguments");
+      address = const_cast<int64_t *>(&arguments[index]);
+      break;
+    case Parameter::Kind::Grid:
+      address = &values.grid.at(index);
+      break;
+    case Parameter::Kind::Workspace:
+      if (code.plan.wantsWorkspace.evaluate(values) > 0)
+        workspace = home.workspace(destination);
+      address = &workspace;
+      break;
+    case Parameter::Kind::TensorMap:
+      if (!encode(home, code.plan.tensorMaps.at(index), values, destination, maps[index]))
+        return Refusal::TensorMaps;
+      address = &maps[index];
+    }
   }
   if (!loadedFunction().launch(blocks, {parameters.data(), count}, destination))
     return Refusal::Clusters;

@@ -102,7 +102,7 @@ void Expression::simplify() {
 }
 
 void LaunchPlan::simplify() {
-  if (passesWorkspace())
+  if (!wantsWorkspace.steps.empty())
     wantsWorkspace.simplify();
   for (Expression &count : blocks)
     count.simplify();

@@ -10,7 +10,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 /// Changes whenever a list of fields below does.
-constexpr uint32_t kFormatVersion = 2;
+constexpr uint32_t kFormatVersion = 3;
 
 template <typename T, typename Wanted>
 concept Is = std::same_as<std::remove_const_t<T>, Wanted>;
@@ -34,15 +34,19 @@ void fields(auto &archive, Is<TensorMapRecipe> auto &value) {
   auto &[base, elementBytes, extents, strides, box, swizzleBytes] = value;
   archive(base, elementBytes, extents, strides, box, swizzleBytes);
 }
+void fields(auto &archive, Is<Parameter> auto &value) {
+  auto &[kind, index] = value;
+  archive(kind, index);
+}
 void fields(auto &archive, Is<LaunchPlan> auto &value) {
-  auto &[threads, sharedBytes, clusterSize, blocks, passesGrid, tensorMaps, conditions,
+  auto &[threads, sharedBytes, clusterSize, blocks, parameters, tensorMaps, conditions,
          wantsWorkspace, awaitsPredecessor] = value;
-  archive(threads, sharedBytes, clusterSize, blocks[0], blocks[1], blocks[2], passesGrid,
+  archive(threads, sharedBytes, clusterSize, blocks[0], blocks[1], blocks[2], parameters,
           tensorMaps, conditions, wantsWorkspace, awaitsPredecessor);
 }
 void fields(auto &archive, Is<Remark> auto &value) {
-  auto &[file, line, text] = value;
-  archive(file, line, text);
+  auto &[file, line, name, text] = value;
+  archive(file, line, name, text);
 }
 void fields(auto &archive, Is<CompiledKernel> auto &value) {
   auto &[entry, ptx, plan, remarks] = value;
@@ -146,6 +150,9 @@ private:
   }
   void read(bool &value) { value = nextUpTo(1) != 0; }
   void read(Expression::Op &op) { op = Expression::Op(nextUpTo(uint8_t(Expression::Op::Maximum))); }
+  void read(Parameter::Kind &kind) {
+    kind = Parameter::Kind(nextUpTo(uint8_t(Parameter::Kind::TensorMap)));
+  }
   void read(std::string &text) { text = take(next<uint64_t>()); }
   /// Grows item by item, so that a false count runs out of bytes before it takes memory.
   template <typename T>

@@ -149,7 +149,7 @@ class Kernel:
     entry: str
     ptx: bytes
     plan: dict[str, Any]
-    remarks: list[tuple[str, int, str]]
+    remarks: list[tuple[str, int, str, str]]
     is_loaded: bool
     def __init__(self, code: bytes, device: Device, /) -> None: ...
     def load(self, image: bytes, /) -> None: ...

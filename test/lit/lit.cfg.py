@@ -16,7 +16,6 @@ llvm_tools = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).
 config.name = "tilewright"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir"]
-config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "lit")
 config.environment["PATH"] = os.pathsep.join(

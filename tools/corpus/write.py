@@ -41,14 +41,13 @@ def _brief(value: Any) -> str:
 
 
 def _summary(compiled: CompiledKernel) -> Iterator[str]:
-    if "schedule" in compiled.asm:
-        yield compiled.asm["schedule"].rstrip()
+    yield compiled.asm["planned"].partition("#tile.schedule<")[2].partition(">")[0]
     for name, value in compiled._kernel.plan.items():
         for item in value if isinstance(value, list) else [value]:
             yield f"{name}: {_brief(item)}"
     # A line's text stays the same when lines are added above it, and its number does not.
-    for file, line, text in dict.fromkeys(compiled._kernel.remarks):
-        yield f"remark: {text}  @ {linecache.getline(file, line).strip()}".rstrip(" @")
+    for file, line, name, text in compiled.remarks:
+        yield f"{name}: {text}  @ {linecache.getline(file, line).strip()}".rstrip(" @")
 
 
 def _files(launch: Callable[[], Any]) -> dict[str, str]:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from fuzz.campaign import Campaign, describe, shrunk
 from fuzz.case import Case
-from fuzz.coverage import SIGNS
 from fuzz.execute import PASSED, check
 from fuzz.generator import THEME_NAMES, generate
 from fuzz.sandbox import Sandbox
@@ -67,7 +66,10 @@ def explore(args: argparse.Namespace, device: str) -> bool:
     finally:
         for signature, count in campaign.tally.most_common():
             print(f"{count:7} {signature}")
-        print("reached:", ", ".join(f"{name} {campaign.reached[name]}" for name in SIGNS))
+        print(
+            "reached:",
+            ", ".join(f"{name} {count}" for name, count in sorted(campaign.reached.items())),
+        )
     return not campaign.failures
 
 

@@ -1,5 +1,6 @@
 // Runs single passes on tile IR, for the lit tests: `tilewright-opt --select-dots --sm=80 x.mlir`.
 
+#include "tilewright/Compiler/Compiler.h"
 #include "tilewright/Compiler/Contracts.h"
 #include "tilewright/Compiler/Pipeline.h"
 
@@ -49,24 +50,32 @@ public:
       facts.arguments.push_back({kind == "aligned" ? kVectorBytes : 1, kind == "one"});
     Options options{Gpu{capability}, numWarps, numStages};
     options.checked = checked;
-    for (Kernel kernel : getOperation().getOps<Kernel>()) {
-      Planning planning{.facts = facts, .options = options, .plan = plans[kernel]};
-      pass.run(kernel, planning);
-      plans[kernel] = planning.plan;
-    }
+    for (Kernel kernel : getOperation().getOps<Kernel>())
+      pass.run(kernel, {facts, options});
   }
 
 private:
-  /// What the earlier passes have added to each kernel's launch plan.
-  inline static llvm::DenseMap<Kernel, LaunchPlan> plans;
   const tilewright::Pass &pass;
 };
 
-/// The checks between the phases, as passes.
-constexpr tilewright::Pass kContracts[] = {
-    {"verify-prepared", [](Kernel kernel, Planning &) { std::ignore = verifyPrepared(kernel); }},
+/// Goes through the kernel's text, so that nothing but planned IR reaches the lowering.
+void printPtx(Kernel kernel, const Planning &planning) {
+  std::string text;
+  llvm::raw_string_ostream(text) << *kernel;
+  try {
+    llvm::outs() << compilePlanned(text, planning.options).ptx;
+  } catch (const CompileError &error) {
+    kernel.emitError(error.what());
+  }
+}
+
+/// What the compiler does between and after its passes.
+constexpr tilewright::Pass kOtherSteps[] = {
+    {"verify-prepared",
+     [](Kernel kernel, const Planning &) { std::ignore = verifyPrepared(kernel); }},
     {"verify-planned",
-     [](Kernel kernel, Planning &planning) { std::ignore = verifyPlanned(kernel, planning.plan); }},
+     [](Kernel kernel, const Planning &) { std::ignore = verifyPlanned(kernel); }},
+    {"print-ptx", printPtx},
 };
 
 } // namespace
@@ -74,7 +83,8 @@ constexpr tilewright::Pass kContracts[] = {
 int main(int argc, char **argv) {
   llvm::StringSet<> registered;
   mlir::TypeIDAllocator ids;
-  for (const Pass &pass : llvm::concat<const Pass>(preparingPasses(), planningPasses(), kContracts))
+  for (const Pass &pass :
+       llvm::concat<const Pass>(preparingPasses(), planningPasses(), kOtherSteps))
     if (registered.insert(pass.name).second)
       mlir::registerPass(
           [&pass, id = ids.allocate()] { return std::make_unique<Adapter>(pass, id); });

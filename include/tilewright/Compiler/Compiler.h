@@ -38,17 +38,30 @@ struct ResourceError : std::runtime_error {
   uint64_t limit;
 };
 
-/// The code after one phase: "tile", "planned" or "llvm".
-struct Stage {
-  std::string name;
-  std::string text;
+/// What a compilation did, step by step. A step is a pass, or the end of a phase: "tile",
+/// "planned", "lowered", "llvm" or "ptx".
+struct Trace {
+  struct Step {
+    std::string name;
+    double seconds;
+    /// The code after it, if that was asked for.
+    std::string listing;
+  };
+
+  /// The steps whose listings are wanted.
+  std::vector<std::string> listed;
+  /// Planning passes appear once for each budget that was tried.
+  std::vector<Step> steps;
 };
 
 /// Says which arguments the kernel reads and writes, and which facts it would use.
 KernelInterface inspect(std::string_view tileIR);
 
-/// Compiles the module's one function. Fills `stages`, if given, which takes extra time.
+/// Compiles the module's one function, and adds to `trace` if there is one.
 CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,
-                       std::vector<Stage> *stages = nullptr);
+                       Trace *trace = nullptr);
+
+/// The second half of that, for a module that has been planned.
+CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options);
 
 } // namespace tilewright

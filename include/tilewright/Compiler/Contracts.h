@@ -4,7 +4,6 @@
 #pragma once
 
 #include "tilewright/Dialect/Tile.h"
-#include "tilewright/Support/LaunchPlan.h"
 
 namespace tilewright {
 
@@ -12,6 +11,6 @@ namespace tilewright {
 mlir::LogicalResult verifyPrepared(mlir::func::FuncOp kernel);
 
 /// Everything that the lowering needs has been chosen, and no warp can wait for ever.
-mlir::LogicalResult verifyPlanned(mlir::func::FuncOp kernel, const LaunchPlan &plan);
+mlir::LogicalResult verifyPlanned(mlir::func::FuncOp kernel);
 
 } // namespace tilewright

@@ -10,6 +10,31 @@ class Tile_MachineOp<string mnemonic, list<Trait> traits = []> : Tile_Op<mnemoni
   let hasVerifier = 1;
 }
 
+//===--- The schedule -----------------------------------------------------------------------===//
+
+class Tile_PlainAttr<string name, string text> : AttrDef<Tile_Dialect, name> {
+  let mnemonic = text;
+  let parameters = (ins AttrParameter<"tilewright::tile::" # name, "",
+                                      "const tilewright::tile::" # name # " &">:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_ScheduleAttr : Tile_PlainAttr<"Schedule", "schedule"> {
+  let summary = "how a kernel's programs are laid on the machine";
+  let description = [{
+    `#tile.schedule<warps = 8, producer, persistent>`. Fields that have their defaults are left out.
+  }];
+}
+
+def Tile_LaunchNeedsAttr : Tile_PlainAttr<"LaunchNeeds", "launch"> {
+  let summary = "what the launcher works out for a kernel";
+  let description = [{
+    `#tile.launch<condition(mul(arg(3), 2), 1, 4096, 16)>`: a list of `tensor_map(base, element
+    bytes, [extents], [strides], [box], swizzle bytes)`, `condition(value, least, most, divisor)` and
+    `workspace(value)`. Tensor maps are numbered in this order.
+  }];
+}
+
 //===--- Layouts ----------------------------------------------------------------------------===//
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
@@ -75,13 +100,13 @@ def Tile_Shared : TypeDef<Tile_Dialect, "Shared"> {
   let extraClassDeclaration = [{ unsigned getBytes() const; }];
 }
 
-def Tile_StageOp : Tile_MachineOp<"stage", [Pure]> {
+def Tile_ToSharedOp : Tile_MachineOp<"to_shared", [Pure]> {
   let summary = "Writes a block to shared memory, which stays its own until its last use";
   let arguments = (ins Tile_Block:$source);
   let results = (outs Tile_Shared:$result);
 }
 
-def Tile_UnstageOp : Tile_MachineOp<"unstage", [MemoryEffects<[MemRead]>]> {
+def Tile_FromSharedOp : Tile_MachineOp<"from_shared", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a block from shared memory into registers";
   let arguments = (ins Tile_Shared:$source);
   let results = (outs Tile_Block:$result);
@@ -105,7 +130,7 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
   let description = [{
     `fma` takes both operands in shared memory, `warpgroup` (`wgmma`) takes `b` there, and any other
     operand may be in either place. With `async`, the operands stay in use, and the result may go
-    only to the next `mma`'s accumulator, until a `wait` has passed it on.
+    only to the next `mma`'s accumulator, until a `wait_dots` has passed it on.
 
     `impreciseTerms` is that of `dot`, and is present only where it takes sums apart from the
     accumulator. Such an `mma` waits for its own instructions. With `async` it leaves the last of
@@ -122,7 +147,7 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
   let results = (outs Tile_Block:$result);
 }
 
-def Tile_WaitOp : Tile_MachineOp<"wait", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_WaitDotsOp : Tile_MachineOp<"wait_dots", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until at most `pending` asynchronous `mma`s run, and passes its operands on";
   let arguments = (ins Variadic<Tile_Block>:$values, I32Attr:$pending);
   let results = (outs Variadic<Tile_Block>:$results);
@@ -132,9 +157,9 @@ def Tile_WaitOp : Tile_MachineOp<"wait", [MemoryEffects<[MemRead, MemWrite]>]> {
 
 def Tile_Ring : TypeDef<Tile_Dialect, "Ring"> {
   let mnemonic = "ring";
-  let summary = "a queue of `depth` blocks on their way from global to shared memory";
-  let parameters = (ins "unsigned":$depth, "SharedType":$slot);
-  let assemblyFormat = "`<` $depth `,` qualified($slot) `>`";
+  let summary = "a queue of `stages` blocks on their way from global to shared memory";
+  let parameters = (ins "unsigned":$stages, "SharedType":$slot);
+  let assemblyFormat = "`<` $stages `,` qualified($slot) `>`";
 }
 
 class Tile_RingUser<string mnemonic, list<Trait> traits = []>
@@ -160,7 +185,7 @@ def Tile_CommitOp : Tile_MachineOp<"commit", [MemoryEffects<[MemRead, MemWrite]>
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_AwaitOp : Tile_MachineOp<"await", [MemoryEffects<[MemRead, MemWrite]>]> {
+def Tile_WaitCopiesOp : Tile_MachineOp<"wait_copies", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until all but the last `pending` groups have arrived, for every thread";
   let arguments = (ins I32Attr:$pending);
   let assemblyFormat = "$pending attr-dict";
@@ -169,9 +194,9 @@ def Tile_AwaitOp : Tile_MachineOp<"await", [MemoryEffects<[MemRead, MemWrite]>]>
 def Tile_PutBoxOp : Tile_RingUser<"put_box"> {
   let summary = "Waits for a free slot and starts to load it with TMA";
   let description = [{
-    Where `fits`, the block at `coordinates` of the launch plan's tensor map number `map` is what
+    Where `fits`, the block at `coordinates` of the kernel's tensor map number `map` is what
     the formulas `pointer` and `mask` describe. Elsewhere they are followed element by element.
-    Where `joint`, the other thread block of the pair puts the same box at the same point of its
+    Where `multicast`, the other thread block of the cluster puts the same box at the same point of its
     program, and each loads half of it for both.
 
     With an `axis`, the put is the only one for its ring in the loop that it is directly in, and in
@@ -179,7 +204,7 @@ def Tile_PutBoxOp : Tile_RingUser<"put_box"> {
     zeros, only the rest is loaded, in boxes of the tensor map `partMap`.
   }];
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
-                       I1:$joint, I32:$length, Variadic<I32>:$coordinates, I32Attr:$map,
+                       I1:$multicast, I32:$length, Variadic<I32>:$coordinates, I32Attr:$map,
                        OptionalAttr<I32Attr>:$axis, OptionalAttr<I32Attr>:$partMap);
 }
 
@@ -223,9 +248,9 @@ def Tile_SpecializeOp : Tile_MachineOp<"specialize",
   let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumer` $consumer";
 }
 
-//===--- Relays -----------------------------------------------------------------------------===//
+//===--- Stream-K ---------------------------------------------------------------------------===//
 
-def Tile_LegOp : Tile_MachineOp<"leg", [Pure]> {
+def Tile_SegmentOp : Tile_MachineOp<"segment", [Pure]> {
   let summary = "The share of the program's loop that this thread block runs, in 256ths";
   let results = (outs I32:$from, I32:$to, I1:$is_first, I1:$is_last);
   let builders = [OpBuilder<(ins), [{
@@ -236,13 +261,13 @@ def Tile_LegOp : Tile_MachineOp<"leg", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_HandOverOp : Tile_MachineOp<"hand_over", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Passes blocks on to the thread block that runs the program's next leg";
+def Tile_HandOffOp : Tile_MachineOp<"hand_off", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Hands blocks off to the thread block that runs the program's next segment";
   let arguments = (ins Variadic<Tile_Block>:$values);
 }
 
 def Tile_TakeOverOp : Tile_MachineOp<"take_over", [MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "Waits for the blocks that the leg before this one handed over";
+  let summary = "Waits for the blocks that the segment before this one handed off";
   let results = (outs Variadic<Tile_Block>:$values);
 }
 

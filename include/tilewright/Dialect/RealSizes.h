@@ -7,8 +7,8 @@
 
 namespace tilewright::tile {
 
-/// Past this depth, both operands are zero.
-constexpr llvm::StringLiteral kRealDepth = "tile.real_depth";
+/// Past this much of K, both operands are zero.
+constexpr llvm::StringLiteral kRealK = "tile.real_k";
 /// Past this many columns, the result may hold anything.
 constexpr llvm::StringLiteral kRealColumns = "tile.real_columns";
 

@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "tilewright/Layout/Layout.h"
+#include "tilewright/Dialect/AttributeNames.h"
+#include "tilewright/Dialect/Schedule.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -21,7 +22,17 @@ namespace tilewright {
 // NOLINTBEGIN(readability-identifier-naming): MLIR's storage classes call these by name.
 llvm::hash_code hash_value(const LinearMap &map);
 llvm::hash_code hash_value(const Layout &layout);
+namespace tile {
+llvm::hash_code hash_value(const Schedule &schedule);
+llvm::hash_code hash_value(const LaunchNeeds &needs);
+} // namespace tile
 // NOLINTEND(readability-identifier-naming)
+
+/// Starts a remark for `explain` on the operation's source line. Unlike the text that follows, the
+/// name is stable: `docs/tools.md` lists them all, and that of a refusal starts with "no-".
+inline mlir::InFlightDiagnostic remark(mlir::Operation *op, llvm::StringLiteral name) {
+  return op->emitRemark() << name << ": ";
+}
 
 } // namespace tilewright
 

@@ -12,8 +12,8 @@ namespace tilewright {
 
 constexpr unsigned kFragmentRows = 16;
 constexpr unsigned kFragmentColumns = 8;
-/// The depth of one instruction, in bytes of an operand's row.
-constexpr unsigned kFragmentDepthBytes = 32;
+/// The K of one instruction, in bytes of an operand's row.
+constexpr unsigned kFragmentBytesOfK = 32;
 constexpr unsigned kWarpgroupRows = kFragmentRows * kWarpsPerGroup;
 constexpr unsigned kMaxWarpgroupColumns = 256;
 
@@ -34,7 +34,7 @@ Layout operandB(const Layout &accumulator, Shape result, Shape b, unsigned eleme
 Layout patchAccumulator(Shape result, unsigned warps);
 
 /// From an index of a dot's result to the index in an operand of the same batch and row (for
-/// `a`) or column (for `b`), at depth zero. `depthAxis` is the operand's axis that is summed over.
-LinearMap operandMap(Shape result, Shape operand, unsigned depthAxis);
+/// `a`) or column (for `b`), at k = 0. `axisOfK` is the operand's axis that is summed over.
+LinearMap operandMap(Shape result, Shape operand, unsigned axisOfK);
 
 } // namespace tilewright

@@ -21,6 +21,7 @@ struct Team {
   unsigned blocks = 1;
 
   unsigned threads() const { return kWarpSize * warps * blocks; }
+  bool operator==(const Team &) const = default;
 };
 
 struct Layout {

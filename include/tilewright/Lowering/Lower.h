@@ -13,9 +13,8 @@ class Module;
 
 namespace tilewright {
 
-/// Adds the kernel to `module`, and completes `plan` with the way its threads are launched.
-/// Returns null after reporting an error.
-llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options, LaunchPlan &plan,
-                            llvm::Module &module);
+/// Adds the kernel to `module`. Returns null after reporting an error.
+llvm::Function *lowerKernel(mlir::func::FuncOp kernel, const Options &options,
+                            const LaunchPlan &plan, llvm::Module &module);
 
 } // namespace tilewright

@@ -13,6 +13,8 @@ namespace tilewright {
 struct Remark {
   std::string file;
   unsigned line = 0;
+  /// Stable, unlike the text. That of a refusal starts with "no-".
+  std::string name;
   std::string text;
 };
 

@@ -3,6 +3,9 @@
 
 #pragma once
 
+#include "tilewright/Support/Tuning.h"
+
+#include <span>
 #include <string>
 
 namespace tilewright {
@@ -24,6 +27,25 @@ constexpr unsigned kBankRowBytes = 128;
 /// Shared memory that the system takes for each resident thread block.
 constexpr unsigned kReservedSharedBytes = 1024;
 
+enum class Feature : uint8_t {
+  AsyncCopy,   ///< `cp.async`
+  AsyncStores, ///< `st.async`, with which the thread blocks of a cluster send each other words
+  BfloatAtomics,
+  DependentLaunch, ///< `griddepcontrol`
+  EvictionPolicies,
+  Fp8Conversions,
+  LoadMatrix, ///< `ldmatrix`
+  Mma,        ///< `mma.sync`, in the shapes that Ampere brought
+  StoreMatrix,
+  TensorMaps, ///< TMA
+  VectorAtomics,
+  WarpReductions, ///< `redux.sync`
+  WarpgroupMma,   ///< `wgmma`
+};
+
+/// Each row that some GPU has, for questions that are asked before the target is known.
+std::span<const Tuning *const> allTunings();
+
 /// The GPU that a kernel is compiled for.
 struct Gpu {
   /// Major * 10 + minor: 90 for an H100.
@@ -40,22 +62,12 @@ struct Gpu {
   /// As PTX's `.target` spells it: "sm_80", "sm_90a".
   std::string name() const;
   /// The most shared memory that a thread block can have, if this many share a multiprocessor.
-  unsigned maxSharedBytes(unsigned residentBlocks = 1) const;
-
-  bool hasAsyncCopy() const { return capability >= 80; }
-  bool hasMma() const { return capability >= 80; }
-  bool hasWarpReductions() const { return capability >= 80; }
-  bool hasWarpgroupMma() const { return capability == 90; }
-  bool hasTensorMaps() const { return capability == 90; }
-  bool hasClusters() const { return capability >= 90; }
-  /// `st.async`, with which thread blocks of a cluster send each other words.
-  bool hasAsyncStores() const { return capability >= 90 && ptxVersion >= 81; }
-  bool hasEvictionPolicies() const { return ptxVersion >= 74; }
-  bool hasLoadMatrix() const { return capability >= 75 && ptxVersion >= 65; }
-  bool hasStoreMatrix() const { return capability >= 90; }
-  bool hasFp8Conversions() const { return capability >= 89 && ptxVersion >= 81; }
-  bool hasBfloatAtomics() const { return capability >= 90; }
-  bool hasVectorAtomics() const { return capability >= 90 && ptxVersion >= 81; }
+  unsigned maxSharedBytes(unsigned occupancy = 1) const;
+  /// The most thread blocks in a cluster.
+  unsigned largestCluster() const;
+  /// Whether the GPU has it, and the PTX version can say it.
+  bool has(Feature feature) const;
+  const Tuning &tuning() const;
 };
 
 } // namespace tilewright

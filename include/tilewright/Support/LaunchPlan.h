@@ -73,9 +73,20 @@ struct TensorMapRecipe {
 
 constexpr unsigned kWorkspaceBytesPerMultiprocessor = 128 * 1024;
 
-/// The kernel's parameters are, in order: every run-time argument at its natural size (a bool is
-/// one byte); if `passesGrid`, the grid as three 32-bit integers; if `wantsWorkspace` has steps,
-/// the workspace's address; the tensor maps by value.
+/// One parameter of the kernel's entry.
+struct Parameter {
+  enum class Kind : uint8_t {
+    Argument,  ///< Run-time argument number `index`, at its natural size. A bool is one byte.
+    Grid,      ///< The number of programs along axis `index`, in 32 bits.
+    Workspace, ///< Its address.
+    TensorMap, ///< Tensor map number `index`, by value.
+  };
+  Kind kind;
+  unsigned index = 0;
+
+  bool operator==(const Parameter &) const = default;
+};
+
 struct LaunchPlan {
   unsigned threads = 0;
   /// Dynamic shared memory.
@@ -84,7 +95,7 @@ struct LaunchPlan {
   unsigned clusterSize = 1;
   /// Thread blocks along x, y and z.
   std::array<Expression, 3> blocks;
-  bool passesGrid = false;
+  std::vector<Parameter> parameters;
   std::vector<TensorMapRecipe> tensorMaps;
   /// If one fails, the launch takes the variant compiled without `Facts::allowsConditions`.
   std::vector<Condition> conditions;
@@ -93,8 +104,6 @@ struct LaunchPlan {
   Expression wantsWorkspace;
   /// The kernel's first act is to wait for the one ahead of it, so it may start before that ends.
   bool awaitsPredecessor = false;
-
-  bool passesWorkspace() const { return !wantsWorkspace.steps.empty(); }
 
   /// Makes the plan quicker to follow, which every launch does.
   void simplify();

@@ -12,7 +12,7 @@ struct Options {
   Gpu gpu;
   /// A hint: a power of two from 1 to 32.
   unsigned numWarps = 4;
-  /// A hint: the depth of a pipelined loop.
+  /// A hint: the stages of a pipelined loop.
   unsigned numStages = 3;
   /// A cap on each thread's registers, or 0 for none.
   unsigned maxRegisters = 0;

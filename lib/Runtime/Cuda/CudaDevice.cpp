@@ -17,7 +17,7 @@ using namespace cuda;
 
 namespace {
 
-/// A plan that pairs thread blocks would start none on a single multiprocessor.
+/// A plan with clusters of two would start none on a single multiprocessor.
 constexpr unsigned kLeastMultiprocessors = 2;
 
 /// Null for a default stream, or if the driver cannot tell.

@@ -15,7 +15,7 @@ using namespace tilewright;
 
 namespace {
 
-/// Messages and stages quote the user's text, which need not be valid UTF-8.
+/// Messages and listings quote the user's text, which need not be valid UTF-8.
 py::object toText(const std::string &bytes) {
   return py::bytes(bytes).attr("decode")("utf-8", "replace");
 }
@@ -48,9 +48,9 @@ py::bytes inspectKernel(const std::string &ir) {
 }
 
 CompiledKernel run(const std::string &ir, const std::string &facts, const std::string &options,
-                   std::vector<Stage> *stages) {
+                   Trace *trace) {
   py::gil_scoped_release released;
-  return compile(ir, deserialize<Facts>(facts), deserialize<Options>(options), stages);
+  return compile(ir, deserialize<Facts>(facts), deserialize<Options>(options), trace);
 }
 
 py::bytes compileKernel(const std::string &ir, const std::string &facts,
@@ -58,13 +58,14 @@ py::bytes compileKernel(const std::string &ir, const std::string &facts,
   return serialize(run(ir, facts, options, nullptr));
 }
 
-py::dict listStages(const std::string &ir, const std::string &facts, const std::string &options) {
-  std::vector<Stage> stages;
-  run(ir, facts, options, &stages);
-  py::dict texts;
-  for (const Stage &stage : stages)
-    texts[py::str(stage.name)] = toText(stage.text);
-  return texts;
+py::list traceKernel(const std::string &ir, const std::string &facts, const std::string &options,
+                     std::vector<std::string> listed) {
+  Trace trace{std::move(listed)};
+  run(ir, facts, options, &trace);
+  py::list steps;
+  for (const auto &[name, seconds, listing] : trace.steps)
+    steps.append(py::make_tuple(name, seconds, toText(listing)));
+  return steps;
 }
 
 } // namespace
@@ -73,5 +74,5 @@ PYBIND11_MODULE(_compiler, module) {
   py::register_local_exception_translator(translate);
   module.def("inspect", inspectKernel, "ir"_a);
   module.def("compile", compileKernel, "ir"_a, "facts"_a, "options"_a);
-  module.def("stages", listStages, "ir"_a, "facts"_a, "options"_a);
+  module.def("trace", traceKernel, "ir"_a, "facts"_a, "options"_a, "listed"_a);
 }

@@ -46,10 +46,13 @@ py::dict toDict(const LaunchPlan &plan) {
   for (const Condition &condition : plan.conditions)
     conditions.append(py::dict("value"_a = toList(condition.value), "least"_a = condition.least,
                                "most"_a = condition.most, "divisor"_a = condition.divisor));
+  constexpr std::array kKinds = {"argument", "grid", "workspace", "map"};
+  py::list parameters;
+  for (auto [kind, index] : plan.parameters)
+    parameters.append(py::make_tuple(kKinds.at(size_t(kind)), index));
   return py::dict("threads"_a = plan.threads, "shared_bytes"_a = plan.sharedBytes,
                   "cluster_size"_a = plan.clusterSize, "blocks"_a = toLists(plan.blocks),
-                  "passes_grid"_a = plan.passesGrid, "passes_workspace"_a = plan.passesWorkspace(),
-                  "tensor_maps"_a = maps, "conditions"_a = conditions);
+                  "parameters"_a = parameters, "tensor_maps"_a = maps, "conditions"_a = conditions);
 }
 
 void bindDevice(py::module_ &module) {
@@ -140,8 +143,9 @@ void bindKernel(py::module_ &module) {
       .def_property_readonly("remarks",
                              [](const Kernel &self) {
                                py::list remarks;
-                               for (const auto &[file, line, text] : self.compiled().remarks)
-                                 remarks.append(py::make_tuple(toText(file), line, toText(text)));
+                               for (const auto &[file, line, name, text] : self.compiled().remarks)
+                                 remarks.append(
+                                     py::make_tuple(toText(file), line, name, toText(text)));
                                return remarks;
                              })
       .def_property_readonly("is_loaded", &Kernel::isLoaded)

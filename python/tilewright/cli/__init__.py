@@ -45,6 +45,19 @@ def _explain(arguments: argparse.Namespace) -> None:
     _variant(arguments).explain()
 
 
+def _passes(arguments: argparse.Namespace) -> None:
+    compiled = _variant(arguments)
+    steps = compiled.specialization.trace(compiled.facts, arguments.print_after)
+    names = dict.fromkeys(name for name, _, _ in steps)
+    for name in arguments.print_after:
+        if name not in names:
+            raise ValueError(f"expected one of {', '.join(names)}, found {name!r}")
+    for name, seconds, code in steps:
+        print(f"// {1000 * seconds:8.2f} ms  {name}")
+        if code:
+            print(code)
+
+
 def _compile(arguments: argparse.Namespace) -> None:
     if arguments.emit == "c":
         stem = Path(arguments.output or arguments.kernel)
@@ -137,10 +150,14 @@ def _parser() -> argparse.ArgumentParser:
     explain.set_defaults(run=_explain)
 
     emit = _add_kernel_command(commands, "compile", "write a kernel's IR, PTX, cubin or C launcher")
-    levels = ("source", *listing.STAGES, "ptx", "cubin", "c")
+    levels = ("source", *listing.PHASES, "ptx", "cubin", "c")
     emit.add_argument("--emit", choices=levels, default="ptx")
     emit.add_argument("-o", "--output", help="a file; for C, the path without .h and .c")
     emit.set_defaults(run=_compile)
+
+    passes = _add_kernel_command(commands, "passes", "time each pass, and show the IR after any")
+    passes.add_argument("--print-after", action="append", default=[], metavar="PASS")
+    passes.set_defaults(run=_passes)
 
     disk = commands.add_parser("cache", help="show or clear the disk cache")
     disk.add_argument("action", nargs="?", choices=("show", "clear"), default="show")

@@ -222,15 +222,18 @@ def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator
         limits = f"{_number(each['least'])}, {_number(each['most'])}, {each['divisor']}"
         yield f"if (!plan_holds({_expression(each['value'])}, {limits}))"
         yield "  break;"
-    parameters = list(names)
-    if plan["passes_grid"]:
-        parameters += [f"grid[{axis}]" for axis in range(3)]
-    if plan["passes_workspace"]:
-        parameters.append("workspace")
-        yield "CUdeviceptr workspace = 0;"
-    for index, recipe in enumerate(plan["tensor_maps"]):
-        parameters.append(f"map{index}")
-        yield from _tensor_map(parameters[-1], recipe)
+    parameters = []
+    for kind, index in plan["parameters"]:
+        if kind == "argument":
+            parameters.append(names[index])
+        elif kind == "grid":
+            parameters.append(f"grid[{index}]")
+        elif kind == "workspace":
+            parameters.append("workspace")
+            yield "CUdeviceptr workspace = 0;"
+        else:
+            parameters.append(f"map{index}")
+            yield from _tensor_map(parameters[-1], plan["tensor_maps"][index])
     yield f"void *parameters[] = {{{_list([f'&{each}' for each in parameters])}}};"
     function = f"kernel->functions[{number}]"
     blocks = ", ".join(f"(unsigned){_expression(axis)}" for axis in plan["blocks"])

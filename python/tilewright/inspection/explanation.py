@@ -5,13 +5,26 @@ from __future__ import annotations
 import linecache
 import os
 from collections import defaultdict
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NamedTuple
 
 from tilewright import _runtime
 from tilewright.errors import AssemblerError
 from tilewright.ir.function import KernelFunction
 
 _WARP_SIZE = 32
+
+
+class Remark(NamedTuple):
+    """What the compiler did with a line, or why it could not do better. Only `name` is stable."""
+
+    file: str
+    line: int
+    name: str
+    text: str
+
+
+def remarks_of(kernel: _runtime.Kernel) -> list[Remark]:
+    return [Remark(*fields) for fields in dict.fromkeys(kernel.remarks)]
 
 
 def _size(count: int) -> str:
@@ -42,8 +55,9 @@ def _notes(
     kernel: _runtime.Kernel, statistics: list[dict[str, Any]]
 ) -> dict[tuple[str, int], list[str]]:
     notes = defaultdict(list)
-    for file, line, text in dict.fromkeys(kernel.remarks):
-        notes[file, line].append(text)
+    for file, line, name, text in remarks_of(kernel):
+        # The manual lists a cure under the name of each refusal.
+        notes[file, line].append(f"{text} [{name}]" if name.startswith("no-") else text)
     for entry in statistics:
         if text := _traffic(entry):
             notes[entry["file"], entry["line"]].append(f"last run: {text}")

@@ -7,9 +7,9 @@ import functools
 import linecache
 import os
 import re
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
-STAGES = ("tile", "planned", "llvm")
+PHASES = ("tile", "planned", "llvm")
 _TRITON_NAMES = {"ttir": "tile", "ttgir": "planned", "llir": "llvm"}
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
@@ -45,15 +45,15 @@ class Listings(Mapping[str, Any]):
         self,
         source: str,
         ptx: bytes,
-        compile_stages: Callable[[], dict[str, str]],
+        trace: Callable[[Sequence[str]], list[tuple[str, float, str]]],
         assemble: Callable[[], bytes],
         can_assemble: Callable[[], bool],
     ) -> None:
-        self._source, self._plain_ptx, self._compile_stages = source, ptx, compile_stages
+        self._source, self._plain_ptx, self._trace = source, ptx, trace
         self._assemble, self._can_assemble = assemble, can_assemble
 
     def __iter__(self) -> Iterator[str]:
-        yield from ("source", *STAGES, "ptx")
+        yield from ("source", *PHASES, "ptx")
         if self._can_assemble():
             yield "cubin"
 
@@ -72,12 +72,12 @@ class Listings(Mapping[str, Any]):
             return self._ptx
         if name == "cubin":
             return self._assemble()
-        return self._stages[_TRITON_NAMES.get(name, name)]
+        return self._phases[_TRITON_NAMES.get(name, name)]
 
     @functools.cached_property
     def _ptx(self) -> str:
         return with_source_lines(self._plain_ptx.decode(errors="replace"))
 
     @functools.cached_property
-    def _stages(self) -> dict[str, str]:
-        return self._compile_stages()
+    def _phases(self) -> dict[str, str]:
+        return {name: listing for name, _, listing in self._trace(PHASES)}

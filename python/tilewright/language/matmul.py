@@ -135,7 +135,7 @@ def _product(a: tensor, b: tensor, acc: tensor, properties: str) -> tensor:
         a, b, flat = (reshape(each, -1, *each.shape[-2:]) for each in operands)
         product = _product(a, b, flat, properties)
         return retyped(reshape(product, operands[2].shape), shape=acc.shape)
-    sizes = {"depth": b.shape[-2], "columns": b.shape[-1]}
+    sizes = {"k": b.shape[-2], "columns": b.shape[-1]}
     real = [f"tile.real_{name} = {size}" for name, size in sizes.items() if size & (size - 1)]
     return emit("tile.dot", (a, b, acc), acc.dtype, acc.shape, properties, ", ".join(real))
 

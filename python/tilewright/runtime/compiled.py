@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Mapping, Protocol
 
+    from tilewright.inspection.explanation import Remark
     from tilewright.language.dtypes import dtype
     from tilewright.runtime.options import LaunchOptions
 
@@ -88,12 +89,19 @@ class CompiledKernel:
 
     @functools.cached_property
     def asm(self) -> Mapping[str, Any]:
-        """The code at each level: "source" (the frontend's IR), the stages, "ptx" and "cubin"."""
+        """The code at each level: "source" (the frontend's IR), the phases, "ptx" and "cubin"."""
         from tilewright.inspection.listing import Listings
 
         source, ptx = self.specialization.ir, self._kernel.ptx
-        stages = functools.partial(self.specialization.stages, self.facts)
-        return Listings(source, ptx, stages, self._cubin, lambda: self._can_assemble)
+        trace = functools.partial(self.specialization.trace, self.facts)
+        return Listings(source, ptx, trace, self._cubin, lambda: self._can_assemble)
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What `explain` shows beside the source."""
+        from tilewright.inspection.explanation import remarks_of
+
+        return remarks_of(self._kernel)
 
     @property
     def n_regs(self) -> int:

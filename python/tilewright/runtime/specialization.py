@@ -11,7 +11,7 @@ from tilewright.runtime.compiled import CompiledKernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Sequence
 
     from tilewright.frontend.program import Program
     from tilewright.ir.function import KernelFunction
@@ -90,9 +90,9 @@ class Specialization:
                 raise
         return self._variants[facts]
 
-    def stages(self, facts: bytes) -> dict[str, str]:
-        """Compiles a variant again, to see the code after each phase."""
-        return _compiler().stages(self.ir, facts, self._packed_options)
+    def trace(self, facts: bytes, listed: Sequence[str]) -> list[tuple[str, float, str]]:
+        """Compiles a variant again. Gives each step's name, its time and, if listed, its code."""
+        return _compiler().trace(self.ir, facts, self._packed_options, list(listed))
 
     def _compile(self, facts: bytes) -> CompiledKernel:
         packed = self._packed_options

@@ -55,6 +55,14 @@ def test_a_cubin_can_be_written(command, tmp_path):
     assert (tmp_path / "cubin").read_bytes().startswith(b"\x7fELF")
 
 
+def test_passes_are_timed_and_any_can_be_printed(command):
+    shown = command("passes", KERNELS, "gemm", GEMM, "--print-after", "select-dots")
+    before, _, after = shown.partition("select-dots\n")
+    assert "ms  simplify" in before and "func.func" not in before
+    assert "tile.mma" in after and "tile.ring" not in after and "ms  ptx" in after
+    assert "stream-k" in command("passes", KERNELS, "gemm", GEMM, "--print-after", "k", status=1)
+
+
 def test_explain_follows_the_signature_and_the_target(command):
     hopper = command("explain", KERNELS, "gemm", GEMM)
     assert "gemm for sm_90a" in hopper and "with TMA" in hopper and "wgmma" in hopper

@@ -80,7 +80,7 @@ FULL_SIZE = {
         (F16, F16, F16, F16, 256, 1.0, 128, True),
         {"BM": 128, "BN": 128, "num_warps": 8},
     ),
-    "crowded attention": (
+    "attention, two to a multiprocessor": (
         matrix.attention_kernel,
         (F16, F16, F16, F16, 256, 1.0, 64, True),
         {"BM": 128, "BN": 64, "num_warps": 8},

@@ -122,7 +122,7 @@ def whole_tiles(out, a, b, ends, M, N, K, a_m, a_k, b_k, b_n):
 
 
 @pytest.mark.parametrize("is_loaded", [False, True], ids=["argument", "loaded"])
-@pytest.mark.parametrize("pitch", [1280, 1288], ids=["alone", "in pairs"])
+@pytest.mark.parametrize("pitch", [1280, 1288], ids=["alone", "multicast"])
 @pytest.mark.parametrize("is_column_major", [False, True])
 @pytest.mark.parametrize(("rows", "columns"), [(65, 136), (96, 192), (113, 200), (7, 8)])
 def test_slots_keep_their_zeros(rows, columns, is_column_major, pitch, is_loaded):

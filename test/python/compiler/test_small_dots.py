@@ -64,3 +64,14 @@ def test_many_dots_get_a_warpgroup(count, threads):
     out = torch.empty_like(shift)
     assert chain[(1,)](out, shift, count, num_warps=2).metadata.threads == threads
     assert torch.equal(out, shift.roll(count, 0))
+
+
+def test_the_padding_of_k_costs_no_instructions():
+    @tw.jit
+    def kernel(c, a, K: tl.constexpr):
+        m = tl.arange(0, 64)[:, None]
+        x = tl.load(a + m * K + tl.arange(0, K)[None, :])
+        tl.store(c + m * 64 + tl.arange(0, 64)[None, :], tl.dot(x, x.T))
+
+    compiled = kernel.warmup(tl.float32, tl.float16, 80, grid=(1,), target="sm_90")
+    assert compiled.asm["ptx"].count("wgmma.mma_async") == 80 // 16

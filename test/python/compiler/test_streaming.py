@@ -4,6 +4,7 @@ import re
 
 import pytest
 import torch
+from schedules import remarks_of
 from subject import DEVICE, tl, tw
 
 MANY = 4096 + 3
@@ -19,11 +20,11 @@ def random(*shape, dtype=torch.float32):
 
 
 def is_batched(kernel):
-    return "tile.programs_per_block = 1 " not in kernel.asm["planned"]
+    return "batch" in remarks_of(kernel)
 
 
 def is_rotated(kernel):
-    return "tile.cycle" in kernel.asm["planned"]
+    return "rotated-row" in remarks_of(kernel)
 
 
 @tw.jit
@@ -211,7 +212,7 @@ def test_narrow_stores_are_realigned_at_every_offset(tile, dtype):
     expected[:cols, :rows] = x.T
     kernel = transpose[(2, 3)](out, x, rows, cols, rows + 2, TILE=tile)
     assert torch.equal(out, expected)
-    assert "tile.swaps_axes = 1" in kernel.asm["planned"]
+    assert "swapped-grid" in remarks_of(kernel)
 
 
 @pytest.mark.parametrize(("rows", "is_swapped"), [(5, True), (65536, False)])
@@ -226,7 +227,7 @@ def test_programs_keep_their_ids_in_a_swapped_grid(rows, is_swapped):
     compiled = kernel[(rows, 2 if is_swapped else 1)](out, 1024, BLOCK=512, num_warps=1)
     expected = [rows * 100 + 20, rows * 100 + 21] if is_swapped else [rows * 100 + 10, 0]
     assert torch.equal(out, out.new_tensor(expected)[:, None].expand_as(out))
-    assert ("tile.swaps_axes = 1" in compiled.asm["planned"]) == is_swapped
+    assert ("swapped-grid" in remarks_of(compiled)) == is_swapped
 
 
 def test_the_longest_rows_prefetch_for_a_later_program():

@@ -5,6 +5,7 @@ import kernels_matrix as matrix
 import pytest
 import torch
 import torch.nn.functional as F
+from schedules import remarks_of, schedule_of
 from subject import DEVICE, tl, tw
 
 GUARD = 99.0
@@ -63,7 +64,7 @@ def test_narrower_rows_are_still_prefetched(depth):
 
 @pytest.mark.parametrize("stages", [2, 3, 4])
 @pytest.mark.parametrize(("rows", "warps"), [(64, 4), (128, 8)])
-def test_resident_thread_blocks_run_many_programs(rows, warps, stages):
+def test_occupancy_thread_blocks_run_many_programs(rows, warps, stages):
     a, b = integers(rows * (MULTIPROCESSORS + 1) - 9, 200), integers(200, 328)
     kernel = multiply(a, b, BM=rows, BN=128, num_warps=warps, num_stages=stages)
     assert "tile.get_scalars" in kernel.asm["planned"]
@@ -78,8 +79,8 @@ def test_a_single_wave_has_each_multiprocessor_to_itself():
     few, more = (
         multiply(integers(64 * (MULTIPROCESSORS + n), 64), integers(64, 64)) for n in (0, 1)
     )
-    assert "tile.is_persistent = 0" in few.asm["planned"] and stages_of(few) == 8
-    assert "tile.is_persistent = 1" in more.asm["planned"] and stages_of(more) == 6
+    assert "persistent" not in schedule_of(few) and stages_of(few) == 8
+    assert "persistent" in schedule_of(more) and stages_of(more) == 6
 
 
 def test_stages_that_do_not_fit_are_dropped():
@@ -117,7 +118,7 @@ def test_an_epilogue_without_tma_leaves_the_rings_their_room(columns, warps, sta
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float8_e4m3fn], ids=str)
 def test_a_second_operand_that_wgmma_cannot_turn_goes_first(dtype):
     kernel = multiply(integers(72, 96, dtype=dtype), integers(96, 144, dtype=dtype), BK=32)
-    assert "wgmma" in kernel.asm["ptx"] and "tile.stage" not in kernel.asm["planned"]
+    assert "wgmma" in kernel.asm["ptx"] and "tile.to_shared" not in kernel.asm["planned"]
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -130,16 +131,16 @@ def test_weights_are_converted_in_registers(rows, byte, dtype):
     kernel = idioms.int8_linear(out, x, weight, scale, BM=rows, BN=64, BK=32)
     assert torch.equal(out, weight.T[:rows].float())
     assert ("wgmma" in kernel.asm["ptx"]) == (rows == 64)
-    assert "tile.stage" not in kernel.asm["planned"]
+    assert "tile.to_shared" not in kernel.asm["planned"]
 
 
-def is_relayed(kernel):
-    return "tile.hand_over" in kernel.asm["planned"]
+def is_stream_k(kernel):
+    return "stream-k" in remarks_of(kernel)
 
 
-@pytest.mark.parametrize(("depth", "cluster"), [(1024, 1), (1032, 2)], ids=["alone", "in pairs"])
+@pytest.mark.parametrize(("depth", "cluster"), [(1024, 1), (1032, 2)], ids=["alone", "multicast"])
 @pytest.mark.parametrize(("waves", "left"), [(1, 1), (1, 2), (2, 1), (3, 1), (3, 2), (1, 3)])
-def test_a_relay_gives_the_bits_of_a_single_thread_block(waves, left, depth, cluster):
+def test_stream_k_gives_the_bits_of_a_single_thread_block(waves, left, depth, cluster):
     tiles = waves * MULTIPROCESSORS + left
     a = torch.randn(128 * tiles, depth, generator=torch.Generator().manual_seed(0)).to(DEVICE)
     a, b = a.half(), a[:16].half().T
@@ -151,17 +152,17 @@ def test_a_relay_gives_the_bits_of_a_single_thread_block(waves, left, depth, clu
     for rows in torch.arange(128 * tiles).split(128 * MULTIPROCESSORS):
         part = slice(rows[0], rows[-1] + 1)
         matrix.gemm(alone[part], a[part], b, **config)
-    assert is_relayed(kernel) and kernel.metadata.cluster_size == cluster
+    assert is_stream_k(kernel) and kernel.metadata.cluster_size == cluster
     assert torch.equal(out, alone)
     torch.testing.assert_close(out.double(), product(a, b), atol=0.05, rtol=1e-4)
 
 
 @pytest.mark.gpu
-def test_relays_on_several_streams_and_in_a_graph():
+def test_stream_k_on_several_streams_and_in_a_graph():
     a, b = integers(128 * (2 * MULTIPROCESSORS + 5), 2048), integers(2048, 128)
     outs = torch.zeros(13, len(a), 128, device=DEVICE)
     config = {"BM": 128, "BN": 128, "BK": 64, "num_warps": 8}
-    assert is_relayed(matrix.gemm(outs[0], a, b, **config))
+    assert is_stream_k(matrix.gemm(outs[0], a, b, **config))
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         matrix.gemm(outs[1], a, b, **config)
     for out in outs[2:]:
@@ -187,7 +188,7 @@ def test_programs_of_different_lengths_are_left_to_the_hardware():
     out = torch.empty(11, 64, 64, device=DEVICE)
     kernel = causal_sums[(11,)](out, a, b, 72)
     assert torch.equal(out.double(), product(a[..., :64], b[..., :64]).cumsum(0))
-    assert "tile.is_persistent = 0" in kernel.asm["planned"] and kernel.metadata.cluster_size == 1
+    assert "persistent" not in schedule_of(kernel) and kernel.metadata.cluster_size == 1
 
 
 @tw.jit
@@ -224,7 +225,7 @@ def some_rows_of_the_grid(out, a, b, K):
     tl.store(out + m[:, None] * 64 + k[None, :], acc)
 
 
-def test_programs_that_go_different_ways_are_not_paired():
+def test_programs_that_go_different_ways_do_not_multicast():
     """In a grid of odd width, neighbours differ in their second id too."""
     a, b = integers(3, 3 * 64, 648), integers(640, 64)
     out = torch.zeros(3, 3 * 64, 64, device=DEVICE)
@@ -243,12 +244,12 @@ def test_an_instruction_too_wide_for_the_registers_is_halved(rows, warps, is_col
 
 
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize(("head", "keys", "resident"), [(64, 64, 2), (64, 128, 1), (128, 32, 1)])
-def test_chains_that_need_few_registers_share_a_multiprocessor(head, keys, resident, causal):
+@pytest.mark.parametrize(("head", "keys", "occupancy"), [(64, 64, 2), (64, 128, 1), (128, 32, 1)])
+def test_chains_that_need_few_registers_share_a_multiprocessor(head, keys, occupancy, causal):
     q, k, v = integers(3, 1, MULTIPROCESSORS, 256, head)
     out = torch.empty_like(q)
     kernel = matrix.attention(out, q, k, v, causal, BM=128, BN=keys, num_warps=8)
     expected = F.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=causal)
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
-    assert f"tile.resident_blocks = {resident}" in kernel.asm["planned"]
-    assert ("takesTurn" in kernel.asm["planned"]) == (resident == 1)
+    assert schedule_of(kernel).get("occupancy", 1) == occupancy
+    assert ("ping-pong" in remarks_of(kernel)) == (occupancy == 1)

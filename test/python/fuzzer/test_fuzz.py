@@ -30,13 +30,13 @@ def test_random_kernels(first_seed, tmp_path):
 @pytest.mark.parametrize(
     ("theme", "transformations"),
     [
-        ("hopper", {"TMA ring with a producer", "chained dots", "TMA store", "persistent blocks"}),
-        ("long_rows", {"row in a cluster", "prefetch for a later program"}),
-        ("loose_rows", {"rotated row", "batched programs", "realigned stores"}),
-        ("paged", {"cp.async ring", "TMA ring with a producer"}),
-        ("dead_dots", {"turns"}),
-        ("branches", {"batched programs"}),
-        ("invariance", {"batched programs", "realigned stores", "persistent blocks"}),
+        ("hopper", {"tma-load", "pipelined-dots", "tma-store", "persistent"}),
+        ("long_rows", {"cluster", "prefetch-ahead"}),
+        ("loose_rows", {"rotated-row", "batch", "realigned-store"}),
+        ("paged", {"async-copy", "tma-load"}),
+        ("dead_dots", {"ping-pong"}),
+        ("branches", {"batch"}),
+        ("invariance", {"batch", "realigned-store", "persistent"}),
     ],
 )
 def test_a_theme_reaches_its_transformations(theme, transformations):

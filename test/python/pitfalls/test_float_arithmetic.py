@@ -5,9 +5,8 @@ import math
 import pytest
 import torch
 from exact import blank, check, given, whole
+from schedules import remarks_of
 from subject import DEVICE, tl, tw
-
-DEFERRED = "each thread keeps its part"
 
 
 @tw.jit
@@ -39,10 +38,9 @@ def test_row_sums_that_cancel(how, want):
 
 @pytest.mark.parametrize("rows", [0, 3])
 @pytest.mark.parametrize("how", ["magnitudes", "fading squares"])
-def test_terms_of_one_sign_are_deferred(how, rows, capsys):
+def test_terms_of_one_sign_are_deferred(how, rows):
     x, out, want = whole(3, 128), blank(1), 5.0
-    running_total[(1,)](x, out, rows, 5.0, how).explain()
-    assert DEFERRED in capsys.readouterr().out
+    assert "deferred-reduction" in remarks_of(running_total[(1,)](x, out, rows, 5.0, how))
     for row in x[:rows]:
         want = want + row.abs().sum() if how == "magnitudes" else want / 2 + (row * row).sum()
     assert out.item() == want

@@ -138,7 +138,7 @@ def driver(name, *arguments):
 
 
 class Gemm:
-    """A few more programs than one wave, so that the launch is relayed. Sums are exact."""
+    """A few more programs than one wave, so that the launch uses stream-K. Sums are exact."""
 
     def __init__(self, depth=4096):
         self.shape = m, n, k = 128 * (multiprocessors() // 8 + 1), 2048, depth
@@ -310,7 +310,7 @@ def test_unloading_during_another_streams_capture():
 
 
 @on_hopper
-def test_relay_and_pairs_in_a_small_green_context():
+def test_stream_k_and_multicast_in_a_small_green_context():
     """Thread blocks that wait for one another, on 8 or 16 multiprocessors."""
     for gemm in (Gemm(), Gemm(4104)):
         for count in (8, 16):
@@ -326,7 +326,7 @@ def test_relay_and_pairs_in_a_small_green_context():
 
 
 @on_hopper
-def test_relays_beside_other_kernels():
+def test_stream_k_beside_other_kernels():
     gemms, [hog] = (Gemm(), Gemm(4104)), zeros(1, 64 * N)
     streams = [torch.cuda.Stream(priority=-(number % 2)) for number in range(12)]
     slow_fill[(64,)](hog, 0.0, 1, False, num_warps=32)
@@ -342,7 +342,7 @@ def test_relays_beside_other_kernels():
 
 
 @on_hopper
-def test_relays_on_per_thread_and_destroyed_streams():
+def test_stream_k_on_per_thread_and_destroyed_streams():
     gemm, per_thread, errors = Gemm(), 2, []
     outs = [gemm(gemm.new()).fill_(0) for _ in range(7)]
     torch.cuda.synchronize()

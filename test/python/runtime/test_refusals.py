@@ -87,7 +87,7 @@ def multiply(depth):
 
 
 @on_mock_gpu(MOCK_CUDA_LARGEST_CLUSTER="1")
-def test_thread_blocks_are_not_paired_where_there_are_no_clusters():
+def test_thread_blocks_do_not_multicast_where_there_are_no_clusters():
     ran, wanted = multiply(136)
     assert (ran.metadata.cluster_size, wanted.metadata.cluster_size) == (1, 2)
 

@@ -1,7 +1,7 @@
 // A mask is what its form says wherever the form's spans do not wrap, and the launcher computes
 // what the kernel does.
 
-#include "tilewright/Analysis/Affine.h"
+#include "tilewright/Analysis/Index/Affine.h"
 #include "Interpreter.h"
 #include "RandomKernel.h"
 
@@ -34,8 +34,8 @@ TEST(Affine, MasksAreTheirBounds) {
     for (unsigned count = kernel.below(4); count > 0; --count)
       kernel.addAffineOperation();
     Value mask = kernel.addMask();
-    PatternAnalysis patterns(kernel.function());
-    AffineAnalysis affine(patterns);
+    StrideAnalysis strideInfo(kernel.function());
+    AffineAnalysis affine(strideInfo);
     MaskForm form = affine.maskFormOf(mask);
     if (!form.isComplete || form.bounds.empty())
       continue;
@@ -70,8 +70,8 @@ TEST(Affine, TheLauncherWrapsAsTheKernelDoes) {
     Value sum = arith::AddIOp::create(kernel.builder, seed % 2 ? product : a, b);
     Value quotient = arith::DivSIOp::create(kernel.builder, sum, kernel.constant(a.getType(), 3));
     Value least = arith::MinSIOp::create(kernel.builder, quotient, product);
-    PatternAnalysis patterns(kernel.function());
-    AffineAnalysis affine(patterns);
+    StrideAnalysis strideInfo(kernel.function());
+    AffineAnalysis affine(strideInfo);
     Polynomial form = affine.formOf(least).value_or(AffineForm()).first;
     ASSERT_TRUE(affine.isKnownAtLaunch(form));
     std::array arguments = {kernel.awkwardNumber(), kernel.awkwardNumber()};

@@ -1,6 +1,6 @@
 // Whichever way a kernel's choices go, each pointer lands in a tensor that is among its roots.
 
-#include "tilewright/Analysis/Aliasing.h"
+#include "tilewright/Analysis/Memory/Aliasing.h"
 #include "Interpreter.h"
 #include "RandomKernel.h"
 

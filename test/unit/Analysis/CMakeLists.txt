@@ -3,7 +3,7 @@ tilewright_unit_test(Analysis
     AffineTest.cpp
     AliasingTest.cpp
     Interpreter.cpp
-    PatternsTest.cpp
+    StridesTest.cpp
     RandomKernel.cpp
   LINKS TilewrightAnalysis)
 # Brute force needs an optimised build.

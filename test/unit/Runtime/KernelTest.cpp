@@ -20,6 +20,8 @@ extern "C" int64_t *mockValue(const char *name);
 
 namespace {
 
+using Kind = Parameter::Kind;
+
 constexpr const char *kHeader = ".version 8.3\n.target sm_90a\n.address_size 64\n";
 
 /// The first thread block stores its parameters and what it knows of its launch.
@@ -90,7 +92,12 @@ CompiledKernel reportKernel() {
            .sharedBytes = 100000,
            .clusterSize = 2,
            .blocks = {persistent, constant(1), constant(1)},
-           .passesGrid = true,
+           .parameters = {{Kind::Argument, 0},
+                          {Kind::Argument, 1},
+                          {Kind::Argument, 2},
+                          {Kind::Grid, 0},
+                          {Kind::Grid, 1},
+                          {Kind::Grid, 2}},
            .conditions = {{argument(2), -64, 64, 16}}}};
 }
 
@@ -149,6 +156,7 @@ TEST_P(KernelTest, EncodesTensorMapsAtEveryLaunch) {
                  {.threads = 32,
                   .sharedBytes = 136,
                   .blocks = {constant(1), constant(1), constant(1)},
+                  .parameters = {{Kind::Argument, 0}, {Kind::Argument, 1}, {Kind::TensorMap, 0}},
                   .tensorMaps = {recipe}}},
                 device());
   std::iota(words(), words() + kWords, 0);

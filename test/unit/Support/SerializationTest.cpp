@@ -17,10 +17,10 @@ CompiledKernel sampleKernel() {
            .sharedBytes = 200000,
            .clusterSize = 2,
            .blocks = {size, {{{Op::Grid, 1}}}, {{{Op::Grid, 2}}}},
-           .passesGrid = true,
+           .parameters = {{Parameter::Kind::Grid, 2}},
            .tensorMaps = {{size, 2, {size, size}, {size}, {64, 128}, 128}},
            .conditions = {{size, INT64_MIN, 99, 16}}},
-          {{"kernel.py", 12, "vectors of 16 bytes"}}};
+          {{"kernel.py", 12, "vectors", "vectors of 16 bytes"}}};
 }
 
 TEST(Serialization, KeepsEveryFieldOfAKernel) {
@@ -29,6 +29,7 @@ TEST(Serialization, KeepsEveryFieldOfAKernel) {
   EXPECT_EQ(copy.ptx, kernel.ptx);
   EXPECT_EQ(copy.plan.sharedBytes, 200000U);
   EXPECT_EQ(copy.plan.blocks, kernel.plan.blocks);
+  EXPECT_EQ(copy.plan.parameters, kernel.plan.parameters);
   EXPECT_EQ(copy.plan.tensorMaps, kernel.plan.tensorMaps);
   EXPECT_EQ(copy.plan.conditions.at(0).least, INT64_MIN);
   EXPECT_EQ(copy.remarks.at(0).text, "vectors of 16 bytes");

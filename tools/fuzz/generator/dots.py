@@ -9,7 +9,7 @@ from fuzz.dtypes import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, DType
 from fuzz.generator import addresses, control, gathers, memory, operands
 from fuzz.generator.builder import Axis, Builder, Value
 
-RELAYED_BYTES = 2048
+STREAM_K_BYTES = 2048
 
 
 @dataclass
@@ -126,11 +126,11 @@ def gemm(k: Builder, body: control.Body) -> None:
     total = k.define(
         start or operands.whole_operand(k, product.result, (m, n)), product.result, (m, n)
     )
-    count, steps_to_relay = trip_count(k), RELAYED_BYTES // (depth * product.dtype.size)
-    # Only a long loop is relayed, and only among more programs than the simulator holds at once.
-    is_crowd = 4 < program_count(k) < 10 or (k.compares_bits and k.chance(0.3))
-    if k.suits_hopper and is_crowd and steps_to_relay <= 16:
-        count = steps_to_relay + k.random.randint(1, 6)
+    count, steps_to_split = trip_count(k), STREAM_K_BYTES // (depth * product.dtype.size)
+    # Only a long loop gets stream-K, and only among more programs than the simulator holds at once.
+    has_waves = 4 < program_count(k) < 10 or (k.compares_bits and k.chance(0.3))
+    if k.suits_hopper and has_waves and steps_to_split <= 16:
+        count = steps_to_split + k.random.randint(1, 6)
     with control.stepping_loop(k, depth, count) as iteration:
         inner = addresses.new_axis(k, depth, iteration)
         a = load_operand(k, product.dtype, rows, inner)

@@ -1,0 +1,31 @@
+// The names of the attributes that are not part of an operation's definition.
+
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace tilewright::tile {
+
+/// On the kernel: its `Schedule`, and its `LaunchNeeds`.
+constexpr llvm::StringLiteral kSchedule = "tile.schedule";
+constexpr llvm::StringLiteral kLaunchNeeds = "tile.launch";
+/// The name that the user gave a kernel's argument.
+constexpr llvm::StringLiteral kArgumentName = "tile.name";
+/// On an argument: a power of two that divides it.
+constexpr llvm::StringLiteral kArgumentDivisor = "tile.divisor";
+/// On an argument: it is zero or more.
+constexpr llvm::StringLiteral kArgumentNonNegative = "tile.non_negative";
+/// On the kernel: no argument that it writes overlaps another.
+constexpr llvm::StringLiteral kDisjointArguments = "tile.disjoint";
+/// On the kernel: no axis of the grid has more programs.
+constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
+/// On the kernel: the user's `num_warps`.
+constexpr llvm::StringLiteral kHintedWarps = "tile.num_warps";
+/// On a division of blocks: each divisor's reciprocal is taken once, and shared.
+constexpr llvm::StringLiteral kByReciprocal = "tile.by_reciprocal";
+/// On a loop: the user's `num_stages`.
+constexpr llvm::StringLiteral kLoopStages = "tile.num_stages";
+/// On an operation that takes shared memory: where, in bytes from the program's share.
+constexpr llvm::StringLiteral kSharedOffset = "tile.offset";
+
+} // namespace tilewright::tile

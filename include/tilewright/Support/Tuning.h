@@ -1,0 +1,125 @@
+// Every number that was chosen by measuring, for one family of GPUs. `Gpu.cpp` gives each
+// architecture its row. The figures in the comments are an H100's, from `tools/bench/speed.py`; one
+// such as 0.97 is a share of the speed of a plain copy.
+
+#pragma once
+
+#include <cstdint>
+
+namespace tilewright {
+
+struct Tuning {
+  /// The threads of a program that has no dots.
+  struct Rows {
+    /// A thread with more elements than this spills them.
+    int64_t mostElementsPerThread = 64;
+    /// With this many, a thread has several vectors in flight and little to trade in a reduction.
+    int64_t elementsPerThread = 32;
+    /// The share of a long row for each thread block of a cluster. Several of this size fit on a
+    /// multiprocessor, so one loads while another computes. A softmax of 49,153 columns runs at
+    /// 0.97, and at 0.90 with half.
+    int64_t elementsPerBlock = 8192;
+    /// With 16 registers beside the row's 64, three thread blocks of this many warps fit. Unless it
+    /// is told so, the assembler stops at two, which takes 196,609 columns from 0.87 to 0.79.
+    unsigned warpsThatFitThrice = 8;
+    /// The ends of a rotated row go element by element, so a row of fewer vectors gains nothing. A
+    /// softmax of 49 bfloat16 runs at 0.63 rotated and 0.76 as it is; one of 97 at 0.88 and 0.87.
+    int64_t leastRotatedVectors = 16;
+    /// The assembler saves registers by making a loop's loads wait for each other. Where a thread
+    /// loads this much in an iteration, that takes a matrix-vector product from 1.01 to 0.89.
+    unsigned manyLoadedBytes = 64;
+  } rows;
+
+  /// Programs that are *tiny*: a thread block for each takes longer to start than its data to move.
+  struct Batches {
+    /// The GPU starts about 1.6 thread blocks a nanosecond, and moves 3,000 bytes in that time.
+    int64_t tinyBytes = 1024;
+    /// A reduction is also cheaper if the warps take different programs.
+    int64_t tinyReducedBytes = 2048;
+    /// A loop runs for longer, and is tiny only if it cannot give one warp a vector for each lane.
+    int64_t tinyLoopBytes = 512;
+    int64_t tinyElements = 1024;
+    /// In one batch. A softmax of 128 columns is as fast with 2,048, and 1.5% slower with 8,192.
+    int64_t elements = 4096;
+    int64_t mostPrograms = 256;
+    /// A program with a loop may run for long, and then enough batches must remain to fill the GPU.
+    int64_t mostProgramsWithLoop = 8;
+  } batches;
+
+  /// Prefetches into the L2 cache.
+  struct Prefetches {
+    int64_t leastBlockBytes = 1024;
+    /// With 2 MiB of loads under way, prefetching takes a column sum from 0.86 to 0.99. With 8 MiB,
+    /// it takes it from 1.01 to 0.96.
+    int64_t enoughBytesUnderWay = 4 << 20;
+    /// Where loads pause for reductions, 8 MiB take a layer norm's gradient from 0.75 to 0.91. But
+    /// 16 MiB are evicted before they are used, and take a softmax from 0.96 to 0.72.
+    int64_t mostBytesAhead = 12 << 20;
+    /// How far ahead a program asks for a later one's block, or zero where the cache is too small
+    /// for that. About what the GPU reads in the time of one load is best.
+    int64_t bytesAheadOfProgram = 0;
+    /// A column sum runs at 0.93 with one request for each line, and at 0.99 with two or four.
+    unsigned bytesPerRequest = 64;
+  } prefetches;
+
+  struct Reductions {
+    /// The parts of a deferred total that a thread may carry, and beside the accumulators of dots.
+    int64_t mostParts = 32;
+    int64_t mostPartsBesideDots = 8;
+    /// Reading this many partial results in each thread costs about as much as one more barrier.
+    unsigned mostGatheredRegisters = 16;
+  } reductions;
+
+  struct Placement {
+    /// For this few elements, any way of reaching them is cheaper than a conversion of layout.
+    unsigned fewElements = 512;
+    /// Reusing shared memory costs a barrier, so buffers this small get bytes of their own, up to
+    /// `mostUnsharedBytes` for all of them.
+    unsigned smallBufferBytes = 512;
+    unsigned mostUnsharedBytes = 2048;
+  } placement;
+
+  struct Dots {
+    /// Half of a thread's registers: with more, a dot's loop spills.
+    int64_t mostAccumulatorRegisters = 128;
+    int64_t mostAddedWarps = 8;
+    /// Dots with more results than three of 64 x 64 gain from `wgmma`, and spill without it.
+    int64_t mostResultsWithoutWarpgroup = 12288;
+    /// What two pipelined dots may take of a thread's registers, with the delayed operand.
+    int64_t mostPipelinedRegisters = 176;
+    /// When two thread blocks of two warpgroups share a multiprocessor, a thread has 96 registers.
+    /// Its blocks may take this many, and the rest go to addresses and vectors.
+    int64_t mostRegistersWhenSharing = 64;
+    /// The partial sums of 128 columns take 64 registers, which fit beside an accumulator of 128.
+    unsigned mostPromotedColumns = 128;
+  } dots;
+
+  struct Pipelines {
+    /// With fewer stages, a producer cannot hide the latency of its loads.
+    unsigned enoughStages = 3;
+    unsigned mostStages = 8;
+    /// The largest team that leaves room for the producer's warpgroup and for enough registers.
+    unsigned mostConsumerWarps = 16;
+    /// Two buffers for a TMA store.
+    unsigned epilogueBytesPerWarp = 4096;
+    /// The buffers of TMA stores are never shared, so only a few stores can have them.
+    unsigned mostTmaStores = 2;
+    /// A block with this many rows is loaded in `rowParts` at the matrix's end. Each copy takes the
+    /// producer some 100 cycles to start, so more parts would hold it up.
+    unsigned leastRowsForParts = 64;
+    unsigned rowParts = 4;
+  } pipelines;
+
+  struct StreamK {
+    /// Handing off, and taking over, each take about as long as dots over this many bytes of K.
+    int64_t handOffKBytes = 512;
+    /// Stream-K saves half a loop or more, so from here on it pays for both.
+    int64_t leastKBytes = 2048;
+    /// More segments of one program than this save little.
+    unsigned mostSegments = 8;
+    /// Between two looks at the flag of a hand-off.
+    unsigned pollNanoseconds = 500;
+  } streamK;
+};
+
+} // namespace tilewright

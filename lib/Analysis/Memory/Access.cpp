@@ -1,0 +1,192 @@
+#include "tilewright/Analysis/Memory/Access.h"
+
+#include "tilewright/Analysis/Index/Formulas.h"
+#include "tilewright/Dialect/Blocks.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+bool isFormula(Value value) {
+  auto convert = value.getDefiningOp<tile::ConvertOp>();
+  value = convert ? convert.getSource() : value;
+  return !tile::hasLayout(value) && FormulaAnalysis().contains(value);
+}
+
+Provisos unite(const Provisos &a, const Provisos &b) {
+  llvm::SetVector<Value> all(a.begin(), a.end());
+  all.insert_range(b);
+  return {all.begin(), all.end()};
+}
+
+} // namespace
+
+uint32_t Run::mask() const { return indexAt(length() - 1); }
+
+uint32_t Run::indexAt(unsigned position) const {
+  uint32_t index = 0;
+  for (auto [number, bit] : llvm::enumerate(bits))
+    if (position >> number & 1)
+      index |= bit;
+  return index;
+}
+
+Access::Access(const StrideInfo &addresses, const StrideInfo &mask, unsigned bytes)
+    : addressInfo(addresses), maskInfo(mask), allProvisos(unite(addresses.provisos, mask.provisos)),
+      bytes(bytes) {
+  while (uint32_t bit = addresses.bitWithStep(int64_t{bytes} * longestRun.length()))
+    longestRun.bits.push_back(bit);
+  unsigned most = std::min(longestRun.length(), kVectorBytes / bytes);
+  while (alignedLength < most && addresses.divisorWithout(longestRun.indexAt(
+                                     2 * alignedLength - 1)) >= uint64_t{2} * alignedLength * bytes)
+    alignedLength *= 2;
+  vectorLength = addresses.pastSeam ? most : alignedLength;
+}
+
+Access::Access(Value pointer, Value mask, const StrideAnalysis &strideInfo)
+    : Access(strideInfo.of(pointer), strideInfo.of(mask), tile::pointeeBytesOf(pointer)) {
+  auto trusting = [&](Trust level) {
+    const StrideAnalysis &known = strideInfo.trusting(level);
+    return Access(known.of(pointer), known.of(mask), bytes);
+  };
+  // The way round a failed proviso is a short loop for formulas, and long code for anything else.
+  if (!allProvisos.empty() && !(isFormula(pointer) && isFormula(mask))) {
+    Access proved = trusting(Trust::Proofs);
+    auto isMaskedAlike = [&](uint32_t bit) {
+      return proved.maskInfo.steps[bitsOf(bit)] == maskInfo.steps[bitsOf(bit)];
+    };
+    if (proved.vector().bits == vector().bits && llvm::all_of(vector().bits, isMaskedAlike))
+      *this = std::move(proved);
+  }
+  if (&strideInfo.trusting(Trust::Promises) != &strideInfo)
+    addPromises(trusting(Trust::Promises), tile::elementsOf(pointer) / strideInfo.hintedThreads());
+}
+
+void Access::addPromises(const Access &promised, unsigned perThread) {
+  size_t shared = std::min(longestRun.bits.size(), promised.longestRun.bits.size());
+  if (!llvm::equal(ArrayRef(longestRun.bits).take_front(shared),
+                   ArrayRef(promised.longestRun.bits).take_front(shared)))
+    return;
+  vectorLength = std::max(vectorLength, std::min(longestRun.length(), promised.vectorLength));
+  Run trusted = promised.vector(promised.maskInfo.constantBits());
+  trusted.bits.truncate(std::min<size_t>(trusted.bits.size(), bitsOf(std::max(perThread, 1U))));
+  bool addsSomething =
+      trusted.length() > alignedLength || (trusted.mask() & ~maskInfo.constantBits());
+  if (trusted.length() < vectorLength || !addsSomething || addressInfo.pastSeam)
+    return;
+  longestRun = promised.longestRun;
+  allProvisos = unite(allProvisos, promised.allProvisos);
+  trustedBits = trusted.mask();
+  vectorLength = trusted.length();
+  if (!promised.addressInfo.isDivisorGuessed)
+    alignedLength = vectorLength;
+}
+
+Run Access::vector(uint32_t available) const {
+  auto bits = ArrayRef(longestRun.bits).take_front(bitsOf(vectorLength));
+  return {llvm::to_vector(bits.take_while([&](uint32_t bit) { return bit & available; }))};
+}
+
+std::vector<uint32_t> Access::order() const {
+  // An unknown step is more likely to be a row's length than a small number. Of those, the last
+  // axis is the likeliest to be dense.
+  constexpr uint64_t kUnknownDistance = 4096;
+  auto distance = [&](uint32_t bit) -> uint64_t {
+    if (bit & longestRun.mask())
+      return 0;
+    std::optional<int64_t> step = addressInfo.steps[bitsOf(bit)];
+    if (step == 0)
+      return kUnknownDistance + 1;
+    return step ? std::min(llvm::AbsoluteValue(*step), kUnknownDistance) : kUnknownDistance;
+  };
+  std::vector<uint32_t> rest =
+      splitBits(((1U << addressInfo.steps.size()) - 1) & ~longestRun.mask());
+  llvm::sort(rest, [&](uint32_t a, uint32_t b) {
+    return std::pair(distance(a), a) < std::pair(distance(b), b);
+  });
+  rest.insert(rest.begin(), longestRun.bits.begin(), longestRun.bits.end());
+  return rest;
+}
+
+Layout Access::bestLayout(Team team, uint32_t reducedBits) const {
+  // Less than a word saves no time, and is too little for an asynchronous copy.
+  unsigned perThread = std::max<unsigned>(llvm::divideCeil(sizeof(uint32_t), bytes),
+                                          (1U << addressInfo.steps.size()) / team.threads());
+  unsigned length = std::min(vector().length(), perThread);
+  std::vector<uint32_t> bits = order();
+  bool reducesRun = reducedBits && (longestRun.mask() & ~reducedBits) == 0;
+  // Where requests are narrow, a thread makes neighbouring ones, which share their address and
+  // can be realigned. So the run's next bits are the last to be given to warps.
+  size_t inRequest = bitsOf(length * kWarpSize);
+  if (vector().length() * bytes < kVectorBytes && longestRun.bits.size() > inRequest) {
+    std::reverse(bits.begin() + inRequest, bits.begin() + longestRun.bits.size());
+    std::rotate(bits.begin() + inRequest, bits.begin() + longestRun.bits.size(), bits.end());
+  }
+  if (reducesRun) {
+    // The reduced bits keep the lowest places: a few lanes, and what the others cannot fill. A
+    // softmax of 49 columns runs at 0.85 of a copy's speed with 8 lanes, 0.76 with 16, 0.32 with 4.
+    constexpr unsigned kLanesPerRow = 8;
+    auto others = llvm::filter_to_vector(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
+    std::erase_if(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
+    int places = bitsOf(length * team.threads());
+    int line = bitsOf(length * kLanesPerRow);
+    int kept = std::min(std::max(line, places - static_cast<int>(others.size())),
+                        std::popcount(reducedBits));
+    bits.insert(bits.begin() + kept, others.begin(), others.end());
+  }
+  return Layout::coalesced(bits, length, team);
+}
+
+std::optional<Layout> Access::bestWithinWarps(const Layout &held) const {
+  uint32_t own = held.registerMask | held.lanes.reach();
+  Run widest = vector(own);
+  uint32_t left = own & ~widest.mask();
+  // Lanes take a cache line and then keep their old bits, so that registers keep theirs.
+  SmallVector<uint32_t> candidates = longestRun.bits;
+  candidates.resize(std::min<size_t>(candidates.size(), bitsOf(kCacheLineBytes / bytes)));
+  llvm::append_range(candidates, held.lanes);
+  llvm::append_range(candidates, order());
+  std::vector<uint32_t> lanes;
+  for (uint32_t bit : candidates) {
+    if ((bit & left) && lanes.size() < kLaneBits)
+      lanes.push_back(bit);
+    left &= ~bit;
+  }
+  if (lanes.size() < kLaneBits || held.threads().ignoredBits() || widest.bits != vector().bits)
+    return std::nullopt;
+  Layout layout =
+      Layout::fromThreads(addressInfo.steps.size(), LinearMap(lanes), held.warps, held.blocks);
+  return waste(layout) == 1 ? std::optional(layout) : std::nullopt;
+}
+
+std::optional<Layout> Access::sharedAmongLanes(const Layout &held) const {
+  constexpr unsigned kMostAddressBits = 3;
+  std::vector<uint32_t> scattered = splitBits(held.registerMask & ~longestRun.mask());
+  if (scattered.size() <= kMostAddressBits || !held.lanes.ignoredBits())
+    return std::nullopt;
+  std::vector<uint32_t> lanes(held.lanes.begin(), held.lanes.end());
+  for (uint32_t &image : lanes) {
+    if (!image && !scattered.empty()) {
+      image = scattered.back();
+      scattered.pop_back();
+    }
+  }
+  return Layout::fromThreads(addressInfo.steps.size(), LinearMap(lanes), held.warps, held.blocks);
+}
+
+unsigned Access::waste(const Layout &layout) const {
+  uint32_t request = vector(layout.registerMask).mask() | layout.lanes.reach();
+  unsigned used = bytes;
+  unsigned usable = bytes;
+  for (uint32_t bit : longestRun.bits) {
+    if (usable == kSectorBytes)
+      break;
+    usable *= 2;
+    if (bit & request)
+      used *= 2;
+  }
+  return usable / used;
+}
+
+} // namespace tilewright

@@ -1,0 +1,123 @@
+// Fills rings with `cp.async`, from the threads that also compute.
+
+#include "Formulas.h"
+#include "Memory/SharedMemory.h"
+#include "Memory/Vectors.h"
+#include "Operations.h"
+#include "Rings.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tilewright::lowering {
+namespace {
+
+/// How much of the vector at `start` is read; the rest is filled with zero. The mask has no holes.
+llvm::Value *unmaskedBytes(Builder &builder, const Vectors &vectors, uint32_t start) {
+  auto bytesIf = [&](llvm::Value *enabled, unsigned elements) {
+    return builder.CreateSelect(enabled, builder.getInt32(elements * vectors.elementBytes()),
+                                builder.getInt32(0));
+  };
+  llvm::Value *all = vectors.allOf(start);
+  if (all == vectors.anyOf(start))
+    return bytesIf(all, vectors.run().length());
+  llvm::Value *bytes = builder.getInt32(0);
+  for (unsigned position : llvm::seq(vectors.run().length()))
+    bytes = builder.CreateAdd(bytesIf(vectors.maskOf(start | vectors.run().indexAt(position)), 1),
+                              bytes);
+  return bytes;
+}
+
+void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &slot) {
+  Builder &builder = emitter.builder;
+  unsigned bytes = vectors.run().length() * vectors.elementBytes();
+  LinearMap threadOffsets = vectors.layout().threads().then(slot.offsets);
+  llvm::Value *threadOffset = applyMap(builder, threadOffsets, emitter.threads.thread());
+  for (uint32_t start : vectors.starts()) {
+    // Where the two parts of an offset share no bit, their XOR is a sum that the address can do.
+    uint32_t offset = slot.offsets(start);
+    uint32_t mixed = offset & threadOffsets.reach();
+    Address target{
+        builder.CreateGEP(slot.element, slot.base, builder.CreateXor(threadOffset, mixed)),
+        static_cast<int32_t>((offset ^ mixed) * vectors.elementBytes())};
+    Address source = vectors.addressOf(start);
+    emitPtx(builder,
+            llvm::formatv("cp.async.{0}.shared.global {1}, {2}, {3}, $2;",
+                          bytes == kVectorBytes ? "cg" : "ca", target.text(0), source.text(1),
+                          bytes),
+            {target.base, source.base, unmaskedBytes(builder, vectors, start)});
+  }
+}
+
+/// For the rare launches on which the vectors would not do what the kernel says.
+void copyElements(Emitter &emitter, tile::PutOp op, const SharedBlock &slot) {
+  Builder &builder = emitter.builder;
+  const Layout &layout = tile::layoutOf(op.getPointer());
+  auto copy = [&](llvm::Value *index, llvm::Value *source, llvm::Value *enabled) {
+    Values element = emitter.emitIf(
+        enabled, [&] { return Values{builder.CreateLoad(slot.element, source)}; },
+        [&] { return Values{llvm::Constant::getNullValue(slot.element)}; });
+    builder.CreateStore(element.front(), builder.CreateGEP(slot.element, slot.base,
+                                                           applyMap(builder, slot.offsets, index)));
+  };
+  llvm::Value *first = emitter.threadIndex(layout);
+  mlir::Value pointer = formulaOf(op.getPointer());
+  mlir::Value mask = formulaOf(op.getMask());
+  if (!pointer || !mask) {
+    for (unsigned reg : llvm::seq(layout.numRegisters()))
+      copy(builder.CreateOr(first, layout.registers()(reg)), emitter.get(op.getPointer(), reg),
+           emitter.get(op.getMask(), reg));
+    return;
+  }
+  auto copyRegister = [&](llvm::Value *reg, ValuesRef) {
+    keepLoopRolled(builder);
+    Position position{builder.CreateOr(first, applyMap(builder, layout.registers(), reg)),
+                      LinearMap::identity(tile::indexBitsOf(pointer))};
+    llvm::Value *source = emitter.formulas().at(pointer, position);
+    copy(position.variable, source, emitter.formulas().at(mask, position));
+    return Values();
+  };
+  emitter.emitLoop(builder.getInt32(0), builder.getInt32(layout.numRegisters()),
+                   builder.getInt32(1), {}, copyRegister);
+}
+
+/// Whether `cp.async` can take the vectors, and they stay in one piece in the slot.
+bool suitsAsyncCopy(const Vectors &vectors, const SharedBlock &slot) {
+  const Run &run = vectors.run();
+  return run.length() * vectors.elementBytes() >= kWordBytes &&
+         llvm::all_of(llvm::enumerate(run.bits),
+                      [&](auto bit) { return slot.offsets(bit.value()) == 1U << bit.index(); });
+}
+
+} // namespace
+
+void emit(Emitter &emitter, tile::PutOp op) {
+  tile::SharedType type = op.getRing().getType().getSlot();
+  SharedBlock slot{emitter.rings().put(op.getRing()).memory, type.getOffsets(),
+                   lowerType(emitter.builder, tile::elementTypeOf(type))};
+  Vectors vectors(emitter, op.getPointer(), op.getMask());
+  auto asVectors = [&] {
+    copyVectors(emitter, vectors, slot);
+    return Values();
+  };
+  auto asElements = [&] {
+    copyElements(emitter, op, slot);
+    return Values();
+  };
+  emitter.emitIf(emitter.isOwner(vectors.layout()), [&] {
+    emitter.emitIf(suitsAsyncCopy(vectors, slot) ? vectors.allCopyWhole()
+                                                 : emitter.builder.getFalse(),
+                   asVectors, asElements, Emitter::Odds::Likely);
+  });
+}
+
+void emit(Emitter &emitter, tile::CommitOp) { emitPtx(emitter.builder, "cp.async.commit_group;"); }
+
+void emit(Emitter &emitter, tile::WaitCopiesOp op) {
+  emitPtx(emitter.builder, "cp.async.wait_group " + llvm::Twine(op.getPending()) + ";");
+  if (llvm::any_of(op->getBlock()->getOps<tile::MmaOp>(),
+                   [](tile::MmaOp mma) { return mma.getUnit() == tile::Unit::Warpgroup; }))
+    emitPtx(emitter.builder, "fence.proxy.async.shared::cta;");
+  emitter.threads.barrier();
+}
+
+} // namespace tilewright::lowering

@@ -1,0 +1,246 @@
+// Each element is updated by its owner, who then tells the other holders the old value.
+
+#include "Collective/Shuffles.h"
+#include "Operations.h"
+#include "SharedMemory.h"
+#include "tilewright/Analysis/Memory/Access.h"
+#include "tilewright/Analysis/Resources/Scratch.h"
+
+namespace tilewright::lowering {
+namespace {
+
+using llvm::Value;
+using tile::Order;
+using tile::Update;
+
+/// The instructions of one atomic operation.
+class Atomic {
+public:
+  /// Gives the old elements from the first address and the registers of a run.
+  using Instruction =
+      llvm::function_ref<Values(Value *address, llvm::ArrayRef<unsigned> registers)>;
+
+  Atomic(Emitter &emitter, mlir::Operation *op, Order order, tile::Scope scope)
+      : emitter(emitter), builder(emitter.builder), op(op),
+        layout(emitter.layout(op->getResult(0))),
+        element(lowerType(builder, tile::elementTypeOf(op->getResult(0)))), order(order),
+        scope(tile::stringifyScope(scope)) {}
+
+  /// Runs `instruction` for each run whose mask, if there is one, is set.
+  void emit(mlir::Value mask, const Run &run, Instruction instruction) {
+    // An ordered instruction has fences of its own. Several share one on each side.
+    Order wanted = order;
+    bool sharesFences = layout.numRegisters() > run.length();
+    auto fenceFor = [&](Order side) {
+      if (sharesFences && (wanted == side || wanted == Order::Acq_Rel))
+        emitPtx(builder, "fence.acq_rel." + scope + ";");
+    };
+    if (sharesFences)
+      order = Order::Relaxed;
+    needsOldValues = !op->use_empty() || wanted == Order::Acquire || wanted == Order::Acq_Rel;
+
+    fenceFor(Order::Release);
+    Values old = emitRuns(mask, run, instruction);
+    fenceFor(Order::Acquire);
+    emitter.define(op->getResult(0), op->use_empty() ? old : tellCopies(old));
+  }
+
+  /// `atom`, or `red` where that is enough, on elements of any type.
+  Values update(llvm::StringRef operation, Value *address, ValuesRef elements) {
+    Values words = asRegisters(elements);
+    auto list = [&](unsigned first) {
+      return words.size() > 1 ? operandList(first, words.size()) : "$" + std::to_string(first);
+    };
+    Values operands = {address};
+    operands.append(words);
+    if (!needsOldValues && !operation.starts_with("exch")) {
+      emitPtx(builder, opcode("red", operation) + " [$0], " + list(1) + ";", operands);
+      return Values(elements.size(), llvm::Constant::getNullValue(element));
+    }
+    std::string text = llvm::formatv("{0} {1}, [${2}], {3};", opcode("atom", operation), list(0),
+                                     words.size(), list(words.size() + 1));
+    llvm::SmallVector<llvm::Type *> types(words.size(), words[0]->getType());
+    return asElements(emitPtx(builder, text, types, operands, Effects::Memory));
+  }
+
+  Value *compareAndSwap(Value *address, Value *expected, Value *desired) {
+    Values operands = {address, asRegisters(expected)[0], asRegisters(desired)[0]};
+    std::string text =
+        opcode("atom", "cas.b" + llvm::Twine(8 * bytesOf(element))) + " $0, [$1], $2, $3;";
+    return asElements(emitPtx(builder, text, operands[1]->getType(), operands, Effects::Memory))[0];
+  }
+
+  /// Replaces the element by `next(element)`, trying until no other thread comes between.
+  Value *retry(Value *address, llvm::function_ref<Value *(Value *)> next) {
+    llvm::BasicBlock *before = builder.GetInsertBlock();
+    auto *loop = llvm::BasicBlock::Create(builder.getContext(), "retry", before->getParent());
+    auto *after = llvm::BasicBlock::Create(builder.getContext(), "updated", before->getParent());
+    builder.CreateBr(loop);
+    builder.SetInsertPoint(loop);
+    llvm::PHINode *expected = builder.CreatePHI(element, 2);
+    Value *found = compareAndSwap(address, expected, next(expected));
+    expected->addIncoming(llvm::Constant::getNullValue(element), before);
+    expected->addIncoming(found, loop);
+    builder.CreateCondBr(builder.CreateICmpEQ(asRegisters(found)[0], asRegisters(expected)[0]),
+                         after, loop);
+    builder.SetInsertPoint(after);
+    return found;
+  }
+
+private:
+  std::string opcode(llvm::StringRef name, const llvm::Twine &operation) const {
+    return (name + "." + tile::stringifyOrder(order) + "." + scope + ".global." + operation).str();
+  }
+
+  /// The bits, never as constants: an integer immediate cannot stand for a float.
+  Values asRegisters(ValuesRef elements) {
+    Values words = bytesOf(element) == sizeof(uint64_t)
+                       ? Values{builder.CreateBitOrPointerCast(elements[0], builder.getInt64Ty())}
+                       : packWords(builder, elements);
+    for (Value *&word : words)
+      word = builder.CreateFreeze(word);
+    return words;
+  }
+
+  Values asElements(ValuesRef words) {
+    if (bytesOf(element) == sizeof(uint64_t))
+      return {builder.CreateBitOrPointerCast(words[0], element)};
+    return unpackWords(builder, words, element);
+  }
+
+  Values emitRuns(mlir::Value mask, const Run &run, Instruction instruction) {
+    Value *isOwner = emitter.isOwner(layout);
+    Values old(layout.numRegisters());
+    LinearMap firsts(splitBits(layout.registerMask & ~run.mask()));
+    for (uint32_t number = 0; number < firsts.size(); ++number) {
+      llvm::SmallVector<unsigned> registers;
+      for (unsigned position = 0; position < run.length(); ++position)
+        registers.push_back(layout.registerOf(firsts(number) | run.indexAt(position)));
+      Value *isActive =
+          mask ? builder.CreateAnd(isOwner, emitter.get(mask, registers[0])) : isOwner;
+      Value *address = emitter.get(op->getOperand(0), registers[0]);
+      Values results = emitter.emitIf(
+          isActive, [&] { return instruction(address, registers); },
+          [&] { return Values(run.length(), llvm::Constant::getNullValue(element)); });
+      for (auto [reg, result] : llvm::zip_equal(registers, results))
+        old[reg] = result;
+    }
+    return old;
+  }
+
+  Values tellCopies(ValuesRef old) {
+    if (scratchOf(op, emitter.threads.team()).bytes) {
+      SharedBlock block{emitter.sharedMemory(op),
+                        LinearMap::identity(tile::indexBitsOf(op->getResult(0))), element};
+      storeShared(emitter, block, layout, old);
+      emitter.threads.barrier();
+      return loadShared(emitter, block, layout);
+    }
+    uint32_t copies = layout.lanes.ignoredBits();
+    return copies ? shuffleFrom(builder, old, builder.CreateAnd(emitter.threads.lane(), ~copies))
+                  : Values(old);
+  }
+
+  Emitter &emitter;
+  Builder &builder;
+  mlir::Operation *op;
+  Layout layout;
+  llvm::Type *element;
+  Order order;
+  llvm::StringRef scope;
+  bool needsOldValues = true;
+};
+
+/// The elements that one instruction updates. Only float additions come in vectors.
+Run longestRun(Emitter &emitter, tile::AtomicUpdateOp op) {
+  mlir::Type type = tile::elementTypeOf(op.getResult());
+  const Gpu &gpu = emitter.options.gpu;
+  if (op.getUpdate() != Update::Add || !(type.isF32() || type.isF16() || type.isBF16()))
+    return {};
+  Access access(op.getPointer(), op.getMask(), emitter.strideInfo());
+  if (!access.provisos().empty())
+    return {};
+  Run run = access.vector(emitter.layout(op).registerMask & access.evenlyMaskedBits());
+  while (!access.isAligned(run))
+    run.bits.pop_back();
+  if (!gpu.has(Feature::VectorAtomics))
+    run.bits.truncate(std::min<size_t>(run.bits.size(), type.isF16() ? 1 : 0));
+  return run;
+}
+
+/// The end of the opcode, such as "add.v4.f32".
+std::string spell(Update update, mlir::Type type, unsigned count) {
+  unsigned bits = 8 * tile::elementBytesOf(type);
+  auto sized = [&](llvm::StringRef prefix) { return (prefix + llvm::Twine(bits)).str(); };
+  switch (update) {
+  case Update::And:
+  case Update::Or:
+  case Update::Xor:
+    return tile::stringifyUpdate(update).str() + sized(".b");
+  case Update::Max:
+  case Update::Min:
+    return tile::stringifyUpdate(update).str() + sized(".s");
+  case Update::UMax:
+    return sized("max.u");
+  case Update::UMin:
+    return sized("min.u");
+  case Update::Exchange:
+    return sized("exch.b");
+  case Update::Add:
+    break;
+  }
+  if (!isa<mlir::FloatType>(type))
+    return sized("add.u");
+  unsigned words = std::max(count * bits / 32, 1U);
+  std::string vector = count > 1 && words > 1 ? ".v" + std::to_string(words) : "";
+  if (bits > 16)
+    return "add" + vector + sized(".f");
+  return "add.noftz" + vector + (type.isBF16() ? ".bf16" : ".f16") + (count > 1 ? "x2" : "");
+}
+
+/// Fails unless the elements have at least this many bytes.
+bool checkWidth(Emitter &emitter, mlir::Operation *op, unsigned leastBytes) {
+  mlir::Value result = op->getResult(0);
+  unsigned bytes = tile::elementBytesOf(result);
+  if (bytes >= leastBytes)
+    return true;
+  emitter.fail(op, llvm::formatv("this atomic needs elements of {0} bits or more, found {1}",
+                                 8 * leastBytes, 8 * bytes));
+  emitter.define(result, emitter.registers(op->getOperand(2)));
+  return false;
+}
+
+} // namespace
+
+void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
+  mlir::Type type = tile::elementTypeOf(op.getResult());
+  bool addsFloats = op.getUpdate() == Update::Add && isa<mlir::FloatType>(type);
+  if (!checkWidth(emitter, op, addsFloats ? 2 : 4))
+    return;
+  Values values = emitter.registers(op.getValue());
+  Atomic atomic(emitter, op, op.getOrder(), op.getScope());
+  atomic.emit(op.getMask(), longestRun(emitter, op),
+              [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
+                Values elements =
+                    llvm::map_to_vector<8>(registers, [&](unsigned reg) { return values[reg]; });
+                if (type.isBF16() && !emitter.options.gpu.has(Feature::BfloatAtomics))
+                  return {atomic.retry(address, [&](Value *old) {
+                    return emitter.builder.CreateFAdd(old, elements[0]);
+                  })};
+                return atomic.update(spell(op.getUpdate(), type, elements.size()), address,
+                                     elements);
+              });
+}
+
+void emit(Emitter &emitter, tile::AtomicCasOp op) {
+  if (!checkWidth(emitter, op, 2))
+    return;
+  Values expected = emitter.registers(op.getExpected());
+  Values values = emitter.registers(op.getValue());
+  Atomic atomic(emitter, op, op.getOrder(), op.getScope());
+  atomic.emit({}, {}, [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
+    return {atomic.compareAndSwap(address, expected[registers[0]], values[registers[0]])};
+  });
+}
+
+} // namespace tilewright::lowering

@@ -1,0 +1,9 @@
+tilewright_compiler_library(Planning
+  SOURCES
+    Budget.cpp
+    GridOrder.cpp
+    Launch.cpp
+    Producer.cpp
+    Streams.cpp
+    Team.cpp
+  LINKS TilewrightAnalysis)

@@ -1,0 +1,27 @@
+// Writes the launch's facts into the kernel: an argument that equals one becomes a constant, and
+// the rest become attributes that the analyses read.
+
+#include "Utils/Build.h"
+#include "tilewright/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace tilewright {
+
+void applyFacts(Kernel kernel, const Planning &planning) {
+  auto builder = LocatedBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
+  for (auto [argument, facts] : llvm::zip(kernel.getArguments(), planning.facts.arguments)) {
+    unsigned number = argument.getArgNumber();
+    if (facts.isOne && argument.getType().isInteger())
+      argument.replaceAllUsesWith(integer(builder, argument.getType(), 1));
+    if (facts.divisor > 1)
+      kernel.setArgAttr(number, tile::kArgumentDivisor, builder.getI64IntegerAttr(facts.divisor));
+    if (facts.isNonNegative)
+      kernel.setArgAttr(number, tile::kArgumentNonNegative, builder.getUnitAttr());
+  }
+  kernel->setAttr(tile::kHintedWarps, builder.getI64IntegerAttr(planning.options.numWarps));
+  if (planning.facts.disjoint)
+    kernel->setAttr(tile::kDisjointArguments, builder.getUnitAttr());
+}
+
+} // namespace tilewright

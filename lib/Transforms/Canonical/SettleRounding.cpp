@@ -1,0 +1,67 @@
+// Decides which products are fused into sums, and which divisions share a reciprocal.
+//
+//     y = a * b + c    ->    y = fma(a, b, c)
+//
+// Both change the last bits. Left to the back end, they would depend on layouts and on where
+// branches fall, and so on alignment and on the grid. After this pass nothing is fused.
+
+#include "Utils/Build.h"
+#include "tilewright/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+/// A product that something else needs too is computed anyway, and all its users see one value.
+bool isOnlyAdded(arith::MulFOp product) {
+  return llvm::all_of(product->getUsers(), [&](Operation *user) {
+    return isa<arith::AddFOp, arith::SubFOp>(user) && user->getBlock() == product->getBlock() &&
+           user->getOperand(0) != user->getOperand(1);
+  });
+}
+
+void fuse(arith::MulFOp product) {
+  for (OpOperand &use : llvm::make_early_inc_range(product->getUses())) {
+    Operation *sum = use.getOwner();
+    LocatedBuilder builder(sum->getLoc(), sum);
+    Value factor = product.getRhs();
+    Value addend = sum->getOperand(1 - use.getOperandNumber());
+    if (isa<arith::SubFOp>(sum)) {
+      Value &subtracted = use.getOperandNumber() == 0 ? addend : factor;
+      subtracted = builder.createOrFold<arith::NegFOp>(subtracted);
+    }
+    sum->getResult(0).replaceAllUsesWith(
+        math::FmaOp::create(builder, product.getLhs(), factor, addend));
+    sum->erase();
+  }
+  product.erase();
+}
+
+/// The assembler turns a constant divisor into a factor by itself.
+bool sharesDivisors(arith::DivFOp division) {
+  constexpr int64_t kLeastUses = 4;
+  Value divisors = division.getRhs();
+  if (!tile::elementTypeOf(divisors).isF32() || tile::constantOf(divisors))
+    return false;
+  while (isa_and_nonnull<tile::SplatOp, tile::BroadcastOp, tile::CastFloatOp>(
+      divisors.getDefiningOp()))
+    divisors = divisors.getDefiningOp()->getOperand(0);
+  return kLeastUses * tile::elementsOf(divisors) <= tile::elementsOf(division);
+}
+
+} // namespace
+
+void settleRounding(Kernel kernel, const Planning &planning) {
+  SmallVector<arith::MulFOp> products;
+  kernel.walk([&](arith::MulFOp product) { products.push_back(product); });
+  for (arith::MulFOp product : products)
+    if (planning.options.fuseMultiplyAdd && isOnlyAdded(product))
+      fuse(product);
+  kernel.walk([](arith::DivFOp division) {
+    if (sharesDivisors(division))
+      division->setAttr(tile::kByReciprocal, UnitAttr::get(division.getContext()));
+  });
+}
+
+} // namespace tilewright

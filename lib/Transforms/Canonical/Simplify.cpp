@@ -1,0 +1,138 @@
+// Folds constants, keeps uniform arithmetic scalar, merges equal operations and hoists invariant
+// ones. It runs before layouts are assigned.
+//
+// Of upstream's canonicalisations only those of `scf` are used: `arith`'s would bring in
+// operations that the frontend never writes.
+
+#include "Utils/Build.h"
+#include "tilewright/Transforms/Passes.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+bool isUniform(Value block) {
+  return block.getDefiningOp<tile::SplatOp>() || tile::constantOf(block);
+}
+
+/// `splat(a) + splat(b)` is `splat(a + b)`, and a rearranged splat is a splat.
+struct KeepUniformScalar : RewritePattern {
+  explicit KeepUniformScalar(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    bool rearranges = isa<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(op);
+    bool computes = op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op) &&
+                    !isa<tile::PromiseOp, tile::MapOp>(op);
+    if (!(rearranges || computes) || op->getNumResults() != 1 || op->getNumOperands() == 0 ||
+        !llvm::all_of(op->getOperands(), [](Value v) { return tile::isBlock(v) && isUniform(v); }))
+      return failure();
+
+    LocatedBuilder builder(op->getLoc(), rewriter);
+    auto scalars =
+        llvm::map_to_vector(op->getOperands(), [&](Value v) { return scalarOf(builder, v); });
+    Value result = op->getResult(0);
+    Value scalar = scalars.front();
+    if (computes) {
+      Operation *copy = builder.clone(*op);
+      copy->setOperands(scalars);
+      scalar = copy->getResult(0);
+      scalar.setType(tile::elementTypeOf(result));
+    }
+    rewriter.replaceOp(op, splatLike(builder, scalar, result));
+    return success();
+  }
+};
+
+/// `scf.if` turns into selects on its scalar condition, but later passes expect one shape.
+LogicalResult splatCondition(arith::SelectOp select, PatternRewriter &rewriter) {
+  if (tile::isBlock(select.getCondition()) || !tile::isBlock(select))
+    return failure();
+  LocatedBuilder builder(select.getLoc(), rewriter);
+  Value condition = splatLike(builder, select.getCondition(), select);
+  rewriter.modifyOpInPlace(select, [&] { select.getConditionMutable().assign(condition); });
+  return success();
+}
+
+/// MLIR takes a loop whose constant bounds lie half the integers apart to have no iterations. An
+/// empty promise hides the bound from it.
+LogicalResult hideDistantBound(scf::ForOp loop, PatternRewriter &rewriter) {
+  APInt lower;
+  APInt upper;
+  bool overflows = false;
+  if (matchPattern(loop.getLowerBound(), m_ConstantInt(&lower)) &&
+      matchPattern(loop.getUpperBound(), m_ConstantInt(&upper)))
+    std::ignore = upper.ssub_ov(lower, overflows);
+  if (!overflows)
+    return failure();
+  Value hidden = tile::PromiseOp::create(rewriter, loop.getLoc(), loop.getUpperBound(),
+                                         tile::Promise::Multiple, ArrayRef<int64_t>{1});
+  rewriter.modifyOpInPlace(loop, [&] { loop.setUpperBound(hidden); });
+  return success();
+}
+
+/// `c + dot(a, b, 0)` is `dot(a, b, c)`, as long as `c` stays out of any imprecise sum.
+template <typename AddOp>
+LogicalResult accumulateInDot(AddOp add, PatternRewriter &rewriter) {
+  for (unsigned side : {1, 0}) {
+    auto dot = add->getOperand(side).template getDefiningOp<tile::DotOp>();
+    if (!dot || !dot->hasOneUse() || dot->getBlock() != add->getBlock() ||
+        !tile::isAllZero(dot.getAccumulator()))
+      continue;
+    auto merged = cast<tile::DotOp>(rewriter.clone(*dot));
+    merged.getAccumulatorMutable().assign(add->getOperand(1 - side));
+    if (tile::elementTypeOf(dot.getA()).isFloat(8) && !dot.getImpreciseTerms())
+      merged.setImpreciseTerms(tile::shapeOf(dot.getA()).back());
+    rewriter.replaceOp(add, merged);
+    return success();
+  }
+  return failure();
+}
+
+/// A load that is only reshaped to fewer axes is a load of that shape, which a dot can then take.
+LogicalResult loadInFinalShape(tile::ReshapeOp reshape, PatternRewriter &rewriter) {
+  auto load = reshape.getSource().getDefiningOp<tile::LoadOp>();
+  if (!load || !load->hasOneUse() || tile::shapeOf(load).size() <= tile::shapeOf(reshape).size())
+    return failure();
+  rewriter.setInsertionPoint(load);
+  IRMapping reshaped;
+  for (Value operand : load->getOperands()) {
+    Type type = tile::withElementType(reshape.getType(), tile::elementTypeOf(operand));
+    reshaped.map(operand, tile::ReshapeOp::create(rewriter, load.getLoc(), type, operand));
+  }
+  Operation *copy = rewriter.clone(*load, reshaped);
+  copy->getResult(0).setType(reshape.getType());
+  rewriter.replaceOp(reshape, copy);
+  rewriter.eraseOp(load);
+  return success();
+}
+
+} // namespace
+
+void simplify(Kernel kernel, const Planning &) {
+  MLIRContext *context = kernel.getContext();
+  RewritePatternSet patterns(context);
+  patterns.add<KeepUniformScalar>(context);
+  patterns.add(splatCondition).add(loadInFinalShape).add(hideDistantBound, /*benefit=*/2);
+  patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
+  scf::ForOp::getCanonicalizationPatterns(patterns, context);
+  scf::IfOp::getCanonicalizationPatterns(patterns, context);
+  // Not converging within the driver's limit leaves correct code.
+  (void)applyPatternsGreedily(
+      kernel, std::move(patterns),
+      GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Disabled));
+
+  kernel.walk([](LoopLikeOpInterface loop) { moveLoopInvariantCode(loop); });
+  IRRewriter rewriter(context);
+  DominanceInfo dominance(kernel);
+  eliminateCommonSubExpressions(rewriter, dominance, kernel);
+}
+
+} // namespace tilewright

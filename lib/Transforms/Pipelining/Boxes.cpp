@@ -1,0 +1,207 @@
+#include "Boxes.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+constexpr int64_t kMaxStride = (int64_t{1} << 40) - 1;
+/// A coordinate cannot be negative without being clipped, so a negative offset needs the matrix to
+/// be moved back first. Strides are unsigned, but TMA works out addresses modulo 2^64. No manual
+/// promises that; an H100 does it. So 2^30 steps of 2^34 - 16 bytes go back 16 GiB.
+constexpr int64_t kSetbackSteps = int64_t{1} << 30;
+constexpr int64_t kSetbackStride = (int64_t{1} << 34) - kBoxAlignment;
+constexpr int64_t kSetback = kSetbackSteps * kBoxAlignment;
+
+bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
+
+/// How far a fourth axis moves the matrix back, so that the third can give negative offsets.
+int64_t setbackOf(const Box &box) {
+  return box.offset.hasNegativeTerm() || !box.slidingBounds.empty() ? kSetback : 0;
+}
+
+/// Adds the map to the kernel's, unless it is there.
+unsigned numberOf(const TensorMapRecipe &map, tile::LaunchNeeds &needs) {
+  unsigned number = llvm::find(needs.tensorMaps, map) - needs.tensorMaps.begin();
+  if (number == needs.tensorMaps.size())
+    needs.tensorMaps.push_back(map);
+  return number;
+}
+
+unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, AffineAnalysis &affine,
+                      tile::LaunchNeeds &needs) {
+  TensorMapRecipe map{
+      affine.expressionOf(box.base),
+      elementBytes,
+      {affine.expressionOf(box.inner.extent), affine.expressionOf(box.outer.extent)},
+      {affine.expressionOf(box.rowStride)},
+      {box.swizzle.panelBytes / elementBytes, rows},
+      box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0};
+  auto addAxis = [&](int64_t stride) {
+    map.extents.push_back(constantExpression(kMaxBoxCoordinate));
+    map.strides.push_back(constantExpression(stride));
+    map.box.push_back(1);
+  };
+  if (hasOffset(box))
+    addAxis(kBoxAlignment);
+  if (setbackOf(box))
+    addAxis(kSetbackStride);
+  // `LaunchPlan::simplify` drops repeated conditions.
+  needs.conditions.push_back({map.base, 1, INT64_MAX, kBoxAlignment});
+  needs.conditions.push_back({map.extents[0], 1, kMaxBoxCoordinate});
+  needs.conditions.push_back({map.extents[1], 1, kMaxBoxCoordinate});
+  needs.conditions.push_back({map.strides[0], 1, kMaxStride, kBoxAlignment});
+  return numberOf(map, needs);
+}
+
+/// Whether the limits on the box's coordinates and extents keep the span from wrapping.
+bool isImplied(const Span &span, const Box &box) {
+  return llvm::any_of(std::array{&box.inner, &box.outer}, [&](const Box::Axis *axis) {
+    bool isFromBox = span.first == axis->start || span.first == axis->extent ||
+                     (span.first == axis->extent - axis->start && !axis->clipsBelow);
+    return isFromBox && span.least() <= -kMaxBoxCoordinate && span.most() >= kMaxBoxCoordinate;
+  });
+}
+
+bool isSameInEachIteration(Value value, scf::ForOp loop) {
+  std::optional<SmallVector<Operation *>> slice = sliceWithin(loop, value);
+  return slice && value != loop.getInductionVar() &&
+         llvm::none_of(loop.getInductionVar().getUsers(), [&](Operation *user) {
+           return llvm::any_of(*slice, [&](Operation *op) { return op->isAncestor(user); });
+         });
+}
+
+} // namespace
+
+Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
+  Type wide = builder.getI64Type();
+  Value total = integer(builder, wide, 0);
+  for (const auto &[factors, coefficient] : polynomial.terms()) {
+    Value product = integer(builder, wide, coefficient);
+    for (unsigned factor : factors) {
+      Value scalar = affine.unknown(factor);
+      scalar = scalar.getType().isInteger() ? widen(builder, scalar)
+                                            : tile::CastPointerOp::create(builder, wide, scalar);
+      product = builder.createOrFold<arith::MulIOp>(scalar, product);
+    }
+    total = builder.createOrFold<arith::AddIOp>(product, total);
+  }
+  return total;
+}
+
+BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
+                     AffineAnalysis &affine, tile::LaunchNeeds &needs) {
+  BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, needs)};
+  operands.fits = boolean(builder, true);
+  Type wide = builder.getI64Type();
+  auto require = [&](arith::CmpIPredicate predicate, Value left, Value right) {
+    operands.fits = builder.createOrFold<arith::AndIOp>(
+        builder.createOrFold<arith::CmpIOp>(predicate, left, right), operands.fits);
+  };
+  auto requireWithin = [&](Value value, int64_t least, int64_t most) {
+    require(arith::CmpIPredicate::ule,
+            builder.createOrFold<arith::SubIOp>(value, integer(builder, wide, least)),
+            integer(builder, wide, most - least));
+  };
+  auto addCoordinate = [&](Value coordinate, bool mayBeNegative) {
+    requireWithin(coordinate, mayBeNegative ? -kMaxBoxCoordinate : 0, kMaxBoxCoordinate - 1);
+    operands.coordinates.push_back(
+        builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), coordinate));
+  };
+  auto valueOf = [&](const Polynomial &polynomial) {
+    return evaluate(builder, polynomial, affine);
+  };
+
+  Value firstRow = valueOf(box.outer.start);
+  Value offset = valueOf(box.offset + Polynomial(setbackOf(box)));
+  if (!box.slidingBounds.empty()) {
+    Value zero = integer(builder, wide, 0);
+    Value inside = valueOf(box.outer.extent);
+    for (const Bound &bound : box.slidingBounds) {
+      if (bound.isUpper)
+        inside = arith::MinSIOp::create(builder, inside, valueOf(bound.limit));
+      else
+        require(arith::CmpIPredicate::sle, valueOf(bound.limit), zero);
+    }
+    inside = arith::MaxSIOp::create(builder, inside, zero);
+    firstRow = arith::SubIOp::create(builder, firstRow, inside);
+    offset = arith::AddIOp::create(builder, offset,
+                                   arith::MulIOp::create(builder, inside, valueOf(box.rowStride)));
+  }
+  addCoordinate(valueOf(box.inner.start), box.inner.clipsBelow);
+  addCoordinate(firstRow, box.outer.clipsBelow);
+  if (hasOffset(box))
+    addCoordinate(
+        arith::ShRSIOp::create(builder, offset, integer(builder, wide, bitsOf(kBoxAlignment))),
+        false);
+  if (setbackOf(box))
+    operands.coordinates.push_back(integer(builder, builder.getI32Type(), kSetbackSteps));
+
+  for (const Edge &edge : box.edges) {
+    needs.conditions.push_back({affine.expressionOf(edge.limit), 1, INT32_MAX, edge.size});
+    require(arith::CmpIPredicate::sle, valueOf(edge.first + Polynomial(edge.size)),
+            valueOf(edge.limit));
+  }
+  for (const Polynomial &floor : box.floors)
+    if (llvm::none_of(std::array{&box.inner, &box.outer}, [&](const Box::Axis *axis) {
+          return floor == axis->start && !axis->clipsBelow;
+        }))
+      requireWithin(valueOf(floor), 0, kMaxBoxCoordinate - 1);
+  for (const Span &span : box.spans) {
+    if (isImplied(span, box))
+      continue;
+    if (affine.isKnownAtLaunch(span.first))
+      needs.conditions.push_back({affine.expressionOf(span.first), span.least(), span.most()});
+    else
+      requireWithin(valueOf(span.first), span.least(), span.most());
+  }
+  for (const Polynomial &distance : box.promisedDistances) {
+    if (affine.isKnownAtLaunch(distance)) {
+      needs.conditions.push_back(
+          {affine.expressionOf(distance), INT64_MIN, INT64_MAX, kBoxAlignment});
+      continue;
+    }
+    Value lowBits = integer(builder, wide, kBoxAlignment - 1);
+    require(arith::CmpIPredicate::eq, arith::AndIOp::create(builder, valueOf(distance), lowBits),
+            integer(builder, wide, 0));
+  }
+
+  // A block that is masked off as a whole starts past the last row.
+  Value &row = operands.coordinates[1];
+  for (Value condition : box.conditions)
+    row = arith::SelectOp::create(builder, condition, row,
+                                  integer(builder, row.getType(), kMaxBoxCoordinate));
+  return operands;
+}
+
+void keepZeros(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine, const Tuning &tuning,
+               tile::LaunchNeeds &needs) {
+  auto loop = dyn_cast<scf::ForOp>(put->getParentOp());
+  Shape shape = tile::shapeOf(put.getPointer());
+  for (bool isOuter : {true, false}) {
+    unsigned axis = box.swizzle.innerAxis ^ isOuter;
+    unsigned size = shape[axis];
+    Value start = put.getCoordinates()[isOuter];
+    const Polynomial &extent = isOuter ? box.outer.extent : box.inner.extent;
+    TensorMapRecipe parts = needs.tensorMaps[put.getMap()];
+    if (isOuter && size >= tuning.pipelines.leastRowsForParts &&
+        needs.tensorMaps.size() < kMaxLoadMaps)
+      parts.box[1] = std::min(parts.box[1], size / tuning.pipelines.rowParts);
+    bool isUnbounded = tile::isAllZero(start) && extent.asConstant() >= size;
+    if (!loop || isUnbounded || parts.box[isOuter] == size || !isSameInEachIteration(start, loop))
+      continue;
+
+    LocatedBuilder builder(put.getLoc(), put);
+    Value end =
+        builder.createOrFold<arith::TruncIOp>(start.getType(), evaluate(builder, extent, affine));
+    // This overflows only for a block that lies wholly before the matrix, and is zero anyway.
+    put.getLengthMutable().assign(arith::MaxSIOp::create(
+        builder, arith::SubIOp::create(builder, end, start), integer(builder, start.getType(), 0)));
+    put.setAxis(axis);
+    put.setPartMap(numberOf(parts, needs));
+    remark(put, "kept-zeros") << "zeros past the matrix's end are loaded only once for each stage";
+    return;
+  }
+}
+
+} // namespace tilewright

@@ -1,0 +1,241 @@
+// Lets each `wgmma` run until its result or its operands' memory is needed.
+//
+// A dot that only accumulates from one iteration to the next is still running when the next one
+// starts, so its slots are released one iteration late:
+//
+//     for i in range(n):                         for i in range(n):
+//         x = get(ring)                              x = get(ring)
+//         acc = mma(x, y, acc)           ->          acc = mma async(x, y, acc); wait(pending 1)
+//         release(ring)                              if i > 0: release(ring)
+//                                                if n > 0: acc = wait(acc); release(ring)
+
+#include "Utils/Build.h"
+#include "tilewright/Analysis/Resources/SharedUses.h"
+#include "tilewright/Dialect/Turns.h"
+#include "tilewright/Transforms/Passes.h"
+
+#include <deque>
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+tile::MmaOp asWarpgroupMma(Operation *op) {
+  return tile::mayRunAhead(op) ? cast<tile::MmaOp>(op) : tile::MmaOp();
+}
+
+/// Passes `values` through a new `wait`, for their later users.
+void insertWait(LocatedBuilder &builder, ValueRange values, unsigned pending) {
+  auto wait = tile::WaitDotsOp::create(builder, values.getTypes(), values, pending);
+  for (auto [value, result] : llvm::zip_equal(values, wait.getResults()))
+    value.replaceUsesWithIf(result, [&](OpOperand &use) {
+      Operation *user = wait->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      return wait->isBeforeInBlock(user);
+    });
+}
+
+/// If the way round a loop joined before the wait that follows it, the assembler would see the
+/// initial values move while a dot may be running, and would then run the dots one by one.
+void guardAgainstNoIteration(scf::ForOp loop) {
+  LocatedBuilder builder(loop.getLoc(), loop);
+  loop.replaceAllUsesWith(ifRuns(builder, loop));
+  loop->moveBefore(scf::YieldOp::create(builder, loop.getResults()));
+}
+
+/// Moves the loads of vectors that follow a dot, such as its scales, ahead of the wait for it.
+void startLoadsUnder(tile::MmaOp mma) {
+  Operation *last = mma;
+  for (Operation *op = mma->getNextNode(), *next = nullptr; op; op = next) {
+    next = op->getNextNode();
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (load ? load.getIsVolatile() : !isa<tile::ReleaseOp>(op) && !isMemoryEffectFree(op))
+      return;
+    if (!load || tile::shapeOf(load).size() > 1)
+      continue;
+    auto isLate = [&](Value value) {
+      Operation *definition = value.getDefiningOp();
+      return definition && definition->getBlock() == mma->getBlock() &&
+             last->isBeforeInBlock(definition);
+    };
+    auto isInReach = [&](Value value) {
+      return !isLate(value) || (value.getDefiningOp<tile::ConvertOp>() &&
+                                !tile::hasLayout(value.getDefiningOp()->getOperand(0)) &&
+                                !isLate(value.getDefiningOp()->getOperand(0)));
+    };
+    if (!llvm::all_of(load->getOperands(), isInReach))
+      continue;
+    for (Value operand : load->getOperands()) {
+      if (isLate(operand)) {
+        operand.getDefiningOp()->moveAfter(last);
+        last = operand.getDefiningOp();
+      }
+    }
+    load->moveAfter(last);
+    last = load;
+  }
+}
+
+class Scheduler {
+public:
+  Scheduler(Block &block, Team team) : block(block), team(team) {}
+
+  void run() {
+    for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
+      if (auto release = dyn_cast<tile::ReleaseOp>(op); release && delay(release))
+        continue;
+      waitBefore(&op, neededBy(&op));
+      if (auto mma = dyn_cast<tile::MmaOp>(op); asWarpgroupMma(mma) || mayAddLate(mma)) {
+        mma.setAsync(true);
+        running.push_back({mma});
+      }
+    }
+    auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+    if (loop && !running.empty() &&
+        llvm::all_of(running, [&](Running &r) { return mayCarry(r.mma, loop); }))
+      carryOver(loop);
+    else
+      waitBefore(block.getTerminator(), running.size());
+  }
+
+private:
+  struct Running {
+    tile::MmaOp mma;
+    /// Of the slots that it reads.
+    SmallVector<tile::ReleaseOp> releases;
+  };
+
+  bool delay(tile::ReleaseOp release) {
+    for (Running &dot : llvm::reverse(running)) {
+      if (llvm::is_contained(holdersReadBy(dot.mma), release.getRing().getDefiningOp())) {
+        dot.releases.push_back(release);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// How many of the running dots, oldest first, must finish before `op`.
+  size_t neededBy(Operation *op) const {
+    if (running.empty())
+      return 0;
+    bool isLong = isa<LoopLikeOpInterface, scf::IfOp>(op);
+    auto mma = dyn_cast<tile::MmaOp>(op);
+    bool waitsForAll = mma && mma.getImpreciseTerms();
+    if (isLong || waitsForAll || isa<tile::WaitCopiesOp, tile::BarrierOp>(op) ||
+        sharedNeedOf(op, team).bytes)
+      return running.size();
+    size_t needed = 0;
+    for (auto [position, dot] : llvm::enumerate(running)) {
+      Value result = dot.mma->getResult(0);
+      bool accumulates = asWarpgroupMma(op) && op->getOperand(2) == result && result.hasOneUse();
+      // A ring's next block may need the slot that this dot still holds.
+      bool holdsUp = isa<tile::GetOp>(op) && llvm::any_of(dot.releases, [&](tile::ReleaseOp r) {
+                       return r.getRing() == op->getOperand(0);
+                     });
+      if (holdsUp || (!accumulates && llvm::is_contained(op->getOperands(), result)))
+        needed = position + 1;
+    }
+    return needed;
+  }
+
+  /// The results of the oldest `count` dots, but for those that a running dot accumulates on.
+  SmallVector<Value> resultsOf(size_t count) {
+    SmallVector<Value> results;
+    for (Running &dot : llvm::make_range(running.begin(), running.begin() + count))
+      if (llvm::none_of(running, [&](Running &r) { return r.mma.getAccumulator() == dot.mma; }))
+        results.push_back(dot.mma);
+    return results;
+  }
+
+  void waitBefore(Operation *op, size_t count) {
+    if (count == 0)
+      return;
+    LocatedBuilder builder(running[count - 1].mma.getLoc(), op);
+    insertWait(builder, resultsOf(count), running.size() - count);
+    for (; count > 0; --count, running.pop_front())
+      for (tile::ReleaseOp release : running.front().releases)
+        release->moveBefore(op);
+  }
+
+  /// Whether nothing in the next iteration disturbs the dot before it is waited for.
+  bool mayCarry(tile::MmaOp mma, scf::ForOp loop) const {
+    for (Value operand : {mma.getA(), mma.getB()}) {
+      if (tile::isBlock(operand))
+        return false;
+      Operation *holder = holderOf(operand);
+      if (loop->isAncestor(holder))
+        return false;
+      // With two slots, `cp.async` would refill the one that is still being read. With one, the
+      // next iteration would wait for a block that has no room.
+      auto ring = dyn_cast<tile::RingOp>(holder);
+      if (ring && ring.getType().getStages() < (hasProducer(ring) ? 2U : 3U))
+        return false;
+    }
+    Value first = mma.getAccumulator();
+    while (tile::MmaOp earlier = asWarpgroupMma(first.getDefiningOp()))
+      first = earlier.getAccumulator();
+    Value last = mma;
+    while (last.hasOneUse() && asWarpgroupMma(*last.user_begin()))
+      last = last.user_begin()->getResult(0);
+    OpOperand *yielded = isa<BlockArgument>(first) && first.getParentBlock() == &block
+                             ? loop.getTiedLoopYieldedValue(cast<BlockArgument>(first))
+                             : nullptr;
+    return yielded && yielded->get() == last && first.hasOneUse() && last.hasOneUse();
+  }
+
+  /// A dot with partial sums can leave one running only for its own next iteration to add.
+  bool mayAddLate(tile::MmaOp mma) const {
+    auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+    if (!mma || !mma.getImpreciseTerms() || !loop || !isa<BlockArgument>(mma.getAccumulator()))
+      return false;
+    return mayCarry(mma, loop) && llvm::all_of(block.without_terminator(), [&](Operation &op) {
+             return &op == mma || isa<tile::ReleaseOp>(op) ||
+                    (op.getNumRegions() == 0 &&
+                     (op.isBeforeInBlock(mma) ? !isa<tile::MmaOp>(op)
+                                              : isPure(&op) && !sharedNeedOf(&op, team).bytes));
+           });
+  }
+
+  void carryOver(scf::ForOp loop) {
+    guardAgainstNoIteration(loop);
+    SmallVector<Value> results = resultsOf(running.size());
+    auto finalResults = llvm::map_to_vector(results, [&](Value result) -> Value {
+      return loop.getResult(result.use_begin()->getOperandNumber());
+    });
+    LocatedBuilder inside(running.back().mma.getLoc(), block.getTerminator());
+    LocatedBuilder after(inside.getLoc(), loop->getNextNode());
+    tile::WaitDotsOp::create(inside, TypeRange(), ValueRange(), running.size());
+    insertWait(after, finalResults, 0);
+    for (Running &dot : running) {
+      for (tile::ReleaseOp release : dot.releases) {
+        Value isLater = arith::CmpIOp::create(inside, arith::CmpIPredicate::ne,
+                                              loop.getInductionVar(), loop.getLowerBound());
+        tile::ReleaseOp::create(inside, release.getRing(), isLater);
+        tile::ReleaseOp::create(after, release.getRing(), boolean(after, true));
+        release.erase();
+      }
+    }
+  }
+
+  Block &block;
+  Team team;
+  std::deque<Running> running;
+};
+
+} // namespace
+
+void overlapDots(Kernel kernel, const Planning &) {
+  llvm::SetVector<Block *> blocks;
+  kernel.walk([&](tile::MmaOp mma) {
+    if (mma.getUnit() == tile::Unit::Warpgroup)
+      blocks.insert(mma->getBlock());
+  });
+  for (Block *block : blocks) {
+    for (tile::MmaOp mma : block->getOps<tile::MmaOp>())
+      startLoadsUnder(mma);
+    Scheduler(*block, tile::Schedule::of(kernel).team).run();
+  }
+}
+
+} // namespace tilewright

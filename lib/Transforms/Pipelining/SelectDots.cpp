@@ -1,0 +1,208 @@
+// Turns each `dot` into an `mma`: chooses the unit that runs it and the accumulator's layout, and
+// stages in shared memory the operands that come from memory or that the unit wants there.
+//
+//     dot(load(a), transpose(load(b)), c)  ->  mma(stage(load(a)), view(stage(load(b))), c)
+//
+// `wgmma` takes only its first operand from registers. If the second has to pass through them, as
+// quantised weights do, the two trade places: `a b` is the transpose of `b' a'`.
+
+#include "Utils/Build.h"
+#include "tilewright/Layout/Fragments.h"
+#include "tilewright/Planning/Streams.h"
+#include "tilewright/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+/// A dot's operand, seen from before its transposition.
+struct Operand {
+  Operand(Value value, bool isFirst, const StrideAnalysis &strideInfo) : source(value) {
+    unsigned rank = tile::shapeOf(value).size();
+    axisOfK = isFirst ? rank - 1 : rank - 2;
+    transpose = value.getDefiningOp<tile::TransposeOp>();
+    if (transpose && rank == 3 && transpose.getOrder().front() != 0)
+      transpose = {};
+    if (transpose) {
+      source = transpose.getSource();
+      axisOfK = transpose.getOrder()[axisOfK];
+    }
+    innerAxis = naturalInnerAxis(source, strideInfo);
+  }
+
+  bool isLoaded() const { return source.getDefiningOp<tile::LoadOp>(); }
+  /// `wgmma` transposes only 16-bit operands.
+  bool suitsWarpgroup() const { return innerAxis == axisOfK || tile::elementBytesOf(source) == 2; }
+
+  Value source;
+  tile::TransposeOp transpose;
+  unsigned axisOfK;
+  unsigned innerAxis;
+};
+
+class Selector {
+public:
+  Selector(Kernel kernel, const Gpu &gpu)
+      : gpu(gpu), warps(tile::Schedule::of(kernel).team.warps), strideInfo(kernel) {
+    unsigned crossings = 0;
+    kernel.walk([&](Operation *op) { crossings += isa<tile::DotOp, tile::ReduceOp>(op); });
+    wholeRows = crossings > 1;
+  }
+
+  void select(tile::DotOp dot) {
+    if (gainsFromTransposing(dot))
+      dot = transposed(dot);
+    LocatedBuilder builder(dot.getLoc(), dot);
+    Operand a(dot.getA(), true, strideInfo);
+    Operand b(dot.getB(), false, strideInfo);
+    Shape result = tile::shapeOf(dot.getResult());
+    auto [unit, description] = unitFor(dot, result[result.size() - 2], result.back());
+    if (unit == tile::Unit::Warpgroup && tile::elementTypeOf(b.source).isF32() && b.isLoaded() &&
+        !b.suitsWarpgroup()) {
+      unit = tile::Unit::Warp;
+      description = "mma.sync, as wgmma needs a tf32 operand that is contiguous along K";
+    }
+    remark(dot, "dot") << "dot: " << description;
+
+    Value first = dot.getA();
+    Value second = dot.getB();
+    if (unit == tile::Unit::Warpgroup) {
+      // Registers suit a first operand that was just computed in them, and one that needs turning.
+      bool isFresh = !a.isLoaded() && a.source.getParentBlock() == dot->getBlock() &&
+                     (!a.transpose || !wholeRows);
+      if (!a.isLoaded())
+        transposeForWarpgroup(a);
+      transposeForWarpgroup(b);
+      if (!isFresh && a.suitsWarpgroup())
+        first = toShared(builder, a);
+      second = toShared(builder, b);
+    } else {
+      if (isFloat8(first)) {
+        a = Operand(first = toHalf(builder, first), true, strideInfo);
+        b = Operand(second = toHalf(builder, second), false, strideInfo);
+      }
+      if (unit == tile::Unit::Fma || a.isLoaded())
+        first = toShared(builder, a);
+      if (unit == tile::Unit::Fma || b.isLoaded())
+        second = toShared(builder, b);
+    }
+    auto layout = tile::LayoutAttr::get(dot.getContext(), accumulatorFor(dot, unit));
+    auto mma =
+        tile::MmaOp::create(builder, first, second, dot.getAccumulator(), unit, layout,
+                            needsPromotion(dot, unit) ? dot.getImpreciseTermsAttr() : nullptr);
+    mma->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
+    dot.replaceAllUsesWith(mma.getResult());
+    dot.erase();
+  }
+
+private:
+  /// A dot whose result goes into other dots or reductions keeps its rows together instead.
+  bool gainsFromTransposing(tile::DotOp dot) const {
+    Shape result = tile::shapeOf(dot.getResult());
+    if (wholeRows || result.size() != 2 || result[0] < kWarpgroupRows)
+      return false;
+    Operand a(dot.getA(), true, strideInfo);
+    Operand b(dot.getB(), false, strideInfo);
+    bool needsRegisters =
+        b.isLoaded() ? !b.suitsWarpgroup() : b.source.getParentBlock() == dot->getBlock();
+    return needsRegisters && a.isLoaded() && a.suitsWarpgroup() &&
+           unitFor(dot, result[1], result[0]).first == tile::Unit::Warpgroup;
+  }
+
+  static tile::DotOp transposed(tile::DotOp dot) {
+    LocatedBuilder builder(dot.getLoc(), dot);
+    auto transpose = [&](Value matrix) {
+      Shape shape = tile::shapeOf(matrix);
+      auto type = RankedTensorType::get({shape[1], shape[0]}, tile::elementTypeOf(matrix));
+      return builder.createOrFold<tile::TransposeOp>(type, matrix, ArrayRef<int32_t>{1, 0});
+    };
+    auto swapped = tile::DotOp::create(builder, transpose(dot.getB()), transpose(dot.getA()),
+                                       transpose(dot.getAccumulator()), dot.getPrecision(),
+                                       dot.getImpreciseTermsAttr());
+    remark(dot, "transposed-dot")
+        << "dot: transposed, so that its second operand can come from registers";
+    dot.replaceAllUsesWith(transpose(swapped));
+    dot.erase();
+    return swapped;
+  }
+
+  /// Only `wgmma` adds with too few bits: the other units get 8-bit floats as halves.
+  static bool needsPromotion(tile::DotOp dot, tile::Unit unit) {
+    std::optional<uint32_t> terms = dot.getImpreciseTerms();
+    return terms && unit == tile::Unit::Warpgroup &&
+           (*terms < tile::shapeOf(dot.getA()).back() || !tile::isAllZero(dot.getAccumulator()));
+  }
+
+  static bool isFloat8(Value value) {
+    return isa<FloatType>(tile::elementTypeOf(value)) && tile::elementBytesOf(value) == 1;
+  }
+
+  static Value toHalf(LocatedBuilder &builder, Value value) {
+    return tile::CastFloatOp::create(
+        builder, tile::withElementType(value.getType(), builder.getF16Type()), value);
+  }
+
+  static void transposeForWarpgroup(Operand &operand) {
+    if (!operand.suitsWarpgroup())
+      operand.innerAxis = operand.axisOfK;
+  }
+
+  std::pair<tile::Unit, StringRef> unitFor(tile::DotOp dot, int64_t rows, int64_t columns) const {
+    using enum tile::Unit;
+    Type element = tile::elementTypeOf(dot.getA());
+    if (!gpu.has(Feature::Mma))
+      return {Fma, "FMA, as tensor cores are used from sm_80 on"};
+    if (element.isF64() || (element.isF32() && dot.getPrecision() == tile::Precision::Ieee))
+      return {Fma, "FMA, for the full precision"};
+    if (tile::shapeOf(dot.getA()).back() * tile::elementBytesOf(element) < kFragmentBytesOfK)
+      return {Fma, "FMA, as tensor cores need rows of 32 bytes"};
+    if (!gpu.has(Feature::WarpgroupMma))
+      return {Warp, "mma.sync"};
+    if (warps < kWarpsPerGroup)
+      return {Warp, "mma.sync, as wgmma needs 4 warps"};
+    if (rows < kWarpgroupRows || columns < 2 * kFragmentColumns)
+      return {Warp, "mma.sync, as wgmma needs 64 rows and 16 columns"};
+    return {Warpgroup, "wgmma"};
+  }
+
+  Layout accumulatorFor(tile::DotOp dot, tile::Unit unit) const {
+    Shape result = tile::shapeOf(dot.getResult());
+    if (unit == tile::Unit::Fma)
+      return patchAccumulator(result, warps);
+    return unit == tile::Unit::Warp ? warpAccumulator(result, warps, wholeRows)
+                                    : warpgroupAccumulator(result, warps);
+  }
+
+  static Value toShared(LocatedBuilder &builder, const Operand &operand) {
+    tile::SharedType type = tileTypeFor(operand.source, operand.innerAxis);
+    Value shared = tile::ToSharedOp::create(builder, type, operand.source);
+    tile::TransposeOp transpose = operand.transpose;
+    if (!transpose)
+      return shared;
+    LinearMap offsets =
+        transposeMap(tile::shapeOf(shared), transpose.getOrder()).then(type.getOffsets());
+    return tile::ViewOp::create(
+        builder, tile::SharedType::get(builder.getContext(), transpose.getType(), offsets), shared);
+  }
+
+  const Gpu &gpu;
+  unsigned warps;
+  StrideAnalysis strideInfo;
+  bool wholeRows;
+};
+
+} // namespace
+
+void selectDots(Kernel kernel, const Planning &planning) {
+  SmallVector<tile::DotOp> dots;
+  kernel.walk([&](tile::DotOp dot) { dots.push_back(dot); });
+  if (dots.empty())
+    return;
+  Selector selector(kernel, planning.options.gpu);
+  for (tile::DotOp dot : dots)
+    selector.select(dot);
+  simplify(kernel, planning);
+}
+
+} // namespace tilewright

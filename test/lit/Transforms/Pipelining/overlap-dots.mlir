@@ -1,0 +1,75 @@
+// RUN: tilewright-opt --select-dots --specialize-warps --assign-layouts --overlap-dots %s 2>/dev/null | FileCheck %s
+
+!half = tensor<64x64xf16>
+!single = tensor<64x64xf32>
+!offsets = tensor<64x64xi32>
+!pointers = tensor<64x64x!tile.ptr<f16>>
+
+// It is still running when the next one starts, so its slot is released a step late.
+// CHECK-LABEL: @a_dot_that_only_accumulates
+// CHECK: consumer
+// CHECK: scf.if
+// CHECK-NEXT: %[[SUM:.*]] = scf.for %[[STEP:.*]] = %[[FIRST:.*]] to
+// CHECK: tile.mma {{.*}} {async,
+// CHECK: tile.wait_dots {pending = 1
+// CHECK-NEXT: %[[LATER:.*]] = arith.cmpi ne, %[[STEP]], %[[FIRST]]
+// CHECK-NEXT: tile.release %{{.*}}, %[[LATER]]
+// CHECK: scf.yield
+// CHECK: %[[DONE:.*]] = tile.wait_dots %[[SUM]] {pending = 0
+// CHECK: tile.release
+// CHECK-NEXT: scf.yield %[[DONE]]
+// CHECK-NEXT: else
+func.func @a_dot_that_only_accumulates(
+    %c: !tile.ptr<f16> {tile.divisor = 16}, %b: !tile.ptr<f16> {tile.divisor = 16},
+    %end: i32) attributes {tile.disjoint} {
+  %start = arith.constant 0 : i32
+  %step = arith.constant 4096 : i32
+  %all = arith.constant dense<true> : tensor<64x64xi1>
+  %none = arith.constant dense<0.0> : !half
+  %zero = arith.constant dense<0.0> : !single
+  %flat = tile.range : tensor<4096xi32>
+  %dense = tile.reshape %flat : tensor<4096xi32> -> !offsets
+  %sum = scf.for %k = %start to %end step %step iter_args(%acc = %zero) -> !single : i32 {
+    %corner = tile.addptr %b, %k : !tile.ptr<f16>, i32
+    %corners = tile.splat %corner : !tile.ptr<f16> -> !pointers
+    %at = tile.addptr %corners, %dense : !pointers, !offsets
+    %x = tile.load %at, %all, %none : !pointers
+    %next = tile.dot %x, %x, %acc : (!half, !half, !single) -> !single
+    scf.yield %next : !single
+  }
+  %outs = tile.splat %c : !tile.ptr<f16> -> !pointers
+  %out = tile.addptr %outs, %dense : !pointers, !offsets
+  %result = arith.truncf %sum : !single to !half
+  tile.store %out, %all, %result : !pointers
+  return
+}
+
+// CHECK-LABEL: @work_on_the_result
+// CHECK: %[[STARTED:.*]] = tile.mma
+// CHECK: %[[DONE:.*]] = tile.wait_dots %[[STARTED]] {pending = 0
+// CHECK: math.exp2 %[[DONE]]
+func.func @work_on_the_result(
+    %c: !tile.ptr<f16> {tile.divisor = 16}, %b: !tile.ptr<f16> {tile.divisor = 16},
+    %end: i32) attributes {tile.disjoint} {
+  %start = arith.constant 0 : i32
+  %step = arith.constant 4096 : i32
+  %all = arith.constant dense<true> : tensor<64x64xi1>
+  %none = arith.constant dense<0.0> : !half
+  %zero = arith.constant dense<0.0> : !single
+  %flat = tile.range : tensor<4096xi32>
+  %dense = tile.reshape %flat : tensor<4096xi32> -> !offsets
+  %sum = scf.for %k = %start to %end step %step iter_args(%acc = %zero) -> !single : i32 {
+    %corner = tile.addptr %b, %k : !tile.ptr<f16>, i32
+    %corners = tile.splat %corner : !tile.ptr<f16> -> !pointers
+    %at = tile.addptr %corners, %dense : !pointers, !offsets
+    %x = tile.load %at, %all, %none : !pointers
+    %next = tile.dot %x, %x, %acc : (!half, !half, !single) -> !single
+    %worked = math.exp2 %next : !single
+    scf.yield %worked : !single
+  }
+  %outs = tile.splat %c : !tile.ptr<f16> -> !pointers
+  %out = tile.addptr %outs, %dense : !pointers, !offsets
+  %result = arith.truncf %sum : !single to !half
+  tile.store %out, %all, %result : !pointers
+  return
+}
