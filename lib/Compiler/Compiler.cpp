@@ -12,11 +12,22 @@
 #include "mlir/IR/Verifier.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <chrono>
 
 namespace tilewright {
 namespace {
+
+/// Unlike `<<`, this names each layout once.
+std::string listingOf(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  module.print(out);
+  return text;
+}
+
+std::string listingOf(const auto &code) { return llvm::to_string(code); }
 
 class Compilation {
 public:
@@ -50,7 +61,7 @@ private:
     std::chrono::duration<double> taken = Clock::now() - lastStep;
     Trace::Step &step = trace->steps.emplace_back(name.str(), taken.count());
     if (llvm::is_contained(trace->listed, name))
-      llvm::raw_string_ostream(step.listing) << code;
+      step.listing = listingOf(code);
     lastStep = Clock::now();
   }
 

@@ -37,7 +37,7 @@ private:
                    schedule.hasProducer == kernel.getOps<tile::SpecializeOp>().empty()))
       return op->emitOpError("expected a schedule that fits itself and the kernel");
     if (isa<tile::SegmentOp, tile::HandOffOp, tile::TakeOverOp>(op) && !schedule.isStreamK)
-      return op->emitOpError("expected a split schedule");
+      return op->emitOpError("expected a stream-K schedule");
     return success();
   }
 

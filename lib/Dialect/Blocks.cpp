@@ -57,14 +57,19 @@ TileSwizzle swizzleOf(SharedType matrix) {
   return TileSwizzle::match(matrix.getOffsets(), shapeOf(matrix), elementBytesOf(matrix)).value();
 }
 
+LinearMap ReshapeOp::getSourceIndexMap() { return LinearMap::identity(indexBitsOf(getResult())); }
+
+LinearMap BroadcastOp::getSourceIndexMap() {
+  return broadcastMap(shapeOf(getSource()), shapeOf(getResult()));
+}
+
+LinearMap TransposeOp::getSourceIndexMap() {
+  return transposeMap(shapeOf(getSource()), getOrder());
+}
+
 std::optional<LinearMap> sourceIndexMap(Operation *op) {
-  if (auto reshape = dyn_cast<ReshapeOp>(op))
-    return LinearMap::identity(indexBitsOf(reshape));
-  if (auto broadcast = dyn_cast<BroadcastOp>(op))
-    return broadcastMap(shapeOf(broadcast.getSource()), shapeOf(broadcast.getResult()));
-  if (auto transpose = dyn_cast<TransposeOp>(op))
-    return transposeMap(shapeOf(transpose.getSource()), transpose.getOrder());
-  return std::nullopt;
+  auto rearranging = dyn_cast<RearrangingOp>(op);
+  return rearranging ? std::optional(rearranging.getSourceIndexMap()) : std::nullopt;
 }
 
 Attribute constantOf(Value value) {

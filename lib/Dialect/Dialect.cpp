@@ -9,6 +9,7 @@ using namespace mlir;
 
 #include "tilewright/Dialect/TileDialect.cpp.inc"
 #include "tilewright/Dialect/TileEnums.cpp.inc"
+#include "tilewright/Dialect/TileInterfaces.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "tilewright/Dialect/TileAttributes.cpp.inc"

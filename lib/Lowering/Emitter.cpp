@@ -109,7 +109,7 @@ void Emitter::fail(mlir::Operation *op, const llvm::Twine &message) {
 }
 
 Values Emitter::emitBlock(mlir::Block &block, ValuesRef arguments) {
-  if (isa<tile::ReduceOp, tile::ScanOp, tile::MapOp>(block.getParentOp()))
+  if (isa<tile::CombiningOp, tile::MapOp>(block.getParentOp()))
     block.walk([&](mlir::Operation *op) { countValues(op->getNumResults()); });
   Formulas::Scope scope(formulas());
   defineAll(block.getArguments(), arguments);

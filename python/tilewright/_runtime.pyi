@@ -69,6 +69,7 @@ def span_of(
 # The compiler's inputs and products
 
 class Target:
+    has_tensor_maps: bool
     capability: int
     ptx_version: int
     name: str

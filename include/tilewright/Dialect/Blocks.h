@@ -43,7 +43,7 @@ mlir::RankedTensorType withLayout(mlir::Type block, const Layout &layout);
 /// How a matrix that TMA writes or `wgmma` reads is arranged.
 TileSwizzle swizzleOf(SharedType matrix);
 
-/// For a broadcast, reshape or transpose: from an index of its result to one of its source.
+/// That of a `RearrangingOp`. Other operations have none.
 std::optional<LinearMap> sourceIndexMap(mlir::Operation *op);
 
 /// The value of a constant scalar, or of every element of a constant block.

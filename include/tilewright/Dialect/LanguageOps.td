@@ -17,16 +17,19 @@ class Tile_GridOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
 
 def Tile_ProgramIdOp : Tile_GridOp<"program_id"> {
   let summary = "This program's position along one axis of the grid";
+  let example = [{ %id = tile.program_id 0 }];
 }
 
 def Tile_NumProgramsOp : Tile_GridOp<"num_programs"> {
   let summary = "The grid's size along one axis";
+  let example = [{ %count = tile.num_programs 1 }];
 }
 
 def Tile_NumWarpsOp : Tile_Op<"num_warps", [Pure]> {
   let summary = "The number of warps that compute this program";
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
+  let example = [{ %warps = tile.num_warps }];
 }
 
 //===--- Making and reshaping blocks --------------------------------------------------------===//
@@ -35,9 +38,12 @@ def Tile_RangeOp : Tile_Op<"range", [Pure]> {
   let summary = "The block 0, 1, 2, ...";
   let results = (outs 1DTensorOf<[I32]>:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
+  let example = [{ %y = tile.range : !integers }];
 }
 
-class Tile_ShapeOp<string mnemonic> : Tile_Op<mnemonic, [Pure, SameOperandsAndResultElementType]> {
+class Tile_ShapeOp<string mnemonic,
+                   list<Trait> traits = [DeclareOpInterfaceMethods<Tile_RearrangingOp>]>
+    : Tile_Op<mnemonic, traits # [Pure, SameOperandsAndResultElementType]> {
   let arguments = (ins Tile_Block:$source);
   let results = (outs Tile_Block:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
@@ -45,24 +51,31 @@ class Tile_ShapeOp<string mnemonic> : Tile_Op<mnemonic, [Pure, SameOperandsAndRe
   let hasFolder = 1;
 }
 
-def Tile_SplatOp : Tile_ShapeOp<"splat"> {
+def Tile_SplatOp : Tile_ShapeOp<"splat", []> {
   let summary = "A block with one scalar in every element";
   let arguments = (ins Tile_Element:$source);
   let hasVerifier = 0;
+  let example = [{ %y = tile.splat %f : f32 -> !row }];
 }
 
 def Tile_BroadcastOp : Tile_ShapeOp<"broadcast"> {
   let summary = "Repeats axes of size 1; the rank stays";
+  let example = [{
+    %line = tile.reshape %row : !row -> tensor<1x32xf32>
+    %y = tile.broadcast %line : tensor<1x32xf32> -> tensor<4x32xf32>
+  }];
 }
 
 def Tile_ReshapeOp : Tile_ShapeOp<"reshape"> {
   let summary = "The same elements, in row-major order, under another shape";
+  let example = [{ %y = tile.reshape %row : !row -> tensor<4x8xf32> }];
 }
 
 def Tile_TransposeOp : Tile_ShapeOp<"transpose"> {
   let summary = "Permutes the axes: the result's axis `i` is the source's axis `order[i]`";
   let arguments = (ins Tile_Block:$source, DenseI32ArrayAttr:$order);
   let assemblyFormat = "$source $order attr-dict `:` type($source) `->` type($result)";
+  let example = [{ %y = tile.transpose %matrix [1, 0] : !matrix -> !matrix }];
 }
 
 def Tile_JoinOp : Tile_Op<"join", [Pure, SameTypeOperands, SameOperandsAndResultElementType]> {
@@ -71,6 +84,7 @@ def Tile_JoinOp : Tile_Op<"join", [Pure, SameTypeOperands, SameOperandsAndResult
   let results = (outs Tile_Block:$result);
   let assemblyFormat = "$first `,` $second attr-dict `:` type($first) `->` type($result)";
   let hasVerifier = 1;
+  let example = [{ %y = tile.join %row, %row : !row -> tensor<32x2xf32> }];
 }
 
 def Tile_SplitOp : Tile_Op<"split",
@@ -80,6 +94,10 @@ def Tile_SplitOp : Tile_Op<"split",
   let results = (outs Tile_Block:$first, Tile_Block:$second);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($first)";
   let hasVerifier = 1;
+  let example = [{
+    %pairs = tile.reshape %row : !row -> tensor<16x2xf32>
+    %even, %odd = tile.split %pairs : tensor<16x2xf32> -> tensor<16xf32>
+  }];
 }
 
 def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
@@ -92,6 +110,7 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
   let results = (outs Tile_Block:$result);
   let assemblyFormat = kFunctional;
   let hasVerifier = 1;
+  let example = [{ %y = tile.gather %row, %index {axis = 0 : i32} : (!row, !integers) -> !row }];
 }
 
 //===--- Element by element -----------------------------------------------------------------===//
@@ -107,12 +126,14 @@ def Tile_AddPointerOp : Tile_ElementwiseOp<"addptr", [Pure, AllTypesMatch<["base
   let results = (outs Tile_Pointers:$result);
   let assemblyFormat = "$base `,` $offset attr-dict `:` type($base) `,` type($offset)";
   let hasFolder = 1;
+  let example = [{ %q = tile.addptr %p, %i : !tile.ptr<i32>, i32 }];
 }
 
 def Tile_CastPointerOp : Tile_ElementwiseOp<"cast_pointer"> {
   let summary = "The same address as another pointer type, or to or from `i64`";
   let arguments = (ins Tile_ValueOf<AnyTypeOf<[Tile_Pointer, I64]>>:$source);
   let results = (outs Tile_ValueOf<AnyTypeOf<[Tile_Pointer, I64]>>:$result);
+  let example = [{ %address = tile.cast_pointer %p : (!tile.ptr<i32>) -> i64 }];
 }
 
 def Tile_CastFloatOp : Tile_ElementwiseOp<"cast_float"> {
@@ -125,6 +146,7 @@ def Tile_CastFloatOp : Tile_ElementwiseOp<"cast_float"> {
   let arguments = (ins Tile_ValueOf<AnyFloat>:$source,
                        DefaultValuedAttr<Tile_RoundingAttr, "Rounding::Nearest">:$rounding);
   let results = (outs Tile_ValueOf<AnyFloat>:$result);
+  let example = [{ %y = tile.cast_float %f : (f32) -> f8E4M3FN }];
 }
 
 def Tile_MulHighOp : Tile_ElementwiseOp<"mul_high", [Pure, SameOperandsAndResultType]> {
@@ -132,6 +154,7 @@ def Tile_MulHighOp : Tile_ElementwiseOp<"mul_high", [Pure, SameOperandsAndResult
   let arguments = (ins Tile_ValueOf<AnyTypeOf<[I32, I64]>>:$lhs,
                        Tile_ValueOf<AnyTypeOf<[I32, I64]>>:$rhs);
   let results = (outs Tile_ValueOf<AnyTypeOf<[I32, I64]>>:$result);
+  let example = [{ %y = tile.mul_high %i, %i : (i32, i32) -> i32 }];
 }
 
 def Tile_LibdeviceOp : Tile_ElementwiseOp<"libdevice"> {
@@ -142,6 +165,7 @@ def Tile_LibdeviceOp : Tile_ElementwiseOp<"libdevice"> {
   }];
   let arguments = (ins Variadic<Tile_Value>:$arguments, StrAttr:$symbol);
   let results = (outs Tile_Value:$result);
+  let example = [{ %y = tile.libdevice %row {symbol = "__nv_tanhf"} : (!row) -> !row }];
 }
 
 def Tile_InlineAsmOp : Tile_Op<"inline_asm", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
@@ -162,6 +186,10 @@ def Tile_InlineAsmOp : Tile_Op<"inline_asm", [DeclareOpInterfaceMethods<MemoryEf
     /// Whether it has one in an instruction other than a load or a prefetch.
     bool mayWriteMemory();
   }];
+  let example = [{
+    %y = tile.inline_asm %i {text = "brev.b32 $0, $1;", constraints = "=r,r", pack = 1 : i32, pure}
+        : (i32) -> i32
+  }];
 }
 
 def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultType]> {
@@ -173,6 +201,9 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
   }];
   let arguments = (ins Tile_Value:$source, Tile_PromiseAttr:$kind, DenseI64ArrayAttr:$amounts);
   let results = (outs Tile_Value:$result);
+  let example = [{
+    %y = tile.promise %i {kind = #tile.promise<multiple>, amounts = array<i64: 16>} : (i32) -> i32
+  }];
 }
 
 //===--- Global memory ----------------------------------------------------------------------===//
@@ -180,9 +211,10 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
 // order, and each element is stored or updated once, however many threads hold it.
 
 def Tile_LoadOp : Tile_Op<"load",
-    [Elementwise, AllTypesMatch<["other", "result"]>,
+    [Tile_GlobalAccessOp, Elementwise, AllTypesMatch<["other", "result"]>,
      DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "`mask ? *pointer : other`";
+  let extraClassDeclaration = kReads;
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$other,
                        DefaultValuedAttr<Tile_CacheAttr, "Cache::Default">:$cache,
                        DefaultValuedAttr<Tile_EvictionAttr, "Eviction::Normal">:$eviction,
@@ -192,10 +224,13 @@ def Tile_LoadOp : Tile_Op<"load",
     $pointer `,` $mask `,` $other attr-dict `:` type($pointer)
     custom<AccessTypes>(ref(type($pointer)), type($mask), type($other))
   }];
+  let example = [{ %y = tile.load %pointers, %mask, %matrix : !pointers }];
 }
 
-def Tile_StoreOp : Tile_Op<"store", [SameOperandsShape, MemoryEffects<[MemWrite]>]> {
+def Tile_StoreOp : Tile_Op<"store",
+    [Tile_GlobalAccessOp, SameOperandsShape, MemoryEffects<[MemWrite]>]> {
   let summary = "`if (mask) *pointer = value`";
+  let extraClassDeclaration = kWrites;
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$value,
                        DefaultValuedAttr<Tile_CacheAttr, "Cache::Default">:$cache,
                        DefaultValuedAttr<Tile_EvictionAttr, "Eviction::Normal">:$eviction);
@@ -203,44 +238,60 @@ def Tile_StoreOp : Tile_Op<"store", [SameOperandsShape, MemoryEffects<[MemWrite]
     $pointer `,` $mask `,` $value attr-dict `:` type($pointer)
     custom<AccessTypes>(ref(type($pointer)), type($mask), type($value))
   }];
+  let example = [{ tile.store %pointers, %mask, %matrix : !pointers }];
 }
 
 def Tile_AtomicUpdateOp : Tile_Op<"atomic_update",
-    [Elementwise, AllTypesMatch<["value", "result"]>, MemoryEffects<[MemRead, MemWrite]>]> {
+    [Tile_GlobalAccessOp, Tile_AtomicOp, Elementwise, AllTypesMatch<["value", "result"]>,
+     MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Updates memory atomically and gives the old value, or zero where masked off";
   let description = [{ Floats take `add` and `exchange` only. }];
+  let extraClassDeclaration = !strconcat(kReads, kWrites);
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$value,
                        Tile_UpdateAttr:$update, Tile_OrderAttr:$order, Tile_ScopeAttr:$scope);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = kFunctional;
+  let example = [{
+    %old = tile.atomic_update %p, %flag, %i
+        {update = #tile.update<add>, order = #tile.order<acq_rel>, scope = #tile.scope<gpu>}
+        : (!tile.ptr<i32>, i1, i32) -> i32
+  }];
 }
 
 def Tile_AtomicCasOp : Tile_Op<"atomic_cas",
-    [Elementwise, AllTypesMatch<["expected", "value", "result"]>,
+    [Tile_GlobalAccessOp, Tile_AtomicOp, Elementwise, AllTypesMatch<["expected", "value", "result"]>,
      MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Stores `value` where memory has the bits of `expected`, and gives the old value";
+  let extraClassDeclaration =
+      !strconcat(kReads, kWrites, [{ static mlir::Value getMask() { return {}; } }]);
   let arguments = (ins Tile_Pointers:$pointer, Tile_Value:$expected, Tile_Value:$value,
                        Tile_OrderAttr:$order, Tile_ScopeAttr:$scope);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = kFunctional;
+  let example = [{
+    %old = tile.atomic_cas %p, %i, %i {order = #tile.order<acq_rel>, scope = #tile.scope<gpu>}
+        : (!tile.ptr<i32>, i32, i32) -> i32
+  }];
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits for all the threads that compute this program, and orders their accesses";
   let assemblyFormat = "attr-dict";
+  let example = [{ tile.barrier }];
 }
 
 //===--- Across elements --------------------------------------------------------------------===//
 
-class Tile_CombiningOp<string mnemonic> : Tile_Op<mnemonic,
-    [RecursiveMemoryEffects, SameOperandsShape, SingleBlockImplicitTerminator<"YieldOp">]> {
+class Tile_Combining<string mnemonic> : Tile_Op<mnemonic,
+    [Tile_CombiningOp, RecursiveMemoryEffects, SameOperandsShape,
+     SingleBlockImplicitTerminator<"YieldOp">]> {
   let results = (outs Variadic<Tile_Value>:$results);
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = kFunctional # " $combiner";
   let hasRegionVerifier = 1;
 }
 
-def Tile_ReduceOp : Tile_CombiningOp<"reduce"> {
+def Tile_ReduceOp : Tile_Combining<"reduce"> {
   let summary = "Combines the elements along one axis, which goes away";
   let description = [{
     The combiner takes one scalar of each source, then another of each, and yields one of each.
@@ -258,9 +309,16 @@ def Tile_ReduceOp : Tile_CombiningOp<"reduce"> {
     mlir::Operation *getSymmetricOperation();
     bool hasFixedOrder();
   }];
+  let example = [{
+    %total = tile.reduce %row {axis = 0 : i32} : (!row) -> f32 {
+    ^bb0(%a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      tile.yield %sum : f32
+    }
+  }];
 }
 
-def Tile_ScanOp : Tile_CombiningOp<"scan"> {
+def Tile_ScanOp : Tile_Combining<"scan"> {
   let summary = "The inclusive prefixes along one axis";
   let description = [{
     The combiner is like `reduce`'s but need not commute: its first operands are those that come
@@ -268,6 +326,13 @@ def Tile_ScanOp : Tile_CombiningOp<"scan"> {
     Blelloch's scan in every layout: totals of pairs, of pairs of pairs and so on, and back down.
   }];
   let arguments = (ins Variadic<Tile_Block>:$sources, I32Attr:$axis, UnitAttr:$reverse);
+  let example = [{
+    %totals = tile.scan %row {axis = 0 : i32} : (!row) -> !row {
+    ^bb0(%a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      tile.yield %sum : f32
+    }
+  }];
 }
 
 def Tile_MapOp : Tile_Op<"map",
@@ -277,6 +342,13 @@ def Tile_MapOp : Tile_Op<"map",
   let results = (outs Variadic<Tile_Block>:$results);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = kFunctional # " $body";
+  let example = [{
+    %y = tile.map %row : (!row) -> !row {
+    ^bb0(%a: f32):
+      %square = arith.mulf %a, %a : f32
+      tile.yield %square : f32
+    }
+  }];
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
@@ -284,6 +356,12 @@ def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
   let arguments = (ins Variadic<Tile_Element>:$values);
   let builders = [OpBuilder<(ins), [{}]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let example = [{
+    %y = tile.map %row : (!row) -> !row {
+    ^bb0(%a: f32):
+      tile.yield %f : f32
+    }
+  }];
 }
 
 def Tile_HistogramOp : Tile_Op<"histogram", [Pure, SameOperandsShape]> {
@@ -291,6 +369,9 @@ def Tile_HistogramOp : Tile_Op<"histogram", [Pure, SameOperandsShape]> {
   let arguments = (ins 1DTensorOf<[I32]>:$source, 1DTensorOf<[I1]>:$mask);
   let results = (outs 1DTensorOf<[I32]>:$result);
   let assemblyFormat = kFunctional;
+  let example = [{
+    %counts = tile.histogram %index, %flags : (!integers, tensor<32xi1>) -> tensor<8xi32>
+  }];
 }
 
 def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]> {
@@ -310,6 +391,7 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]
   let results = (outs Tile_Block:$result);
   let assemblyFormat = kFunctional;
   let hasVerifier = 1;
+  let example = [{ %y = tile.dot %matrix, %matrix, %sums : (!matrix, !matrix, !sums) -> !sums }];
 }
 
 //===--- Debugging --------------------------------------------------------------------------===//
@@ -320,18 +402,21 @@ def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins Variadic<Tile_Value>:$values, StrAttr:$prefix, DenseBoolArrayAttr:$isSigned,
                        UnitAttr:$hex);
   let assemblyFormat = "$prefix attr-dict ($values^ `:` type($values))?";
+  let example = [{ tile.print "i" {isSigned = array<i1: true>} %i : i32 }];
 }
 
 def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stops the kernel with a message if any element is false";
   let arguments = (ins Tile_Mask:$condition, StrAttr:$message);
   let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
+  let example = [{ tile.assert %flags, "out of range" : tensor<32xi1> }];
 }
 
 def Tile_AssumeOp : Tile_Op<"assume", [MemoryEffects<[MemWrite]>]> {
   let summary = "The user's promise that a condition holds, which only a checked build tests";
   let arguments = (ins Tile_Mask:$condition);
   let assemblyFormat = "$condition attr-dict `:` type($condition)";
+  let example = [{ tile.assume %flag : i1 }];
 }
 
 #endif

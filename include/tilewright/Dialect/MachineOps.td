@@ -55,6 +55,7 @@ def Tile_ConvertOp : Tile_MachineOp<"convert",
   let arguments = (ins Tile_Block:$source);
   let results = (outs Tile_Block:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let example = [{ %y = tile.convert %sums : !sums -> !held }];
 }
 
 //===--- Streaming --------------------------------------------------------------------------===//
@@ -66,6 +67,9 @@ def Tile_CycleOp : Tile_MachineOp<"cycle", [Pure, Elementwise, SameOperandsAndRe
   }];
   let arguments = (ins StaticShapeTensorOf<[I32]>:$source, I32Attr:$period, I32Attr:$seam);
   let results = (outs StaticShapeTensorOf<[I32]>:$result);
+  let example = [{
+    %y = tile.cycle %index {period = 32 : i32, seam = 8 : i32} : (!integers) -> !integers
+  }];
 }
 
 def Tile_WrapNegativeOp : Tile_MachineOp<"wrap_negative",
@@ -78,11 +82,15 @@ def Tile_WrapNegativeOp : Tile_MachineOp<"wrap_negative",
   let arguments = (ins StaticShapeTensorOf<[I32, I64]>:$index,
                        StaticShapeTensorOf<[I32, I64]>:$modulus, AnyTypeOf<[I32, I64]>:$first);
   let results = (outs StaticShapeTensorOf<[I32, I64]>:$result);
+  let example = [{
+    %y = tile.wrap_negative %index, %index, %i : (!integers, !integers, i32) -> !integers
+  }];
 }
 
 def Tile_PrefetchOp : Tile_MachineOp<"prefetch", [SameOperandsShape, MemoryEffects<[MemWrite]>]> {
   let summary = "Asks the L2 cache for what the formulas `pointer` and `mask` would load";
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask);
+  let example = [{ tile.prefetch %pointers, %mask : (!pointers, !mask) -> () }];
 }
 
 //===--- Shared memory ----------------------------------------------------------------------===//
@@ -104,18 +112,24 @@ def Tile_ToSharedOp : Tile_MachineOp<"to_shared", [Pure]> {
   let summary = "Writes a block to shared memory, which stays its own until its last use";
   let arguments = (ins Tile_Block:$source);
   let results = (outs Tile_Shared:$result);
+  let example = [{ %y = tile.to_shared %matrix : (!matrix) -> !shared }];
 }
 
 def Tile_FromSharedOp : Tile_MachineOp<"from_shared", [MemoryEffects<[MemRead]>]> {
   let summary = "Reads a block from shared memory into registers";
   let arguments = (ins Tile_Shared:$source);
   let results = (outs Tile_Block:$result);
+  let example = [{ %y = tile.from_shared %shared : (!shared) -> !matrix }];
 }
 
 def Tile_ViewOp : Tile_MachineOp<"view", [Pure]> {
   let summary = "The same bytes under another shape and other offsets, such as transposed";
   let arguments = (ins Tile_Shared:$source);
   let results = (outs Tile_Shared:$result);
+  let example = [{
+    %transposed = tile.view %shared
+        : (!shared) -> !tile.shared<!matrix, [72, 144, 288, 512, 1024, 2048, 1, 2, 4, 8, 16, 32]>
+  }];
 }
 
 //===--- Tensor cores -----------------------------------------------------------------------===//
@@ -145,12 +159,17 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
                        OptionalAttr<I32Attr>:$impreciseTerms, UnitAttr:$async, UnitAttr:$takesTurn,
                        UnitAttr:$passesTurn);
   let results = (outs Tile_Block:$result);
+  let example = [{
+    %y = tile.mma %shared, %shared, %held {unit = #tile.unit<warpgroup>, layout = #layout}
+        : (!shared, !shared, !held) -> !held
+  }];
 }
 
 def Tile_WaitDotsOp : Tile_MachineOp<"wait_dots", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until at most `pending` asynchronous `mma`s run, and passes its operands on";
   let arguments = (ins Variadic<Tile_Block>:$values, I32Attr:$pending);
   let results = (outs Variadic<Tile_Block>:$results);
+  let example = [{ %y = tile.wait_dots %held {pending = 0 : i32} : (!held) -> !held }];
 }
 
 //===--- Rings ------------------------------------------------------------------------------===//
@@ -173,26 +192,32 @@ def Tile_RingOp : Tile_MachineOp<"ring", [MemoryEffects<[MemAlloc]>]> {
   }];
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let example = [{ %another = tile.ring : !tile.ring<2, !shared> }];
 }
 
-def Tile_PutOp : Tile_RingUser<"put"> {
+def Tile_PutOp : Tile_RingUser<"put", [Tile_GlobalAccessOp]> {
   let summary = "Starts to load the next slot with `cp.async`; masked elements become zero";
+  let extraClassDeclaration = kReads;
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask);
+  let example = [{ tile.put %ring, %pointers, %mask : (!ring, !pointers, !mask) -> () }];
 }
 
 def Tile_CommitOp : Tile_MachineOp<"commit", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Closes a group of `put`s";
   let assemblyFormat = "attr-dict";
+  let example = [{ tile.commit }];
 }
 
 def Tile_WaitCopiesOp : Tile_MachineOp<"wait_copies", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits until all but the last `pending` groups have arrived, for every thread";
   let arguments = (ins I32Attr:$pending);
   let assemblyFormat = "$pending attr-dict";
+  let example = [{ tile.wait_copies 1 }];
 }
 
-def Tile_PutBoxOp : Tile_RingUser<"put_box"> {
+def Tile_PutBoxOp : Tile_RingUser<"put_box", [Tile_GlobalAccessOp]> {
   let summary = "Waits for a free slot and starts to load it with TMA";
+  let extraClassDeclaration = kReads;
   let description = [{
     Where `fits`, the block at `coordinates` of the kernel's tensor map number `map` is what
     the formulas `pointer` and `mask` describe. Elsewhere they are followed element by element.
@@ -206,32 +231,62 @@ def Tile_PutBoxOp : Tile_RingUser<"put_box"> {
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        I1:$multicast, I32:$length, Variadic<I32>:$coordinates, I32Attr:$map,
                        OptionalAttr<I32Attr>:$axis, OptionalAttr<I32Attr>:$partMap);
+  let example = [{
+    tile.specialize producer {
+      tile.put_box %ring, %pointers, %mask, %flag, %flag, %i, %i, %i {map = 0 : i32}
+          : (!ring, !pointers, !mask, i1, i1, i32, i32, i32) -> ()
+    } consumer {
+    }
+  }];
 }
 
 def Tile_GetOp : Tile_RingUser<"get"> {
   let summary = "The oldest block not yet taken; from a producer, waits until it has arrived";
   let arguments = (ins Tile_Ring:$ring);
   let results = (outs Tile_Shared:$result);
+  let example = [{ %slot = tile.get %ring : (!ring) -> !shared }];
 }
 
 def Tile_ReleaseOp : Tile_RingUser<"release"> {
   let summary = "Gives the oldest block taken back to the producer, if `condition` holds";
   let arguments = (ins Tile_Ring:$ring, I1:$condition);
+  let example = [{
+    tile.specialize producer {
+      tile.put_box %ring, %pointers, %mask, %flag, %flag, %i, %i, %i {map = 0 : i32}
+          : (!ring, !pointers, !mask, i1, i1, i32, i32, i32) -> ()
+    } consumer {
+      %slot = tile.get %ring : (!ring) -> !shared
+      tile.release %ring, %flag : (!ring, i1) -> ()
+    }
+  }];
 }
 
 def Tile_PutScalarsOp : Tile_RingUser<"put_scalars"> {
   let summary = "Waits for a free slot, and fills it with integers";
   let arguments = (ins Tile_Ring:$ring, Variadic<AnyTypeOf<[I32, I64]>>:$scalars);
+  let example = [{
+    tile.specialize producer {
+      tile.put_scalars %ring, %i : (!ring, i32) -> ()
+    } consumer {
+    }
+  }];
 }
 
 def Tile_GetScalarsOp : Tile_RingUser<"get_scalars"> {
   let summary = "The integers of the oldest `put_scalars`, whose slot is then released";
   let arguments = (ins Tile_Ring:$ring);
   let results = (outs Variadic<AnyTypeOf<[I32, I64]>>:$scalars);
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      %j = tile.get_scalars %ring : (!ring) -> i32
+    }
+  }];
 }
 
-def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [MemoryEffects<[MemWrite]>]> {
+def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEffects<[MemWrite]>]> {
   let summary = "Stores a block through shared memory and TMA; the operands are like `put_box`'s";
+  let extraClassDeclaration = kWrites;
   let description = [{
     Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. No
     other operation may touch the same global memory.
@@ -239,6 +294,15 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [MemoryEffects<[MemWrite]>]> {
   let arguments = (ins Tile_Block:$value, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        Variadic<I32>:$coordinates, I32Attr:$map, TypeAttrOf<Tile_Shared>:$chunk,
                        I32Attr:$buffers);
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      %half = tile.cast_float %held : (!held) -> tensor<64x64xf16, #layout>
+      tile.store_box %half, %pointers, %mask, %flag, %i, %i
+          {map = 0 : i32, chunk = !shared, buffers = 1 : i32}
+          : (tensor<64x64xf16, #layout>, !pointers, !mask, i1, i32, i32) -> ()
+    }
+  }];
 }
 
 def Tile_SpecializeOp : Tile_MachineOp<"specialize",
@@ -246,6 +310,13 @@ def Tile_SpecializeOp : Tile_MachineOp<"specialize",
   let summary = "Runs each program twice: in a warp that only fills rings, and in the others";
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumer` $consumer";
+  let example = [{
+    tile.specialize producer {
+      tile.put_scalars %ring, %i : (!ring, i32) -> ()
+    } consumer {
+      %j = tile.get_scalars %ring : (!ring) -> i32
+    }
+  }];
 }
 
 //===--- Stream-K ---------------------------------------------------------------------------===//
@@ -259,16 +330,34 @@ def Tile_SegmentOp : Tile_MachineOp<"segment", [Pure]> {
   }]>];
   let skipDefaultBuilders = 1;
   let assemblyFormat = "attr-dict";
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      %from, %to, %is_first, %is_last = tile.segment
+    }
+  }];
 }
 
 def Tile_HandOffOp : Tile_MachineOp<"hand_off", [MemoryEffects<[MemWrite]>]> {
   let summary = "Hands blocks off to the thread block that runs the program's next segment";
   let arguments = (ins Variadic<Tile_Block>:$values);
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      tile.hand_off %held : (!held) -> ()
+    }
+  }];
 }
 
 def Tile_TakeOverOp : Tile_MachineOp<"take_over", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Waits for the blocks that the segment before this one handed off";
   let results = (outs Variadic<Tile_Block>:$values);
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      %y = tile.take_over : () -> !held
+    }
+  }];
 }
 
 #endif

@@ -45,5 +45,7 @@ inline mlir::InFlightDiagnostic remark(mlir::Operation *op, llvm::StringLiteral 
 #define GET_TYPEDEF_CLASSES
 #include "tilewright/Dialect/TileTypes.h.inc"
 
+#include "tilewright/Dialect/TileInterfaces.h.inc"
+
 #define GET_OP_CLASSES
 #include "tilewright/Dialect/TileOps.h.inc"

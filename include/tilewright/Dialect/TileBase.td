@@ -9,6 +9,7 @@ include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "tilewright/Dialect/Interfaces.td"
 
 def Tile_Dialect : Dialect {
   let name = "tile";
@@ -29,7 +30,30 @@ def Tile_Dialect : Dialect {
   let hasConstantMaterializer = 1;
 }
 
-class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits> {
+  // `test_dialect.py` parses and verifies it, in the place of `EXAMPLE` below.
+  code example = ?;
+}
+
+defvar kExampleKernel = [{
+  !row = tensor<32xf32>
+  !integers = tensor<32xi32>
+  !matrix = tensor<64x64xf16>
+  !sums = tensor<64x64xf32>
+  !pointers = tensor<64x64x!tile.ptr<f16>>
+  !mask = tensor<64x64xi1>
+  #layout = #tile.layout<registers = 569, lanes = [2, 4, 64, 128, 256], warps = [1024, 2048], blocks = []>
+  !held = tensor<64x64xf32, #layout>
+  !shared = !tile.shared<!matrix, [1, 2, 4, 8, 16, 32, 72, 144, 288, 512, 1024, 2048]>
+  !ring = !tile.ring<3, !shared>
+  func.func @example(%i: i32, %f: f32, %flag: i1, %p: !tile.ptr<i32>, %row: !row, %index: !integers,
+                     %flags: tensor<32xi1>, %matrix: !matrix, %sums: !sums, %pointers: !pointers,
+                     %mask: !mask, %held: !held, %shared: !shared) {
+    %ring = tile.ring : !ring
+    EXAMPLE
+    return
+  }
+}];
 
 def Tile_Pointer : TypeDef<Tile_Dialect, "Pointer"> {
   let mnemonic = "ptr";

@@ -28,6 +28,8 @@ struct Tuning {
     /// The assembler saves registers by making a loop's loads wait for each other. Where a thread
     /// loads this much in an iteration, that takes a matrix-vector product from 1.01 to 0.89.
     unsigned manyLoadedBytes = 64;
+    /// Code may rely on a grid of at most 2^this programs. Many launches would fail a lower limit.
+    unsigned leastGridBits = 14;
   } rows;
 
   /// Programs that are *tiny*: a thread block for each takes longer to start than its data to move.
@@ -73,6 +75,9 @@ struct Tuning {
   struct Placement {
     /// For this few elements, any way of reaching them is cheaper than a conversion of layout.
     unsigned fewElements = 512;
+    /// Of a short row that is reduced. A softmax of 49 columns runs at 0.85 with 8 lanes, 0.76 with
+    /// 16, and 0.32 with 4.
+    unsigned lanesPerRow = 8;
     /// Reusing shared memory costs a barrier, so buffers this small get bytes of their own, up to
     /// `mostUnsharedBytes` for all of them.
     unsigned smallBufferBytes = 512;
@@ -92,6 +97,8 @@ struct Tuning {
     int64_t mostRegistersWhenSharing = 64;
     /// The partial sums of 128 columns take 64 registers, which fit beside an accumulator of 128.
     unsigned mostPromotedColumns = 128;
+    /// How far along K each iteration of a dot without tensor cores goes.
+    int64_t fmaStepsPerIteration = 4;
   } dots;
 
   struct Pipelines {

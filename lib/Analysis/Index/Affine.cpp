@@ -341,6 +341,7 @@ Expression AffineAnalysis::expressionOf(const Polynomial &polynomial) {
                         expressionOf(unknowns[factor], 0).value_or(Expression()));
     total = combine(Expression::Op::Add, total, product);
   }
+  total.simplify();
   return total;
 }
 

@@ -8,9 +8,9 @@ namespace tilewright {
 namespace {
 
 bool isCheap(Operation *op) {
-  if (isa<tile::RangeOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp,
-          tile::AddPointerOp, tile::CastPointerOp, tile::PromiseOp, tile::CycleOp,
-          tile::WrapNegativeOp, arith::ConstantOp, arith::SelectOp>(op))
+  if (isa<tile::RangeOp, tile::SplatOp, tile::RearrangingOp, tile::AddPointerOp,
+          tile::CastPointerOp, tile::PromiseOp, tile::CycleOp, tile::WrapNegativeOp,
+          arith::ConstantOp, arith::SelectOp>(op))
     return true;
   return isa<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
          llvm::all_of(op->getOperands(),

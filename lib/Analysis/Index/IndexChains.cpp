@@ -29,8 +29,7 @@ bool mayBeIndex(Value value) {
 }
 
 bool keepsValues(Operation *op) {
-  return isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp, tile::PromiseOp>(
-      op);
+  return isa<tile::SplatOp, tile::RearrangingOp, tile::PromiseOp>(op);
 }
 
 SmallVector<Value, 2> linksOf(Operation *op) {

@@ -109,7 +109,7 @@ std::vector<uint32_t> Access::order() const {
   return rest;
 }
 
-Layout Access::bestLayout(Team team, uint32_t reducedBits) const {
+Layout Access::bestLayout(Team team, const Tuning &tuning, uint32_t reducedBits) const {
   // Less than a word saves no time, and is too little for an asynchronous copy.
   unsigned perThread = std::max<unsigned>(llvm::divideCeil(sizeof(uint32_t), bytes),
                                           (1U << addressInfo.steps.size()) / team.threads());
@@ -124,13 +124,11 @@ Layout Access::bestLayout(Team team, uint32_t reducedBits) const {
     std::rotate(bits.begin() + inRequest, bits.begin() + longestRun.bits.size(), bits.end());
   }
   if (reducesRun) {
-    // The reduced bits keep the lowest places: a few lanes, and what the others cannot fill. A
-    // softmax of 49 columns runs at 0.85 of a copy's speed with 8 lanes, 0.76 with 16, 0.32 with 4.
-    constexpr unsigned kLanesPerRow = 8;
+    // The reduced bits keep the lowest places: a few lanes, and what the others cannot fill.
     auto others = llvm::filter_to_vector(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
     std::erase_if(bits, [&](uint32_t bit) { return !(bit & reducedBits); });
     int places = bitsOf(length * team.threads());
-    int line = bitsOf(length * kLanesPerRow);
+    int line = bitsOf(length * tuning.placement.lanesPerRow);
     int kept = std::min(std::max(line, places - static_cast<int>(others.size())),
                         std::popcount(reducedBits));
     bits.insert(bits.begin() + kept, others.begin(), others.end());

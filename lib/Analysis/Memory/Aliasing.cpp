@@ -10,8 +10,6 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-bool isAtomic(Operation *op) { return isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op); }
-
 bool isImpureAssembly(Operation *op) {
   auto assembly = dyn_cast<tile::InlineAsmOp>(op);
   return assembly && !assembly.getPure();
@@ -21,7 +19,7 @@ bool isImpureAssembly(Operation *op) {
 bool polls(Operation *op) {
   auto load = dyn_cast<tile::LoadOp>(op);
   return (load && load.getIsVolatile()) || isImpureAssembly(op) ||
-         (isAtomic(op) && !op->use_empty());
+         (isa<tile::AtomicOp>(op) && !op->use_empty());
 }
 
 bool acquires(Operation *op) {
@@ -48,29 +46,23 @@ bool isMadeFromAddress(Value offset) {
 } // namespace
 
 std::optional<GlobalAccess> GlobalAccess::of(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<GlobalAccess>>(op)
-      .Case<tile::LoadOp, tile::PutOp, tile::PutBoxOp>(
-          [](auto load) { return GlobalAccess{load.getPointer(), load.getMask(), true, false}; })
-      .Case<tile::StoreOp, tile::StoreBoxOp>(
-          [](auto store) { return GlobalAccess{store.getPointer(), store.getMask(), false, true}; })
-      .Case([](tile::AtomicUpdateOp update) {
-        return GlobalAccess{update.getPointer(), update.getMask(), true, true};
-      })
-      .Case([](tile::AtomicCasOp swap) { return GlobalAccess{swap.getPointer(), {}, true, true}; })
-      .Default(std::nullopt);
+  auto access = dyn_cast<tile::GlobalAccessOp>(op);
+  if (!access)
+    return std::nullopt;
+  return GlobalAccess{access.getPointer(), access.getMask(), access.readsGlobal(),
+                      access.writesGlobal()};
 }
 
 std::optional<tile::Order> orderOf(Operation *op) {
-  return TypeSwitch<Operation *, std::optional<tile::Order>>(op)
-      .Case<tile::AtomicUpdateOp, tile::AtomicCasOp>([](auto atomic) { return atomic.getOrder(); })
-      .Default(std::nullopt);
+  auto atomic = dyn_cast<tile::AtomicOp>(op);
+  return atomic ? std::optional(atomic.getOrder()) : std::nullopt;
 }
 
 bool needsOwnThreadBlock(func::FuncOp kernel) {
   return anyWithin(kernel, [](Operation *op) {
     auto assembly = dyn_cast<tile::InlineAsmOp>(op);
     bool readsHardwareId = assembly && assembly.getText().contains('%');
-    return isAtomic(op) || polls(op) || readsHardwareId;
+    return isa<tile::AtomicOp>(op) || polls(op) || readsHardwareId;
   });
 }
 
@@ -90,7 +82,7 @@ AliasAnalysis::AliasAnalysis(func::FuncOp kernel)
       takesAddresses(anyWithin(kernel, llvm::IsaPred<tile::CastPointerOp>)) {}
 
 bool AliasAnalysis::observesOtherPrograms(Operation *op) const {
-  return isAtomic(op) ? acquires(op) && kernelPolls : polls(op);
+  return isa<tile::AtomicOp>(op) ? acquires(op) && kernelPolls : polls(op);
 }
 
 Roots AliasAnalysis::rootsOf(Value pointer) {

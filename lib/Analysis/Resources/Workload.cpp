@@ -16,7 +16,7 @@ constexpr int64_t kRegisterBytes = 4;
 constexpr int64_t kLeastWholeRegisters = 4;
 
 bool keepsElementsApart(Operation *op) {
-  if (isa<tile::AtomicUpdateOp, tile::AtomicCasOp>(op))
+  if (isa<tile::AtomicOp>(op))
     return false;
   return op->hasTrait<OpTrait::Elementwise>() || isa<scf::SCFDialect>(op->getDialect()) ||
          isa<tile::RangeOp, tile::SplatOp, tile::ReduceOp, tile::StoreOp, tile::PrefetchOp,
@@ -86,7 +86,7 @@ Workload::Workload(func::FuncOp kernel) : seesItsThreads(needsOwnThreadBlock(ker
                                               tile::pointeeBytesOf(access->pointer));
     hasDot |= isa<tile::DotOp, tile::MmaOp>(op);
     hasLoop |= isa<LoopLikeOpInterface>(op);
-    hasReduction |= isa<tile::ReduceOp, tile::ScanOp>(op);
+    hasReduction |= isa<tile::CombiningOp>(op);
     seesItsThreads |= isa<tile::NumWarpsOp>(op);
   });
 }

@@ -6,13 +6,12 @@
 namespace tilewright::lowering {
 
 void emitFmaDot(Emitter &emitter, tile::MmaOp op) {
-  constexpr int64_t kStepsPerIteration = 4;
   Builder &builder = emitter.builder;
   const Layout &layout = tile::layoutOf(op.getResult());
   LinearMap indices = layout.registers();
   llvm::Type *sumType = lowerType(builder, tile::elementTypeOf(op.getResult()));
   std::array<MmaOperand, 2> operands = {MmaOperand(op, 0), MmaOperand(op, 1)};
-  int64_t steps = std::min(operands[0].shape.back(), kStepsPerIteration);
+  int64_t steps = std::min(operands[0].shape.back(), emitter.tuning().dots.fmaStepsPerIteration);
   int64_t k = llvm::alignTo(realK(op), steps);
 
   auto body = [&](llvm::Value *start, ValuesRef carried) {

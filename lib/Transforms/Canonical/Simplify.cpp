@@ -27,7 +27,7 @@ struct KeepUniformScalar : RewritePattern {
       : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    bool rearranges = isa<tile::BroadcastOp, tile::ReshapeOp, tile::TransposeOp>(op);
+    bool rearranges = isa<tile::RearrangingOp>(op);
     bool computes = op->hasTrait<OpTrait::Elementwise>() && isMemoryEffectFree(op) &&
                     !isa<tile::PromiseOp, tile::MapOp>(op);
     if (!(rearranges || computes) || op->getNumResults() != 1 || op->getNumOperands() == 0 ||

@@ -84,9 +84,8 @@ private:
 
   void reach(Operation *op) {
     bool takesAxis = op->hasTrait<OpTrait::Elementwise>() ||
-                     isa<tile::ProgramIdOp, tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp,
-                         tile::TransposeOp, tile::JoinOp, tile::SplitOp, tile::GatherOp,
-                         tile::ReduceOp, tile::ScanOp, tile::StoreOp>(op);
+                     isa<tile::ProgramIdOp, tile::SplatOp, tile::RearrangingOp, tile::JoinOp,
+                         tile::SplitOp, tile::GatherOp, tile::CombiningOp, tile::StoreOp>(op);
     if (!takesAxis || isInCombiner(op) || anyWithin(op, std::not_fn(mayRunInVain)))
       obstacle = op;
     operations.insert(op);

@@ -18,8 +18,6 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-/// Many launches would fail a lower limit.
-constexpr unsigned kLeastGridBits = 14;
 constexpr unsigned kGridBits = 31;
 
 void limitGrid(Kernel kernel, unsigned bits) {
@@ -54,17 +52,17 @@ void boundPrograms(Kernel kernel, const Planning &planning) {
   // A condition that fails would take TMA away from a kernel's dots.
   if (!planning.facts.allowsConditions || !dividesBlocks(kernel) || Workload(kernel).hasDot)
     return;
-  auto stridesWithin = [&](unsigned bits) {
-    limitGrid(kernel, bits);
+  unsigned bits = planning.tuning().rows.leastGridBits;
+  auto stridesWithin = [&](unsigned limit) {
+    limitGrid(kernel, limit);
     return accessStridesOf(kernel);
   };
   std::vector<StrideInfo> unbounded = accessStridesOf(kernel);
-  std::vector<StrideInfo> best = stridesWithin(kLeastGridBits);
+  std::vector<StrideInfo> best = stridesWithin(bits);
   if (best == unbounded) {
     kernel->removeAttr(tile::kMostPrograms);
     return;
   }
-  unsigned bits = kLeastGridBits;
   for (unsigned step = 16; step > 0; step /= 2)
     if (bits + step < kGridBits && stridesWithin(bits + step) == best)
       bits += step;

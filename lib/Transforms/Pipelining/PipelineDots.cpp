@@ -181,7 +181,10 @@ void pipelineDots(Kernel kernel, const Planning &planning) {
     }
     remark(chain->tail, "pipelined-dots")
         << "runs one iteration late, under the work on the next one's first dot";
-    DotPipeliner(loop, *chain, schedule.team.warps > kWarpsPerGroup).run();
+    bool takesTurns = schedule.team.warps > kWarpsPerGroup;
+    if (takesTurns)
+      remark(chain->head, "ping-pong") << "the warpgroups take turns at this dot and the late one";
+    DotPipeliner(loop, *chain, takesTurns).run();
   }
 }
 

@@ -183,18 +183,18 @@ Layout LayoutPlan::wishOf(const Node &node) const {
     return defaultLayout(node.block, team);
   bool isHeld = isa<tile::LoadOp, tile::StoreOp>(node.op);
   if (!isHeld)
-    return access->bestLayout(team);
+    return access->bestLayout(team, tuning);
   uint32_t reduced = reducedBits.lookup(shapeKey(node.block));
   uint32_t scanned = scannedBits.lookup(shapeKey(node.block));
-  return suitedToColumns(access->bestLayout(team, reduced), *access, scanned ? scanned : reduced,
-                         scanned);
+  return suitedToColumns(access->bestLayout(team, tuning, reduced), *access,
+                         scanned ? scanned : reduced, scanned);
 }
 
 bool LayoutPlan::accepts(const Node &node, const Layout &layout) const {
   std::optional<Access> access = accessOf(node.op, strideInfo);
   if (!access)
     return true;
-  Layout best = access->bestLayout(team);
+  Layout best = access->bestLayout(team, tuning);
   if (isa<tile::PutOp>(node.op))
     return layout == best;
   // For a few elements, any way of reaching them is cheaper than a conversion, unless their

@@ -35,7 +35,7 @@ bool pausesLoads(Block &block, const Tuning::Prefetches &tuning) {
     return tile::bytesOf(store.getValue()) >= tuning.leastBlockBytes;
   };
   return llvm::any_of(block.getOps<tile::ReduceOp>(), staysInLoop) ||
-         (llvm::any_of(block, llvm::IsaPred<tile::ReduceOp, tile::ScanOp>) &&
+         (llvm::any_of(block, llvm::IsaPred<tile::CombiningOp>) &&
           llvm::any_of(block.getOps<tile::StoreOp>(), isLarge));
 }
 

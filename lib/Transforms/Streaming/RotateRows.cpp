@@ -29,9 +29,9 @@ namespace {
 /// Tells which addresses are likely to be misaligned alike, by working out their offsets for
 /// arbitrary values of the unknowns. Integer arguments all get the same value, since two strides
 /// that are both odd are usually equal.
-class Phases {
+class Misalignments {
 public:
-  Phases(const StrideAnalysis &strideInfo, unsigned vector)
+  Misalignments(const StrideAnalysis &strideInfo, unsigned vector)
       : strideInfo(strideInfo), vector(vector) {}
 
   uint64_t of(Value value) {
@@ -133,7 +133,7 @@ private:
   }
 
   bool areMisalignedAlike() {
-    Phases misalignments(strideInfo, vector);
+    Misalignments misalignments(strideInfo, vector);
     return llvm::all_of(accesses, [&](const GlobalAccess &each) {
       if (!formulas.contains(each.pointer))
         return false;

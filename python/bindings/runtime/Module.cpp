@@ -59,6 +59,8 @@ void bindCompilerInputs(py::module_ &module) {
   py::class_<Gpu>(module, "Target")
       .def(py::init(&Gpu::forDevice), "capability"_a, "driver_version"_a)
       .def_readonly("capability", &Gpu::capability)
+      .def_property_readonly("has_tensor_maps",
+                             [](const Gpu &gpu) { return gpu.has(Feature::TensorMaps); })
       .def_readonly("ptx_version", &Gpu::ptxVersion)
       .def_property_readonly("name", &Gpu::name)
       .def_property_readonly("max_shared_bytes", &Gpu::maxSharedBytes);

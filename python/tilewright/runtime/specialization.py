@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from tilewright.runtime.options import LaunchOptions
 
 
-_HOPPER = 90
-
-
 def _compiler() -> Any:
     """Loaded only when the disk cache lacks something, since it is large."""
     from tilewright import _compiler
@@ -73,9 +70,9 @@ class Specialization:
 
     @property
     def multiprocessors(self) -> int:
-        """Zero where the code is made for no device, or for one that has no use for the number."""
+        """Zero where the code is made for no device, or for one without persistent kernels."""
         place = self.options.place
-        if place < devices.HOST or self.options.target.capability != _HOPPER:
+        if place < devices.HOST or not self.options.target.has_tensor_maps:
             return 0
         return devices.device_at(place).multiprocessors
 
