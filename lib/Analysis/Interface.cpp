@@ -122,7 +122,7 @@ KernelInterface interfaceOf(func::FuncOp kernel) {
     note(roots, assembly.mayAccessMemory(), assembly.mayWriteMemory());
   });
   DenseSet<Block *> withDots;
-  kernel.walk([&](tile::DotOp dot) { withDots.insert(dot->getBlock()); });
+  kernel.walk([&](tile::ProductOp dot) { withDots.insert(dot->getBlock()); });
   kernel.walk([&](Operation *op) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
     if (!access)

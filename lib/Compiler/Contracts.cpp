@@ -138,6 +138,8 @@ LogicalResult verifyPrepared(func::FuncOp kernel) {
     };
     if (isa<tile::MmaOp, tile::SpecializeOp>(op) || llvm::any_of(op->getResults(), isPlanned))
       return op->emitOpError("expected no planning yet");
+    if (isa<tile::ScaledDotOp>(op))
+      return op->emitOpError("expected to have been expanded");
     if (isa<tile::AssumeOp>(op))
       return op->emitOpError("expected to have been checked or dropped");
     return success();

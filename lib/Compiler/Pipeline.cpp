@@ -18,6 +18,7 @@ llvm::ArrayRef<Pass> preparingPasses() {
   static constexpr Pass kPasses[] = {
       {"apply-facts", applyFacts},
       {"check-promises", checkPromises},
+      {"expand-dots", expandDots},
       // Merges the equal indices, and hoists the invariant steps, that the next passes look for.
       {"simplify", simplify},
       {"widen-indices", widenIndices},

@@ -51,8 +51,8 @@ LogicalResult expectShape(Operation *op, StringRef what, Value value, const Size
 LogicalResult expectProduct(Operation *op, Value a, Value b, Value result) {
   Sizes first = sizesOf(result);
   Sizes second = first;
-  if (first.size() != 2 && first.size() != 3)
-    return op->emitOpError("expected two or three axes, found ") << first.size();
+  if (first.size() < 2)
+    return op->emitOpError("expected two axes or more, found ") << first.size();
   first.back() = second[second.size() - 2] = shapeOf(a).back();
   return success(succeeded(expectShape(op, "a first operand", a, first)) &&
                  succeeded(expectShape(op, "a second operand", b, second)));
@@ -106,5 +106,28 @@ LogicalResult ScanOp::verifyRegions() {
 }
 
 LogicalResult DotOp::verify() { return expectProduct(*this, getA(), getB(), getResult()); }
+
+LogicalResult ScaledDotOp::verify() {
+  Sizes result = sizesOf(getResult());
+  size_t rank = result.size();
+  if (rank < 2 || shapeOf(getA()).size() != rank)
+    return emitOpError("expected operands and a result of one rank, two or more");
+  auto isPacked = [](Value operand) { return elementTypeOf(operand).isInteger(8); };
+  int64_t k = shapeOf(getA()).back() * (isPacked(getA()) && !getPacksAAcross() ? 2 : 1);
+  auto verifySide = [&](Value operand, Value scale, size_t axisOfK, bool packsAcross) {
+    size_t across = 2 * rank - 3 - axisOfK;
+    Sizes elements = result;
+    elements[axisOfK] = k;
+    if (isPacked(operand))
+      elements[packsAcross ? across : axisOfK] /= 2;
+    Sizes scales = result;
+    scales[rank - 2] = result[across];
+    scales.back() = scale ? k / (elementTypeOf(scale).isInteger() ? 32 : 16) : 0;
+    return succeeded(expectShape(*this, "an operand", operand, elements)) &&
+           (!scale || succeeded(expectShape(*this, "a scale", scale, scales)));
+  };
+  return success(verifySide(getA(), getAScale(), rank - 1, getPacksAAcross()) &&
+                 verifySide(getB(), getBScale(), rank - 2, getPacksBAcross()));
+}
 
 } // namespace tilewright::tile

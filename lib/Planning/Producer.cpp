@@ -182,7 +182,7 @@ private:
 } // namespace
 
 std::optional<std::string> ProducerAnalyses::obstacleToRepeating(Operation *needed) {
-  Slice slice;
+  Slice slice(kernel);
   slice.add(needed);
   for (Operation *op : slice.operations()) {
     auto read = dyn_cast<tile::LoadOp>(op);

@@ -3,6 +3,7 @@ tilewright_compiler_library(Transforms
     Canonical/ApplyFacts.cpp
     Canonical/CarryOffsets.cpp
     Canonical/DropWrapAround.cpp
+    Canonical/ExpandDots.cpp
     Canonical/PackNeighbours.cpp
     Canonical/SettleRounding.cpp
     Canonical/Simplify.cpp
@@ -32,5 +33,6 @@ tilewright_compiler_library(Transforms
     Streaming/PrefetchLoads.cpp
     Streaming/RotateRows.cpp
     Utils/Build.cpp
+    Utils/Copy.cpp
   LINKS TilewrightPlanning MLIRTransforms)
 target_include_directories(TilewrightTransforms PRIVATE .)

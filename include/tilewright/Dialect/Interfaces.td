@@ -38,6 +38,10 @@ def Tile_RearrangingOp : Tile_Interface<"RearrangingOp"> {
   ];
 }
 
+def Tile_ProductOp : Tile_Interface<"ProductOp"> {
+  let description = [{ A matrix product, at any stage of its way to the tensor cores. }];
+}
+
 def Tile_CombiningOp : Tile_Interface<"CombiningOp"> {
   let description = [{ Brings the elements along one axis together, with the code in its region. }];
   let methods = [InterfaceMethod<"", "uint32_t", "getAxis">];

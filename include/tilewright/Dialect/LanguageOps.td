@@ -374,12 +374,13 @@ def Tile_HistogramOp : Tile_Op<"histogram", [Pure, SameOperandsShape]> {
   }];
 }
 
-def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]> {
+def Tile_DotOp : Tile_Op<"dot", [Tile_ProductOp, Pure, AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "`a @ b + accumulator`";
   let description = [{
-    The operands have two axes, or three of which the first is a batch. `a` and `b` have one
+    The operands are matrices, and any axes before their last two are batches. `a` and `b` have one
     element type, except that the 8-bit floats may mix. The accumulator is `i32` for `i8`, `f64`
-    for `f64` and otherwise `f32`. `precision` matters only to `f32` operands. Any sizes are legal.
+    for `f64` and otherwise `f32`. Any sizes are legal. `precision` matters only to `f32` operands,
+    and `expand-dots` turns those that end in `x3` or `x6` into that many narrower dots.
 
     Tensor cores may add products of 8-bit floats with fewer bits than `f32` has. With
     `impreciseTerms`, such a sum starts from zero, has at most that many terms, and is then added
@@ -392,6 +393,34 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]
   let assemblyFormat = kFunctional;
   let hasVerifier = 1;
   let example = [{ %y = tile.dot %matrix, %matrix, %sums : (!matrix, !matrix, !sums) -> !sums }];
+}
+
+def Tile_ScaledDotOp : Tile_Op<"scaled_dot",
+    [Tile_ProductOp, Pure, AttrSizedOperandSegments, AllTypesMatch<["accumulator", "result"]>]> {
+  let summary = "A `dot` of operands in the Open Compute Project's microscaling formats";
+  let description = [{
+    An operand holds floats of 8 or 16 bits, or as `i8` two of e2m1, the first in the low bits. Such
+    pairs lie along K, or with `packs...Across` along the other axis.
+
+    The last axis of a scale is K, in `b`'s too. An `i8` scale is an exponent for 32 elements, of
+    which 255 means NaN unless `fastMath`. An `f8E4M3FN` scale is a factor for 16. Scaled elements
+    are rounded to `f16` if either operand has that type, and otherwise to `bf16`.
+  }];
+  let arguments = (ins Tile_Block:$a, Tile_Block:$b, StaticShapeTensorOf<[F32]>:$accumulator,
+                       Optional<StaticShapeTensorOf<[I8, F8E4M3FN]>>:$aScale,
+                       Optional<StaticShapeTensorOf<[I8, F8E4M3FN]>>:$bScale,
+                       UnitAttr:$packsAAcross, UnitAttr:$packsBAcross, UnitAttr:$fastMath);
+  let results = (outs Tile_Block:$result);
+  let assemblyFormat = [{
+    $a (`by` $aScale^)? `,` $b (`by` $bScale^)? `,` $accumulator attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let example = [{
+    %exponents = arith.constant dense<127> : tensor<64x2xi8>
+    %y = tile.scaled_dot %matrix by %exponents, %matrix, %sums
+        : (!matrix, !matrix, !sums, tensor<64x2xi8>) -> !sums
+  }];
 }
 
 //===--- Debugging --------------------------------------------------------------------------===//

@@ -138,7 +138,7 @@ def Tile_Unit : Tile_Enum<"Unit", ["Fma", "Warp", "Warpgroup"]>;
 def Tile_UnitAttr : Tile_EnumAttr<Tile_Unit, "unit">;
 
 def Tile_MmaOp : Tile_MachineOp<"mma",
-    [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
+    [Tile_ProductOp, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
      AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "A `dot` whose unit and layout are chosen";
   let description = [{

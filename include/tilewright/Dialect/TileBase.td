@@ -85,7 +85,7 @@ def Tile_Scope : Tile_Enum<"Scope", ["Cta", "Gpu", "Sys"]>;
 def Tile_Cache : Tile_Enum<"Cache", ["Default", "Ca", "Cg", "Cs", "Cv", "Wb", "Wt"]>;
 def Tile_Eviction : Tile_Enum<"Eviction", ["Normal", "First", "Last"]>;
 def Tile_Rounding : Tile_Enum<"Rounding", ["Nearest", "Zero"]>;
-def Tile_Precision : Tile_Enum<"Precision", ["Ieee", "Tf32"]>;
+def Tile_Precision : Tile_Enum<"Precision", ["Ieee", "Tf32", "Tf32x3", "Bf16x3", "Bf16x6"]>;
 def Tile_Update : Tile_Enum<"Update",
     ["Add", "And", "Or", "Xor", "Max", "Min", "UMax", "UMin", "Exchange"]>;
 def Tile_Promise : Tile_Enum<"Promise", ["Multiple", "Contiguous", "Constant"]>;

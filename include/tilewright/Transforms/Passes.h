@@ -9,6 +9,7 @@ namespace tilewright {
 
 void applyFacts(Kernel kernel, const Planning &planning);
 void checkPromises(Kernel kernel, const Planning &planning);
+void expandDots(Kernel kernel, const Planning &planning);
 void widenIndices(Kernel kernel, const Planning &planning);
 void insertChecks(Kernel kernel, const Planning &planning);
 void simplify(Kernel kernel, const Planning &planning);

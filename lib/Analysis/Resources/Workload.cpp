@@ -84,7 +84,7 @@ Workload::Workload(func::FuncOp kernel) : seesItsThreads(needsOwnThreadBlock(ker
     if (std::optional<GlobalAccess> access = GlobalAccess::of(op))
       accessBytes = std::max(accessBytes, tile::elementsOf(access->pointer) *
                                               tile::pointeeBytesOf(access->pointer));
-    hasDot |= isa<tile::DotOp, tile::MmaOp>(op);
+    hasDot |= isa<tile::ProductOp>(op);
     hasLoop |= isa<LoopLikeOpInterface>(op);
     hasReduction |= isa<tile::CombiningOp>(op);
     seesItsThreads |= isa<tile::NumWarpsOp>(op);

@@ -1,5 +1,7 @@
 #include "Boxes.h"
 
+#include "tilewright/Analysis/Slice.h"
+
 using namespace mlir;
 
 namespace tilewright {
@@ -64,11 +66,8 @@ bool isImplied(const Span &span, const Box &box) {
 }
 
 bool isSameInEachIteration(Value value, scf::ForOp loop) {
-  std::optional<SmallVector<Operation *>> slice = sliceWithin(loop, value);
-  return slice && value != loop.getInductionVar() &&
-         llvm::none_of(loop.getInductionVar().getUsers(), [&](Operation *user) {
-           return llvm::any_of(*slice, [&](Operation *op) { return op->isAncestor(user); });
-         });
+  Slice slice = Slice(loop).add(value);
+  return slice.carried().empty() && !slice.values().contains(loop.getInductionVar());
 }
 
 } // namespace

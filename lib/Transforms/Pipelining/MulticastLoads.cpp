@@ -6,7 +6,8 @@
 // out at run time. It works out its coordinates a second time, for the program `id ^ 1`. Both
 // must fill the same slots in the same order, so its loops and branches may depend on no id.
 
-#include "Utils/Build.h"
+#include "Utils/Copy.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Box.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -21,12 +22,15 @@ constexpr unsigned kMinHalfRows = 8;
 /// Mirrors the producer's arithmetic for the other program of the cluster.
 class Partner {
 public:
+  explicit Partner(tile::SpecializeOp specialize) : specialize(specialize) {}
+
   /// Returns whether any `put_box` may be multicast.
-  bool run(Block &producer, tile::LaunchNeeds &needs) {
-    auto builder = LocatedBuilder::atBlockBegin(producer.getParentOp()->getLoc(), &producer);
-    Value isThere = buildIdentity(builder);
-    if (!mirror({builder.getInsertionPoint(), producer.end()}))
+  bool run(tile::LaunchNeeds &needs) {
+    Block &producer = specialize.getProducer().front();
+    if (!takesSameWay(producer))
       return false;
+    auto builder = LocatedBuilder::atBlockBegin(specialize.getLoc(), &producer);
+    Value isThere = buildIdentity(builder);
     bool foundAny = false;
     producer.walk([&](tile::PutBoxOp put) { foundAny |= share(put, isThere, needs); });
     return foundAny;
@@ -50,56 +54,34 @@ private:
                                  arith::CmpIOp::create(builder, slt, partnerId, width));
   }
 
-  /// The partner's value, if it is simple arithmetic.
-  Value of(Value value) { return mirrored.lookupOrNull(value); }
+  bool takesSameWay(Block &producer) const {
+    Slice control(specialize);
+    producer.walk([&](Operation *op) {
+      if (op->getNumRegions() > 0)
+        control.add(op);
+    });
+    return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp>);
+  }
 
-  /// Returns whether the partner takes the same way through the operations.
-  bool mirror(llvm::iterator_range<Block::iterator> operations) {
-    for (Operation *op : llvm::make_pointer_range(operations)) {
-      for (Value operand : op->getOperands())
-        if (isa<Kernel>(operand.getParentRegion()->getParentOp()))
-          mirrored.map(operand, operand);
-      if (op->getNumRegions() == 0)
-        mirrorArithmetic(op);
-      else if (!mirrorControl(op))
-        return false;
-    }
+  /// Returns whether the values are simple enough to be worked out for the partner.
+  bool mirror(ValueRange values) {
+    Slice slice(specialize, std::not_fn(dependsOnProgram));
+    if (!isPlainArithmetic(slice.add(values)))
+      return false;
+    for (Operation *op : slice.operations())
+      if (auto id = dyn_cast<tile::ProgramIdOp>(op); id && id.getAxis() == 0)
+        mirrored.map(id.getResult(), partnerId);
+    copyBeside(slice, specialize, mirrored);
     return true;
   }
 
-  bool isShared(ValueRange values) {
-    return llvm::all_of(values, [&](Value value) { return of(value) == value; });
-  }
-
-  bool mirrorControl(Operation *op) {
-    auto loop = dyn_cast<scf::ForOp>(op);
-    if (loop)
-      mirrored.map(loop.getInductionVar(), loop.getInductionVar());
-    return isShared(op->getOperands().take_front(loop ? loop.getNumControlOperands() : 1)) &&
-           llvm::all_of(op->getRegions(),
-                        [&](Region &region) { return region.empty() || mirror(region.front()); });
-  }
-
-  void mirrorArithmetic(Operation *op) {
-    if (op->getNumResults() != 1 || tile::isBlock(op->getResult(0)) || !isMemoryEffectFree(op))
-      return;
-    Value result = op->getResult(0);
-    // The other ids are the partner's too wherever boxes are multicast, but not in every grid.
-    auto id = dyn_cast<tile::ProgramIdOp>(op);
-    if (id && id.getAxis() == 0)
-      mirrored.map(result, partnerId);
-    else if (!id && isShared(op->getOperands()))
-      mirrored.map(result, result);
-    else if (llvm::all_of(op->getOperands(), [&](Value operand) { return of(operand); }))
-      OpBuilder(op).clone(*op, mirrored);
-  }
+  Value of(Value value) const { return mirrored.lookupOrDefault(value); }
 
   bool share(tile::PutBoxOp put, Value isThere, tile::LaunchNeeds &needs) {
     tile::RingType ring = put.getRing().getType();
     std::vector<unsigned> &box = needs.tensorMaps[put.getMap()].box;
     bool isOneCopy = ring.getSlot().getBlock().getNumElements() == int64_t{box[0]} * box[1];
-    if (ring.getStages() < 2 || (isOneCopy && box[1] < 2 * kMinHalfRows) || !of(put.getFits()) ||
-        !llvm::all_of(put.getCoordinates(), [&](Value v) { return of(v); }))
+    if (ring.getStages() < 2 || (isOneCopy && box[1] < 2 * kMinHalfRows) || !mirror(put.getFits()) || !mirror(put.getCoordinates()))
       return false;
     if (isOneCopy)
       box[1] /= 2;
@@ -115,6 +97,7 @@ private:
     return true;
   }
 
+  tile::SpecializeOp specialize;
   Value partnerId;
   IRMapping mirrored;
 };
@@ -127,7 +110,7 @@ void multicastLoads(Kernel kernel, const Planning &) {
     return;
   tile::LaunchNeeds needs = tile::LaunchNeeds::of(kernel);
   for (tile::SpecializeOp specialize : kernel.getOps<tile::SpecializeOp>())
-    schedule.multicasts = Partner().run(specialize.getProducer().front(), needs);
+    schedule.multicasts = Partner(specialize).run(needs);
   if (!schedule.multicasts)
     remark(kernel, "no-multicast")
         << "no multicast, as neighbouring programs may take different paths";

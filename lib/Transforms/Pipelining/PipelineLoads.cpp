@@ -9,7 +9,7 @@
 //
 // `await` is also a barrier, so the slot that is refilled after it has been read by every thread.
 
-#include "Utils/Build.h"
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Dialect/Turns.h"
@@ -64,11 +64,10 @@ private:
       if (access.mask().steps[bitsOf(bit)].value_or(1) > 0)
         return "its mask may have holes";
 
-    auto slice = sliceWithin(loop, {load.getPointer(), load.getMask()});
-    if (!slice)
+    Slice slice = Slice(loop).add(load.getOperation());
+    if (!slice.carried().empty())
       return "its addresses depend on the iteration before";
-    slice->push_back(load);
-    for (Operation *op : *slice) {
+    for (Operation *op : slice.operations()) {
       auto read = dyn_cast<tile::LoadOp>(op);
       if (read ? aliases.mayChangeIn(loop, read.getPointer()) : !isMemoryEffectFree(op))
         return "the loop may change what it reads";
@@ -89,8 +88,7 @@ private:
       llvm::append_range(operands, ValueRange{load.getPointer(), load.getMask()});
       remark(load, "async-copy") << "prefetched with cp.async, in " << stages << " stages";
     }
-    SmallVector<Operation *> slice =
-        sliceWithin(loop, operands).value_or(SmallVector<Operation *>());
+    Slice slice = Slice(loop).add(operands);
 
     // Starts the loads of the iteration that is `ahead` steps after `index`, if there is one.
     auto prefetch = [&](Value index, Value ahead) {
@@ -111,8 +109,7 @@ private:
       builder.setInsertionPointToStart(guard.thenBlock());
       IRMapping later;
       later.map(loop.getInductionVar(), arith::AddIOp::create(builder, index, gap));
-      for (Operation *op : slice)
-        builder.clone(*op, later);
+      copySlice(slice, *loop.getBody(), builder, later);
       for (auto [load, ring] : llvm::zip_equal(SmallVector<tile::LoadOp>(loads), rings))
         tile::PutOp::create(builder, load.getLoc(), ring, later.lookupOrDefault(load.getPointer()),
                             later.lookupOrDefault(load.getMask()));

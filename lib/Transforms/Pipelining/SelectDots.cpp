@@ -52,7 +52,7 @@ public:
 
   void select(tile::DotOp dot) {
     if (gainsFromTransposing(dot))
-      dot = transposed(dot);
+      dot = withOperandsSwapped(dot);
     LocatedBuilder builder(dot.getLoc(), dot);
     Operand a(dot.getA(), true, strideInfo);
     Operand b(dot.getB(), false, strideInfo);
@@ -110,13 +110,9 @@ private:
            unitFor(dot, result[1], result[0]).first == tile::Unit::Warpgroup;
   }
 
-  static tile::DotOp transposed(tile::DotOp dot) {
+  static tile::DotOp withOperandsSwapped(tile::DotOp dot) {
     LocatedBuilder builder(dot.getLoc(), dot);
-    auto transpose = [&](Value matrix) {
-      Shape shape = tile::shapeOf(matrix);
-      auto type = RankedTensorType::get({shape[1], shape[0]}, tile::elementTypeOf(matrix));
-      return builder.createOrFold<tile::TransposeOp>(type, matrix, ArrayRef<int32_t>{1, 0});
-    };
+    auto transpose = [&](Value matrix) { return transposed(builder, matrix); };
     auto swapped = tile::DotOp::create(builder, transpose(dot.getB()), transpose(dot.getA()),
                                        transpose(dot.getAccumulator()), dot.getPrecision(),
                                        dot.getImpreciseTermsAttr());

@@ -11,6 +11,7 @@
 
 #include "Boxes.h"
 #include "Messages.h"
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Planning/Producer.h"
 #include "tilewright/Transforms/Passes.h"
@@ -47,7 +48,7 @@ public:
         puts.push_back(buildPut(load, box, ring));
     for (const Message &message : messages)
       puts.push_back(message.send(rings.back()));
-    Slice producing;
+    Slice producing(kernel);
     for (Operation *put : puts)
       producing.add(put);
 
@@ -59,7 +60,7 @@ public:
                                     specialize->getIterator());
     builder.createBlock(&specialize.getProducer());
     IRMapping copies;
-    cloneSlice(producing, consumer, builder, copies);
+    copySlice(producing, consumer, builder, copies);
     for (Region &region : specialize->getRegions())
       tile::SpecializeOp::ensureTerminator(region, builder, kernel.getLoc());
 

@@ -9,7 +9,7 @@
 // only where the loads alone leave the memory idle, as elsewhere it costs up to a quarter: if
 // they pause for reductions, or if the programs are few.
 
-#include "Utils/Build.h"
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Index/Signs.h"
@@ -84,41 +84,25 @@ void prefetchNextIteration(scf::ForOp loop, const Streams &streams,
   Value runs = arith::AndIOp::create(
       builder, arith::CmpIOp::create(builder, slt, next, loop.getUpperBound()), isWanted);
   for (tile::LoadOp load : streams.loads) {
-    auto slice = sliceWithin(loop, {load.getPointer(), load.getMask()});
-    if (loop.isDefinedOutsideOfLoop(load.getPointer()) || !slice ||
-        !llvm::all_of(*slice, isMemoryEffectFree))
+    Slice slice = Slice(loop).add({load.getPointer(), load.getMask()});
+    if (loop.isDefinedOutsideOfLoop(load.getPointer()) || !slice.carried().empty() ||
+        !llvm::all_of(slice.operations(), isMemoryEffectFree))
       continue;
     IRMapping ahead;
     ahead.map(loop.getInductionVar(), next);
     builder.setLoc(load.getLoc());
-    for (Operation *op : *slice)
-      builder.clone(*op, ahead);
+    copySlice(slice, *loop.getBody(), builder, ahead);
     prefetchIf(builder, runs, ahead.lookup(load.getPointer()),
                ahead.lookupOrDefault(load.getMask()));
     remark(load, "prefetch-in-loop") << "the next iteration's block is prefetched";
   }
 }
 
-/// What `value` is in the program whose first id is `id`. Null unless that is plain arithmetic:
-/// after a division, many programs may share an address.
-Value inProgram(LocatedBuilder &builder, Value value, Value id, IRMapping &copies) {
-  if (Value known = copies.lookupOrNull(value))
-    return known;
-  if (!dependsOnProgram(value))
-    return value;
-  if (auto program = value.getDefiningOp<tile::ProgramIdOp>())
-    return program.getAxis() == 0 ? id : value;
-  Operation *op = value.getDefiningOp();
-  if (op->getNumRegions() > 0 || !isMemoryEffectFree(op) ||
-      isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, tile::PromiseOp>(op))
-    return {};
-  for (Value operand : op->getOperands()) {
-    Value copy = inProgram(builder, operand, id, copies);
-    if (!copy)
-      return {};
-    copies.map(operand, copy);
-  }
-  return builder.clone(*op, copies)->getResult(cast<OpResult>(value).getResultNumber());
+/// After a division, many programs may share an address. A promise may be false of another program.
+bool suitsOtherPrograms(const Slice &slice) {
+  return isPlainArithmetic(slice) &&
+         llvm::none_of(slice.operations(), llvm::IsaPred<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
+                                                         arith::RemUIOp, tile::PromiseOp>);
 }
 
 void prefetchForLaterProgram(const Streams &streams, const Tuning::Prefetches &tuning) {
@@ -130,12 +114,16 @@ void prefetchForLaterProgram(const Streams &streams, const Tuning::Prefetches &t
   Value exists = arith::CmpIOp::create(builder, ult, id, tile::NumProgramsOp::create(builder, 0));
   IRMapping copies;
   for (tile::LoadOp load : streams.loads) {
-    builder.setLoc(load.getLoc());
-    Value pointer = inProgram(builder, load.getPointer(), id, copies);
-    Value mask = inProgram(builder, load.getMask(), id, copies);
-    if (!pointer || !mask)
+    Slice slice(load->getParentOp(), std::not_fn(dependsOnProgram));
+    if (!suitsOtherPrograms(slice.add({load.getPointer(), load.getMask()})))
       continue;
-    prefetchIf(builder, exists, pointer, mask);
+    for (Operation *op : slice.operations())
+      if (auto own = dyn_cast<tile::ProgramIdOp>(op); own && own.getAxis() == 0)
+        copies.map(own.getResult(), id);
+    builder.setLoc(load.getLoc());
+    copySlice(slice, *load->getBlock(), builder, copies);
+    prefetchIf(builder, exists, copies.lookup(load.getPointer()),
+               copies.lookupOrDefault(load.getMask()));
     remark(load, "prefetch-ahead") << "a later program's block is prefetched";
   }
 }

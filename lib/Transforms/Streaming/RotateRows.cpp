@@ -10,7 +10,7 @@
 // A sum keeps its bits, since halving from the top pairs the same elements under any rotation. That
 // holds for each thread block's part of a row in a cluster, so each part is rotated by itself.
 
-#include "Utils/Build.h"
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Memory/Access.h"
@@ -105,7 +105,7 @@ public:
     LocatedBuilder builder(start->getLoc(), start);
     Value address = firstElement(builder, reference);
     if (!address)
-      return true;
+      return false;
     Type i32 = builder.getI32Type();
     Value bits = arith::TruncIOp::create(
         builder, i32, tile::CastPointerOp::create(builder, builder.getI64Type(), address));
@@ -155,34 +155,18 @@ private:
 
   /// The value at index 0 and in the first iteration of each loop, computed before `start`.
   Value firstElement(LocatedBuilder &builder, Value value) {
-    if (!tile::isBlock(value) && dominance.properlyDominates(value, start))
-      return value;
-    if (Value known = firstElements.lookupOrNull(value))
-      return known;
-    if (scf::ForOp loop = scf::getForInductionVarOwner(value);
-        loop && loop.getInductionVar() == value)
-      return strideInfo.of(loop.getStep()).divisor >= vector
-                 ? firstElement(builder, loop.getLowerBound())
-                 : Value();
-    Operation *op = value.getDefiningOp();
-    if (!op || op->getNumRegions() > 0 || !isMemoryEffectFree(op))
+    Slice slice(kernel, [&](Value each) {
+      return !tile::isBlock(each) && dominance.properlyDominates(each, start);
+    });
+    auto changesAlignment = [&](Value each) {
+      scf::ForOp loop = scf::getForInductionVarOwner(each);
+      return loop && strideInfo.of(loop.getStep()).divisor < vector;
+    };
+    if (!isPlainArithmetic(slice.add(value)) || llvm::any_of(slice.values(), changesAlignment))
       return {};
-    if (isa<tile::RangeOp>(op))
-      return integer(builder, builder.getI32Type(), 0);
-    if (Value scalar = tile::isBlock(value) ? scalarOf(builder, value) : Value())
-      return isa<tile::SplatOp>(op) ? firstElement(builder, scalar) : scalar;
-    IRMapping operands;
-    for (Value operand : op->getOperands()) {
-      Value element = firstElement(builder, operand);
-      if (!element)
-        return {};
-      operands.map(operand, element);
-    }
-    Value element =
-        builder.clone(*op, operands)->getResult(cast<OpResult>(value).getResultNumber());
-    element.setType(tile::elementTypeOf(value));
-    firstElements.map(value, element);
-    return element;
+    IRMapping copies;
+    copyFirstElements(slice, kernel, builder, copies);
+    return copies.lookup(value);
   }
 
   /// A copy of a formula that counts from the rotated range. Other values are rotated already.
@@ -222,7 +206,6 @@ private:
   unsigned vector = 1;
   Operation *start = nullptr;
   Value amount;
-  IRMapping firstElements;
 };
 
 } // namespace

@@ -1,7 +1,6 @@
 #include "Build.h"
 
 #include "mlir/IR/Iterators.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -25,6 +24,29 @@ Value splatLike(LocatedBuilder &builder, Value scalar, Value shaped) {
                                scalar);
 }
 
+Value integerLike(LocatedBuilder &builder, Value shaped, int64_t number) {
+  return splatLike(builder, integer(builder, tile::elementTypeOf(shaped), number), shaped);
+}
+
+Value floatLike(LocatedBuilder &builder, Value shaped, double number) {
+  FloatAttr constant = builder.getFloatAttr(tile::elementTypeOf(shaped), number);
+  return splatLike(builder, arith::ConstantOp::create(builder, constant), shaped);
+}
+
+Value reshaped(LocatedBuilder &builder, Value block, ArrayRef<int64_t> shape) {
+  return builder.createOrFold<tile::ReshapeOp>(
+      RankedTensorType::get(shape, tile::elementTypeOf(block)), block);
+}
+
+Value transposed(LocatedBuilder &builder, Value block) {
+  auto shape = llvm::to_vector(tile::shapeOf(block));
+  auto order = llvm::to_vector(llvm::seq<int32_t>(static_cast<int32_t>(shape.size())));
+  std::reverse(shape.end() - 2, shape.end());
+  std::reverse(order.end() - 2, order.end());
+  return builder.createOrFold<tile::TransposeOp>(
+      RankedTensorType::get(shape, tile::elementTypeOf(block)), block, order);
+}
+
 Value scalarOf(LocatedBuilder &builder, Value block) {
   if (auto splat = block.getDefiningOp<tile::SplatOp>())
     return splat.getSource();
@@ -44,73 +66,6 @@ scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {
   scf::YieldOp::create(builder, loop.getInitArgs());
   builder.setInsertionPointToStart(guard.thenBlock());
   return guard;
-}
-
-std::optional<SmallVector<Operation *>> sliceWithin(scf::ForOp scope, ValueRange values) {
-  llvm::SetVector<Value> needed(values.begin(), values.end());
-  llvm::SetVector<Operation *> slice;
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Value value = needed[next];
-    if (scope.isDefinedOutsideOfLoop(value) || value == scope.getInductionVar())
-      continue;
-    Operation *op = value.getDefiningOp();
-    if (!op)
-      return std::nullopt;
-    slice.insert(op);
-    needed.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), needed);
-  }
-  SmallVector<Operation *> ordered = slice.takeVector();
-  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return ordered;
-}
-
-void cloneSlice(const Slice &slice, Block &block, OpBuilder &builder, IRMapping &copies) {
-  for (Operation &op : block) {
-    if (!slice.operations().contains(&op))
-      continue;
-    if (op.getNumRegions() == 0) {
-      builder.clone(op, copies);
-      continue;
-    }
-    SmallVector<OpResult> results = llvm::filter_to_vector(
-        op.getResults(), [&](Value result) { return slice.values().contains(result); });
-    auto neededOf = [&](ValueRange all) {
-      return llvm::map_to_vector(results, [&](OpResult r) { return all[r.getResultNumber()]; });
-    };
-    auto copiesOf = [&](ValueRange values) {
-      return llvm::map_to_vector(values, [&](Value v) { return copies.lookupOrDefault(v); });
-    };
-    auto cloneBody = [&](Block &body, OpBuilder &inner) {
-      cloneSlice(slice, body, inner, copies);
-      scf::YieldOp::create(inner, op.getLoc(),
-                           copiesOf(neededOf(body.getTerminator()->getOperands())));
-    };
-
-    Operation *copy = nullptr;
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
-      auto bounds = copiesOf(op.getOperands().take_front(loop.getNumControlOperands()));
-      copy = scf::ForOp::create(builder, op.getLoc(), bounds[0], bounds[1], bounds[2],
-                                copiesOf(neededOf(loop.getInitArgs())),
-                                [&](OpBuilder &inner, Location, Value index, ValueRange carried) {
-                                  copies.map(loop.getInductionVar(), index);
-                                  copies.map(neededOf(loop.getRegionIterArgs()), carried);
-                                  cloneBody(*loop.getBody(), inner);
-                                });
-    } else {
-      auto branch = cast<scf::IfOp>(op);
-      copy = scf::IfOp::create(
-          builder, op.getLoc(), copies.lookupOrDefault(branch.getCondition()),
-          [&](OpBuilder &inner, Location) { cloneBody(*branch.thenBlock(), inner); },
-          [&](OpBuilder &inner, Location location) {
-            if (branch.elseBlock())
-              cloneBody(*branch.elseBlock(), inner);
-            else
-              scf::YieldOp::create(inner, location);
-          });
-    }
-    copies.map(results, copy->getResults());
-  }
 }
 
 Operation *lastUserOf(Value value) {

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include "tilewright/Analysis/Slice.h"
 #include "tilewright/Dialect/Blocks.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -24,6 +23,14 @@ mlir::Value widen(LocatedBuilder &builder, mlir::Value value);
 /// A block like `shaped`, filled with `scalar`. If `shaped` is no block, the scalar itself.
 mlir::Value splatLike(LocatedBuilder &builder, mlir::Value scalar, mlir::Value shaped);
 
+/// A scalar or a block of `shaped`'s type, with one number in every element.
+mlir::Value integerLike(LocatedBuilder &builder, mlir::Value shaped, int64_t number);
+mlir::Value floatLike(LocatedBuilder &builder, mlir::Value shaped, double number);
+
+mlir::Value reshaped(LocatedBuilder &builder, mlir::Value block, llvm::ArrayRef<int64_t> shape);
+/// With its last two axes swapped.
+mlir::Value transposed(LocatedBuilder &builder, mlir::Value block);
+
 /// The scalar that fills a block, if it is a splat or a constant.
 mlir::Value scalarOf(LocatedBuilder &builder, mlir::Value block);
 
@@ -33,15 +40,6 @@ mlir::Value runsOnce(LocatedBuilder &builder, mlir::scf::ForOp loop);
 /// A branch that gives the loop's initial values if it would not run. The builder is left in the
 /// other arm, which is empty.
 mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);
-
-/// The operations inside `scope` that `values` are computed from, in order. Fails if they depend
-/// on a value that `scope` carries from one iteration to the next.
-std::optional<llvm::SmallVector<mlir::Operation *>> sliceWithin(mlir::scf::ForOp scope,
-                                                                mlir::ValueRange values);
-
-/// Copies what the slice has of a block. Its only operations with regions are `for` and `if`.
-void cloneSlice(const Slice &slice, mlir::Block &block, mlir::OpBuilder &builder,
-                mlir::IRMapping &copies);
 
 /// The last operation of `value`'s block that uses it, within its regions or through views.
 mlir::Operation *lastUserOf(mlir::Value value);

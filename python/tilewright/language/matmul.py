@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.language import dtypes, operators
-from tilewright.language.conversion import bits_of, cast
+from tilewright.language import dtypes
+from tilewright.language.conversion import cast
 from tilewright.language.dtypes import bfloat16, float16, float32, float64, int8, int32
-from tilewright.language.operators import where
-from tilewright.language.padding import fill_padding, with_padding
+from tilewright.language.padding import fill_padding
 from tilewright.language.shapes import reshape
 from tilewright.language.values import (
     constant,
@@ -18,7 +17,6 @@ from tilewright.language.values import (
     expect_choice,
     expect_dtype,
     expect_int,
-    retyped,
     tensor,
 )
 
@@ -26,14 +24,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from tilewright.language.values import Shape
+
 _PRECISIONS = {name: name for name in ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")}
-_TF32 = "precision = #tile.precision<tf32>"
-_TF32_DROPPED_BITS = 13
 # As in cuBLAS by default. A sum of this many positive products comes out about 0.1% too small.
 _DEFAULT_IMPRECISE_TERMS = 128
 # The narrow sum has 14 bits, so whoever allows it this many terms has no limit in mind.
 _UNLIMITED_TERMS = 1 << 14
-_LARGEST_SAFE_TO_ROUND = 3.38e38
 
 
 def dot(
@@ -61,25 +58,9 @@ def dot(
     a quarter too small.
     """
     a, b = expect_block(input, "each operand of dot"), expect_block(other, "each operand of dot")
-    rank = len(a.shape)
-    if (
-        rank < 2
-        or len(b.shape) != rank
-        or a.shape[:-2] != b.shape[:-2]
-        or a.shape[-1] != b.shape[-2]
-    ):
-        raise CompilationError(
-            "dot needs the shapes [..., M, K] and [..., K, N], "
-            f"found {list(a.shape)} and {list(b.shape)}"
-        )
-    shape = (*a.shape[:-1], b.shape[-1])
+    shape = product_shape(a.shape, b.shape)
     wide, result = _result_types(a.dtype, b.dtype, expect_dtype(out_dtype))
-    if acc is None:
-        acc = constant(0, wide, shape)
-    elif not isinstance(acc, tensor) or acc.shape != shape or acc.dtype is not result:
-        raise CompilationError(
-            f"the accumulator must be a block of type {result}{list(shape)}, found {describe(acc)}"
-        )
+    acc = accumulator(acc, shape, wide, result)
     if input_precision is not None and allow_tf32 is not None:
         raise CompilationError("give dot input_precision or allow_tf32, not both")
     default = "tf32" if allow_tf32 is None or allow_tf32 else "ieee"
@@ -87,13 +68,12 @@ def dot(
     precision = precision.lower() if isinstance(precision, str) else precision
     precision = expect_choice(precision, _PRECISIONS, "input_precision")
 
-    a, b, acc = fill_padding(a, 0, [rank - 1]), fill_padding(b, 0, [rank - 2]), cast(acc, wide)
-    if a.dtype is float32 and precision not in ("tf32", "ieee"):
-        return cast(acc + _product_in_parts(a, b, precision), result)
-    properties = _TF32 if precision == "tf32" and a.dtype is float32 else ""
+    a, b = fill_padding(a, 0, [len(shape) - 1]), fill_padding(b, 0, [len(shape) - 2])
+    properties = f"precision = #tile.precision<{precision}>" if a.dtype is float32 else ""
     if a.dtype.is_fp8():
         properties = _imprecise_terms(max_num_imprecise_acc)
-    return cast(_product(a, b, acc, properties), result)
+    sizes = real_sizes(k=a.shape[-1], columns=shape[-1])
+    return cast(emit("tile.dot", (a, b, acc), wide, shape, properties, sizes), result)
 
 
 def matmul(x: Any, y: Any) -> tensor:
@@ -129,37 +109,24 @@ def _imprecise_terms(limit: Any) -> str:
     return f"impreciseTerms = {terms} : i32" if terms < _UNLIMITED_TERMS else ""
 
 
-def _product(a: tensor, b: tensor, acc: tensor, properties: str) -> tensor:
-    if len(a.shape) > 3:
-        operands = [with_padding(each) for each in (a, b, acc)]
-        a, b, flat = (reshape(each, -1, *each.shape[-2:]) for each in operands)
-        product = _product(a, b, flat, properties)
-        return retyped(reshape(product, operands[2].shape), shape=acc.shape)
-    sizes = {"k": b.shape[-2], "columns": b.shape[-1]}
-    real = [f"tile.real_{name} = {size}" for name, size in sizes.items() if size & (size - 1)]
-    return emit("tile.dot", (a, b, acc), acc.dtype, acc.shape, properties, ", ".join(real))
+def real_sizes(**sizes: int) -> str:
+    """The attributes that let the tensor cores skip a product's padding."""
+    return ", ".join(f"tile.real_{name} = {n}" for name, n in sizes.items() if n & (n - 1))
 
 
-def _parts(x: tensor, precision: str) -> list[tensor]:
-    """Narrow values whose sum is close to `x`, the largest first."""
-    if precision == "tf32x3":
-        half_step = 1 << _TF32_DROPPED_BITS - 1
-        rounded = cast((bits_of(x) + half_step) & -2 * half_step, float32, bitcast=True)
-        high = where(operators.abs(x) < _LARGEST_SAFE_TO_ROUND, rounded, x)
-        return [high, x - high]
-    parts = [cast(x, bfloat16)]
-    for _ in range(1 if precision == "bf16x3" else 2):
-        x = x - cast(parts[-1], float32)
-        parts.append(cast(x, bfloat16))
-    return parts
+def accumulator(acc: Any, shape: Shape, wide: dtypes.dtype, result: dtypes.dtype) -> tensor:
+    if acc is None:
+        return constant(0, wide, shape)
+    if not isinstance(acc, tensor) or acc.shape != shape or acc.dtype is not result:
+        raise CompilationError(
+            f"the accumulator must be a block of type {result}{list(shape)}, found {describe(acc)}"
+        )
+    return cast(acc, wide)
 
 
-def _product_in_parts(a: tensor, b: tensor, precision: str) -> tensor:
-    left, right = _parts(a, precision), _parts(b, precision)
-    properties = _TF32 if precision == "tf32x3" else ""
-    total = constant(0, float32, (*a.shape[:-1], b.shape[-1]))
-    for smallness in range(len(left) - 1, 0, -1):
-        for at in range(smallness + 1):
-            total = _product(left[at], right[smallness - at], total, properties)
-    # The small parts of an infinity are NaN, and must not spoil an infinite result.
-    return _product(left[0], right[0], where(total == total, total, 0.0), properties)
+def product_shape(a: Shape, b: Shape) -> Shape:
+    if len(a) < 2 or len(b) != len(a) or a[:-2] != b[:-2] or a[-1] != b[-2]:
+        raise CompilationError(
+            f"dot needs the shapes [..., M, K] and [..., K, N], found {list(a)} and {list(b)}"
+        )
+    return (*a[:-1], b[-1])

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language import dtypes
-from tilewright.language.conversion import bits_of, cast
-from tilewright.language.dtypes import bfloat16, float16, float32, int32, uint8
-from tilewright.language.matmul import dot
-from tilewright.language.operators import maximum, where
-from tilewright.language.shapes import interleave, reshape, trans
-from tilewright.language.values import describe, expect_block, expect_choice, tensor
+from tilewright.language.conversion import cast
+from tilewright.language.dtypes import bfloat16, float16, float32, uint8
+from tilewright.language.matmul import accumulator, product_shape, real_sizes
+from tilewright.language.padding import fill_padding
+from tilewright.language.values import describe, emit, expect_block, expect_choice, tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from tilewright.language.values import Shape
 
 _FORMATS = {
     "e2m1": uint8,
@@ -24,50 +25,37 @@ _FORMATS = {
 }
 
 
-def _decode_e2m1(codes: tensor) -> tensor:
-    # Placed at the bottom of a float16's exponent, a code is its value times 2^-14.
-    bits = cast(codes, dtypes.uint16)
-    halves = cast((bits & 8) << 12 | (bits & 7) << 9, float16, bitcast=True)
-    return cast(halves, float32) * 2.0**14
-
-
-def _decode_scale(scale: tensor, fast_math: bool) -> tensor:
-    if scale.dtype is dtypes.float8e4nv:
-        return cast(scale, float32)
-    if scale.dtype.primitive_bitwidth != 8 or not scale.dtype.is_int():
-        raise CompilationError(f"a scale must be uint8 or float8e4nv, found {describe(scale)}")
-    exponent = cast(cast(scale, uint8), int32)
-    # The smallest scale, 2^-127, is subnormal.
-    factor = cast(maximum(exponent << 23, 1 << 22), float32, bitcast=True)
-    return factor if fast_math else where(exponent == 255, float("nan"), factor)
-
-
-def _decode(rows: tensor, scale: Any, format: str, k_pack: bool, fast_math: bool) -> tensor:
-    """The values of an operand whose last axis is K."""
+def _elements(operand: Any, format: str, k_pack: bool, axis_of_k: int) -> tuple[tensor, Shape]:
+    """The operand with its format's dtype, and the shape that it has once it is unpacked."""
+    block = expect_block(operand, "each operand of dot_scaled")
     element = expect_choice(format, _FORMATS, "a format")
-    is_raw = rows.dtype.is_int() and rows.dtype.primitive_bitwidth == element.primitive_bitwidth
-    if rows.dtype is not element and not is_raw:
-        raise CompilationError(f"format {format} needs {element} or its bits, found {rows.dtype}")
-    if format == "e2m1":
-        codes = bits_of(rows if k_pack else trans(rows))
-        values = interleave(_decode_e2m1(codes), _decode_e2m1(codes >> 4))
-        values = values if k_pack else trans(values)
-    elif not k_pack:
+    is_raw = block.dtype.is_int() and block.dtype.primitive_bitwidth == element.primitive_bitwidth
+    if block.dtype is not element and not is_raw:
+        raise CompilationError(f"format {format} needs {element} or its bits, found {block.dtype}")
+    if format != "e2m1" and not k_pack:
         raise CompilationError(f"only e2m1 can be packed along M or N, found {format}")
-    else:
-        values = cast(rows, element, bitcast=True)
+    shape = list(block.shape)
+    if len(shape) < 2:
+        raise CompilationError(f"dot_scaled needs matrices, found {describe(block)}")
+    if format == "e2m1":
+        shape[axis_of_k if k_pack else -3 - axis_of_k] *= 2
+    return fill_padding(cast(block, element, bitcast=True), 0, [len(shape) + axis_of_k]), (*shape,)
+
+
+def _scale(scale: Any, rows: Shape, k: int) -> list[tensor]:
     if scale is None:
-        return values
+        return []
     scale = expect_block(scale, "a scale")
-    group = 16 if scale.dtype is dtypes.float8e4nv else 32
-    *outer, k = values.shape
-    if k % group or scale.shape != (*outer, k // group):
+    is_exponent = scale.dtype.is_int() and scale.dtype.primitive_bitwidth == 8
+    if not is_exponent and scale.dtype is not dtypes.float8e4nv:
+        raise CompilationError(f"a scale must be uint8 or float8e4nv, found {describe(scale)}")
+    group = 32 if is_exponent else 16
+    if k % group or scale.shape != (*rows, k // group):
         raise CompilationError(
             f"expected one scale for each {group} elements along K, of shape "
-            f"{[*outer, k // group]}, found {list(scale.shape)}"
+            f"{[*rows, k // group]}, found {list(scale.shape)}"
         )
-    groups = reshape(cast(values, float32), *scale.shape, group)
-    return reshape(groups * _decode_scale(scale, fast_math)[..., None], values.shape)
+    return [fill_padding(scale, 0, [len(rows)])]
 
 
 def dot_scaled(
@@ -93,8 +81,14 @@ def dot_scaled(
     """
     if out_dtype is not float32:
         raise CompilationError(f"dot_scaled gives only float32, found {describe(out_dtype)}")
-    lhs, rhs = (expect_block(each, "each operand of dot_scaled") for each in (lhs, rhs))
-    a = _decode(lhs, lhs_scale, lhs_format, lhs_k_pack, fast_math)
-    b = _decode(trans(rhs), rhs_scale, rhs_format, rhs_k_pack, fast_math)
-    element = float16 if "fp16" in (lhs_format, rhs_format) else bfloat16
-    return dot(cast(a, element), trans(cast(b, element)), acc)
+    a, a_shape = _elements(lhs, lhs_format, lhs_k_pack, axis_of_k=-1)
+    b, b_shape = _elements(rhs, rhs_format, rhs_k_pack, axis_of_k=-2)
+    shape, k = product_shape(a_shape, b_shape), a_shape[-1]
+    a_scale = _scale(lhs_scale, shape[:-1], k)
+    b_scale = _scale(rhs_scale, (*shape[:-2], shape[-1]), k)
+    operands = [a, b, accumulator(acc, shape, float32, float32), *a_scale, *b_scale]
+    flags = {"packsAAcross": not lhs_k_pack, "packsBAcross": not rhs_k_pack, "fastMath": fast_math}
+    properties = [f"operandSegmentSizes = array<i32: 1, 1, 1, {len(a_scale)}, {len(b_scale)}>"]
+    properties += [name for name, is_set in flags.items() if is_set]
+    sizes = real_sizes(k=k, columns=shape[-1])
+    return emit("tile.scaled_dot", operands, float32, shape, ", ".join(properties), sizes)

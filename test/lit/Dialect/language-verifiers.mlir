@@ -25,7 +25,7 @@ func.func @transpose(%x: tensor<4x4xf32>) {
 // -----
 
 func.func @dot(%x: tensor<16xf32>) {
-  // expected-error @+1 {{expected two or three axes, found 1}}
+  // expected-error @+1 {{expected two axes or more, found 1}}
   %y = tile.dot %x, %x, %x : (tensor<16xf32>, tensor<16xf32>, tensor<16xf32>) -> tensor<16xf32>
   return
 }
