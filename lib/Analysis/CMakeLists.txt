@@ -14,6 +14,7 @@ tilewright_compiler_library(Analysis
     Memory/Access.cpp
     Memory/Aliasing.cpp
     Memory/Box.cpp
+    Memory/Synchronization.cpp
     Resources/Scratch.cpp
     Resources/SharedUses.cpp
     Resources/Workload.cpp

@@ -47,6 +47,8 @@ bool anyWithin(Operation *scope, function_ref<bool(Operation *)> passes) {
   return scope->walk(visit).wasInterrupted();
 }
 
+Operation *loopAround(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
+
 bool dependsOnProgram(Value value) {
   llvm::SetVector<Value> sources;
   sources.insert(value);

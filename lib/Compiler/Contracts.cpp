@@ -4,6 +4,7 @@
 #include "tilewright/Analysis/Resources/Scratch.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Dialect/Blocks.h"
+#include "tilewright/Dialect/Roles.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -45,9 +46,9 @@ private:
     for (Value result : llvm::make_filter_range(op->getResults(), tile::isBlock)) {
       if (!tile::hasLayout(result) && !formulas.contains(result))
         return op->emitOpError("expected a result that has a layout or is a formula");
-      if (tile::hasLayout(result) &&
-          tile::layoutOf(result).threads().size() != schedule.team.threads())
-        return op->emitOpError("expected a layout for ") << schedule.team.threads() << " threads";
+      if (unsigned threads = tile::teamOf(op).threads();
+          tile::hasLayout(result) && tile::layoutOf(result).threads().size() != threads)
+        return op->emitOpError("expected a layout for ") << threads << " threads";
     }
     bool isFormula = op->getNumResults() == 1 && tile::isBlock(op->getResult(0)) &&
                      !tile::hasLayout(op->getResult(0));
@@ -85,9 +86,10 @@ private:
     if (!isa<tile::RingOp>(op))
       return success();
     auto has = [&](auto isKind) { return llvm::any_of(op->getUsers(), isKind); };
-    bool isProduced = has(llvm::IsaPred<tile::PutBoxOp>);
-    if (has(llvm::IsaPred<tile::GetOp>) != (isProduced || has(llvm::IsaPred<tile::PutOp>)) ||
-        has(llvm::IsaPred<tile::ReleaseOp>) != isProduced ||
+    bool holdsBlocks = has(llvm::IsaPred<tile::PutBoxOp, tile::PutOp>);
+    if (has(llvm::IsaPred<tile::GetOp>) != holdsBlocks ||
+        has(llvm::IsaPred<tile::ReleaseOp>) !=
+            (holdsBlocks && cast<tile::RingOp>(op).joinsRoles()) ||
         has(llvm::IsaPred<tile::PutScalarsOp>) != has(llvm::IsaPred<tile::GetScalarsOp>))
       return op->emitOpError("expected what is put to be taken, and given back to its producer");
     return success();

@@ -21,11 +21,17 @@ llvm::ArrayRef<Pass> preparingPasses() {
       {"expand-dots", expandDots},
       // Merges the equal indices, and hoists the invariant steps, that the next passes look for.
       {"simplify", simplify},
+      {"drop-unit-axes", dropUnitAxes},
+      {"count-loops", countLoops},
       {"widen-indices", widenIndices},
       {"carry-offsets", carryOffsets},
       {"insert-checks", insertChecks},
       {"simplify", simplify},
+      // These two need addresses that are functions of the loop's index.
+      {"compact-loops", compactLoops},
+      {"unpipeline-loads", unpipelineLoads},
       {"drop-wrap-around", dropWrapAround},
+      {"guess-alignment", guessAlignment},
       {"settle-rounding", settleRounding},
       {"pack-neighbours", packNeighbours},
 
@@ -42,16 +48,18 @@ llvm::ArrayRef<Pass> preparingPasses() {
 llvm::ArrayRef<Pass> planningPasses() {
   static constexpr Pass kPasses[] = {
       {"bound-programs", boundPrograms},
+      {"order-programs", orderPrograms},
       {"plan-team", attach<planTeam>},
       {"select-dots", selectDots},
 
-      // Asynchrony. What TMA cannot load is left to `cp.async`. Both come before layouts, since
-      // the blocks that they take never enter registers.
+      // Asynchrony. What the producer does not load is left to the consumers. Both come before
+      // layouts, since the blocks that they take never enter registers.
       {"specialize-warps", specializeWarps},
       {"multicast-loads", multicastLoads},
       {"pipeline-loads", pipelineLoads},
       {"pipeline-dots", pipelineDots},
       {"ping-pong", pingPong},
+      {"skip-masks", skipMasks},
 
       {"assign-layouts", assignLayouts},
       {"split-reductions", splitReductions},

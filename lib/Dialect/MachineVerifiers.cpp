@@ -2,21 +2,12 @@
 // whole kernel is checked between the phases, in `Compiler/Contracts.cpp`.
 
 #include "Expectations.h"
+#include "tilewright/Dialect/Roles.h"
 
 using namespace mlir;
 
 namespace tilewright::tile {
 namespace {
-
-enum class Role : uint8_t { Alone, Producer, Consumer };
-
-Role roleOf(Operation *op) {
-  auto specialize = op->getParentOfType<SpecializeOp>();
-  if (!specialize)
-    return Role::Alone;
-  return specialize.getProducer().isAncestor(op->getParentRegion()) ? Role::Producer
-                                                                    : Role::Consumer;
-}
 
 LogicalResult expect(Operation *op, bool holds, const Twine &what) {
   return holds ? success() : op->emitOpError("expected ") << what;
@@ -73,8 +64,14 @@ LogicalResult expectAccumulators(Operation *op, ValueRange blocks) {
                                   "blocks that each thread holds as pairs of words")));
 }
 
+LogicalResult expectEitherRole(Operation *op) {
+  return expect(op, roleOf(op) != Role::Alone, "to be in a specialize");
+}
+
 bool isFilledByProducer(Value ring) {
-  return llvm::any_of(ring.getUsers(), llvm::IsaPred<PutBoxOp, PutScalarsOp>);
+  return llvm::any_of(ring.getUsers(), [](Operation *user) {
+    return isa<PutOp, PutBoxOp>(user) && roleOf(user) == Role::Producer;
+  });
 }
 
 } // namespace
@@ -98,6 +95,15 @@ LogicalResult CycleOp::verify() {
 LogicalResult WrapNegativeOp::verify() {
   return expect(*this, getFirst().getType() == elementTypeOf(getIndex()),
                 "a first index of the block's element type");
+}
+
+LogicalResult GuessOp::verify() {
+  return expect(*this, llvm::isPowerOf2_32(getMultiple()), "a power of two");
+}
+
+LogicalResult LookupOp::verify() {
+  return success(succeeded(expectFormulas(*this, getPointer(), getMask())) &&
+                 succeeded(expectAccessTo(*this, getPointer(), getMask(), getType())));
 }
 
 LogicalResult PrefetchOp::verify() { return expectFormulas(*this, getPointer(), getMask()); }
@@ -136,17 +142,20 @@ LogicalResult WaitDotsOp::verify() {
                 "results of the operands' types");
 }
 
+bool RingOp::joinsRoles() { return !(*this)->getBlock()->getOps<SpecializeOp>().empty(); }
+
 LogicalResult RingOp::verify() {
-  bool isCopied = llvm::any_of(getResult().getUsers(), llvm::IsaPred<PutOp>);
+  llvm::SmallDenseSet<std::pair<OperationName, unsigned>> fillers;
+  for (Operation *user : getResult().getUsers())
+    if (isa<PutOp, PutBoxOp, PutScalarsOp>(user))
+      fillers.insert({user->getName(), roleOf(user) == Role::Producer});
   return success(succeeded(expect(*this, getType().getStages() > 0, "at least one slot")) &&
-                 succeeded(expect(*this, !(isCopied && isFilledByProducer(getResult())),
-                                  "to be filled by the producer or by the computing warps alone")));
+                 succeeded(expect(*this, fillers.size() <= 1,
+                                  "to be filled by one kind of operation, in one role")));
 }
 
 LogicalResult PutOp::verify() {
-  return success(
-      succeeded(expectComputing(*this)) &&
-      succeeded(expectAccessTo(*this, getPointer(), getMask(), getRing().getType().getSlot())));
+  return expectAccessTo(*this, getPointer(), getMask(), getRing().getType().getSlot());
 }
 
 LogicalResult CommitOp::verify() { return expectComputing(*this); }
@@ -176,12 +185,12 @@ LogicalResult ReleaseOp::verify() {
 }
 
 LogicalResult PutScalarsOp::verify() {
-  return success(succeeded(expectRole(*this, Role::Producer)) &&
+  return success(succeeded(expectEitherRole(*this)) &&
                  succeeded(expectRoomFor(*this, getRing(), getScalars().size())));
 }
 
 LogicalResult GetScalarsOp::verify() {
-  return success(succeeded(expectRole(*this, Role::Consumer)) &&
+  return success(succeeded(expectEitherRole(*this)) &&
                  succeeded(expectRoomFor(*this, getRing(), getScalars().size())));
 }
 

@@ -21,6 +21,8 @@ void forEachField(auto visit, auto &...schedules) {
   visit("programs_per_block", schedules.programsPerBlock...);
   visit("swapped_axes", schedules.swapsAxes...);
   visit("producer", schedules.hasProducer...);
+  visit("producer_warps", schedules.producerWarps...);
+  visit("producer_registers", schedules.producerRegisters...);
   visit("occupancy", schedules.occupancy...);
   visit("persistent", schedules.isPersistent...);
   visit("multicast", schedules.multicasts...);
@@ -96,7 +98,7 @@ unsigned Schedule::registersAtEntry() const {
 }
 
 unsigned Schedule::consumerRegisters() const {
-  unsigned producer = std::min(kProducerRegisters, registersAtEntry());
+  unsigned producer = std::min(producerRegisters, registersAtEntry());
   return registersOfEach(
       team.threads(),
       registersAtEntry() * threadsPerBlock() - producer * kWarpsPerGroup * kWarpSize, registerCap);
@@ -105,7 +107,7 @@ unsigned Schedule::consumerRegisters() const {
 bool Schedule::isConsistent() const {
   std::array ways = {programsPerBlock > 1, team.blocks > 1, swapsAxes, hasProducer};
   return llvm::count(ways, true) <= 1 && (hasProducer || !isPersistent) &&
-         (isPersistent || !(multicasts || isStreamK));
+         ((isPersistent && producerWarps == 1) || !(multicasts || isStreamK));
 }
 
 } // namespace tilewright::tile

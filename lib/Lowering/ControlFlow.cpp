@@ -185,6 +185,7 @@ void emit(Emitter &emitter, mlir::scf::ForOp op) {
   };
   Values initial = emitter.registersOfAll(op.getInitArgs());
   llvm::append_range(initial, late.initial());
+  Formulas::Hoisting hoisting(emitter.formulas(), op);
   Values results =
       emitter.emitLoop(emitter.get(op.getLowerBound()), emitter.get(op.getUpperBound()),
                        emitter.get(op.getStep()), initial, body);

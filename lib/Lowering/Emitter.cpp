@@ -32,6 +32,12 @@ void emit(Emitter &emitter, tile::MmaOp op) {
   }
 }
 
+/// Older GPUs run one kernel after another, which is all that these ask for.
+void controlGrids(Emitter &emitter, llvm::StringRef action) {
+  if (emitter.options.gpu.has(Feature::DependentLaunch))
+    emitPtx(emitter.builder, "griddepcontrol." + action + ";");
+}
+
 } // namespace
 
 Emitter::Emitter(mlir::func::FuncOp kernel, const Options &options, const LaunchPlan &plan,
@@ -49,7 +55,7 @@ Emitter::Emitter(mlir::func::FuncOp kernel, const Options &options, const Launch
 Emitter::~Emitter() = default;
 
 bool Emitter::isReadOnly(mlir::Value pointer) const {
-  return !aliasAnalysis->mayChangeIn(kernel, pointer);
+  return !plan.awaitsPredecessor && !aliasAnalysis->mayChangeIn(kernel, pointer);
 }
 
 llvm::Value *Emitter::parameter(Parameter::Kind kind, unsigned index) const {
@@ -158,6 +164,9 @@ void Emitter::emitOperation(mlir::Operation *op) {
       .Case([&](NumProgramsOp size) { define(size, {threads.numPrograms(size.getAxis())}); })
       .Case([&](NumWarpsOp count) { define(count, {builder.getInt32(threads.team().warps)}); })
       .Case([&](BarrierOp) { threads.barrier(); })
+      .Case([&](GridWaitOp) { controlGrids(*this, "wait"); })
+      .Case([&](LaunchDependentsOp) { controlGrids(*this, "launch_dependents"); })
+      .Case([&](GuessOp guess) { define(guess, registers(guess.getSource())); })
       .Case([&](ViewOp view) { define(view, registers(view.getSource())); })
       .Case([&](RingOp ring) { rings().create(ring); })
       .Case([&](GetOp get) { define(get, {rings().get(get.getRing())}); })

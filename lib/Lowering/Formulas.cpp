@@ -1,22 +1,46 @@
 #include "Formulas.h"
 
+#include "Memory/Vectors.h"
 #include "Operations.h"
 #include "tilewright/Analysis/Index/Strides.h"
 
 namespace tilewright::lowering {
 namespace {
 
-/// The index bits that change a dividend but, for certain, not its quotient.
-uint32_t bitsWithinQuotient(mlir::Operation *op, const StrideAnalysis &strideInfo) {
-  if (!mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp>(op))
+/// The index bits that change neither a quotient nor what a lookup reads, both being costly.
+uint32_t bitsThatShare(mlir::Operation *op, const StrideAnalysis &strideInfo, bool trustsProvisos) {
+  bool isLookup = mlir::isa<tile::LookupOp>(op);
+  if (!isLookup && !mlir::isa<mlir::arith::DivSIOp, mlir::arith::DivUIOp>(op))
     return 0;
-  StrideInfo quotient = strideInfo.of(op->getResult(0));
-  if (!quotient.provisos.empty() || quotient.pastSeam)
+  StrideInfo result = strideInfo.of(op->getResult(0));
+  if (result.pastSeam || !(result.provisos.empty() || (isLookup && trustsProvisos)))
     return 0;
-  return quotient.constantBits() & ~strideInfo.of(op->getOperand(0)).constantBits();
+  return result.constantBits() &
+         (isLookup ? ~0U : ~strideInfo.of(op->getOperand(0)).constantBits());
+}
+
+bool isCostly(mlir::Operation *op) {
+  using namespace mlir::arith;
+  return mlir::isa<tile::LookupOp>(op) || (mlir::isa<DivSIOp, DivUIOp, RemSIOp, RemUIOp>(op) &&
+                                           !tile::constantOf(op->getOperand(1)));
 }
 
 } // namespace
+
+Formulas::Hoisting::Hoisting(Formulas &formulas, mlir::Operation *loop)
+    : inside(formulas), loop(loop), before(formulas.emitter.builder.GetInsertBlock()),
+      outside(formulas.emitter), scope(outside) {
+  inside.loops.push_back(this);
+}
+
+llvm::Value *Formulas::Hoisting::at(mlir::Value formula, const Position &position) {
+  if (loop->isAncestor(formula.getDefiningOp()))
+    return nullptr;
+  Builder &builder = outside.emitter.builder;
+  Builder::InsertPointGuard guard(builder);
+  builder.SetInsertPoint(before, before->getTerminator()->getIterator());
+  return outside.at(formula, position);
+}
 
 mlir::Value formulaOf(mlir::Value block) {
   auto convert = block.getDefiningOp<tile::ConvertOp>();
@@ -28,6 +52,11 @@ llvm::Value *Formulas::at(mlir::Value formula, const Position &position) {
     return emitter.get(formula);
   if (mlir::Attribute constant = tile::constantOf(formula))
     return lowerConstant(emitter.builder, constant);
+
+  if (position.variable == emitter.threads.thread() && isCostly(formula.getDefiningOp()))
+    for (Hoisting *loop : loops)
+      if (llvm::Value *hoisted = loop->at(formula, position))
+        return hoisted;
 
   unsigned mapNumber = mapNumbers.try_emplace(position.map, mapNumbers.size()).first->second;
   Key key{formula, position.variable, mapNumber, position.constant, position.trustsProvisos};
@@ -57,16 +86,22 @@ llvm::Value *Formulas::compute(mlir::Operation *op, const Position &position) {
   }
   if (auto wrap = mlir::dyn_cast<tile::WrapNegativeOp>(op); wrap && position.trustsProvisos)
     return at(wrap.getIndex(), position);
-  // Neighbours then share one division, and all that is made from it.
-  if (uint32_t within = position.constant & bitsWithinQuotient(op, emitter.strideInfo())) {
+  // Neighbours then share one result, and all that is made from it.
+  if (uint32_t within =
+          position.constant & bitsThatShare(op, emitter.strideInfo(), position.trustsProvisos)) {
     other.constant ^= within;
     return at(op->getResult(0), other);
   }
 
   emitter.countValues(1);
+  // A lookup may come before the test of the provisos, so its address must be right without them.
+  other.trustsProvisos &= !mlir::isa<tile::LookupOp>(op);
   Values operands;
   for (mlir::Value operand : op->getOperands())
-    operands.push_back(at(operand, position));
+    operands.push_back(at(operand, other));
+  if (auto lookup = mlir::dyn_cast<tile::LookupOp>(op))
+    return loadIf(builder, emitter.isReadOnly(lookup.getPointer()) ? "ld.global.nc" : "ld.global",
+                  operands[0], operands[1], operands[2]);
   return emitElement(emitter, op, operands);
 }
 

@@ -40,12 +40,35 @@ public:
     Table::ScopeTy scope;
   };
 
+  /// While this lives, costly elements that do not change in `loop` are worked out before it, where
+  /// the builder now stands. LLVM would leave them in place, as they might trap.
+  class Hoisting;
+
 private:
   llvm::Value *compute(mlir::Operation *op, const Position &position);
 
   Emitter &emitter;
   Table known;
   std::map<LinearMap, unsigned> mapNumbers;
+  /// The outermost first.
+  llvm::SmallVector<Hoisting *> loops;
+};
+
+class Formulas::Hoisting {
+public:
+  Hoisting(Formulas &formulas, mlir::Operation *loop);
+  ~Hoisting() { inside.loops.pop_back(); }
+
+  /// Null for a formula that is made within the loop.
+  llvm::Value *at(mlir::Value formula, const Position &position);
+
+private:
+  Formulas &inside;
+  mlir::Operation *loop;
+  llvm::BasicBlock *before;
+  /// What the loop itself has worked out is of no use before it.
+  Formulas outside;
+  Scope scope;
 };
 
 /// The formula that a block was converted from, or null.

@@ -1,7 +1,9 @@
 #include "tilewright/Planning/Launch.h"
 
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
 
 using namespace mlir;
@@ -82,7 +84,10 @@ void layOutGrid(const tile::Schedule &schedule, LaunchPlan &plan) {
 
 tile::Schedule planEntry(Kernel kernel, const Planning &planning) {
   tile::Schedule schedule = tile::Schedule::of(kernel);
-  schedule.awaitsPredecessor = shouldAwaitPredecessor(kernel, planning.options.gpu);
+  // A kernel that waits only later may start early, while the one before still uses the workspace.
+  schedule.awaitsPredecessor =
+      shouldAwaitPredecessor(kernel, planning.options.gpu) ||
+      (schedule.isStreamK && anyWithin(kernel, llvm::IsaPred<tile::GridWaitOp>));
   schedule.statesOccupancy =
       !schedule.hasProducer && !planning.options.maxRegisters &&
       (schedule.occupancy > 1 || wantsRegistersForLoads(kernel, planning.tuning()));

@@ -1,9 +1,9 @@
 #include "tilewright/Planning/Producer.h"
 
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Analysis/Resources/Workload.h"
-#include "tilewright/Analysis/Slice.h"
 #include "tilewright/Dialect/Turns.h"
 #include "tilewright/Planning/Streams.h"
 
@@ -11,6 +11,11 @@ using namespace mlir;
 
 namespace tilewright {
 namespace {
+
+bool isWarpgroupDot(Operation *op) {
+  auto mma = dyn_cast<tile::MmaOp>(op);
+  return mma && mma.getUnit() == tile::Unit::Warpgroup;
+}
 
 class Planner {
 public:
@@ -21,21 +26,14 @@ public:
   std::optional<ProducerPlan> run() {
     if (!planning.facts.allowsConditions)
       return refuse(kernel, "the launch's sizes or strides are beyond TMA");
-    if (mustStayResident(kernel, planning.options))
-      return refuse(kernel, "programs that wait for each other must all be resident");
+    // One thread block fits on a multiprocessor, whatever it takes.
+    if (mustStayResident(kernel, planning.options) && !planning.facts.fitsOneWave)
+      return refuse(kernel,
+                    "programs that wait for each other must all be resident. Launch no more "
+                    "of them than there are multiprocessors");
     if (schedule.team.warps > tuning.mostConsumerWarps)
-      return refuse(kernel, "so many warps leave it no registers");
-    kernel.walk([&](scf::ForOp loop) {
-      unsigned stages = requestedStages(loop, planning.options.numStages);
-      for (tile::LoadOp load : streamedLoads(loop)) {
-        if (stages < 2) {
-          remark(load, "no-pipeline") << "not prefetched: num_stages is 1";
-        } else if (consider(load, /*streams=*/true)) {
-          requested = std::max(requested, stages);
-          programsAreEven &= hasOneLength(loop);
-        }
-      }
-    });
+      return refuse(kernel, "so many warps leave it no registers. Lower num_warps");
+    kernel.walk([&](scf::ForOp loop) { considerLoadsOf(loop); });
     if (channels.empty())
       return std::nullopt;
     if (tile::LoadOp load = loadThatNeedsManyBlocks())
@@ -43,12 +41,12 @@ public:
     kernel.walk([&](tile::LoadOp load) {
       if (!considered.contains(load) &&
           llvm::all_of(load->getUsers(), llvm::IsaPred<tile::ToSharedOp>))
-        consider(load, /*streams=*/false);
+        consider(load, load, /*mayGather=*/schedule.producerWarps > 1);
     });
     unsigned stages = chooseOccupancyAndStages();
     if (stages < 2)
-      return refuse(kernel, "two stages do not fit in shared memory");
-    return ProducerPlan{std::move(channels), stages, schedule};
+      return refuse(kernel, "two stages do not fit in shared memory. Use smaller blocks");
+    return ProducerPlan{std::move(channels), std::move(fenced), stages, schedule};
   }
 
 private:
@@ -60,58 +58,95 @@ private:
   /// Few thread blocks with a producer fit on a multiprocessor, so a load that the computing warps
   /// wait for in a loop leaves it idle. The work of a `wgmma` is large enough to make up for that.
   tile::LoadOp loadThatNeedsManyBlocks() {
-    DenseSet<Operation *> produced;
-    for (const Channel &channel : channels)
-      produced.insert_range(llvm::make_first_range(channel.loads));
+    if (anyWithin(kernel, isWarpgroupDot))
+      return {};
     tile::LoadOp found;
-    WalkResult search = kernel.walk([&](Operation *op) {
-      auto load = dyn_cast<tile::LoadOp>(op);
-      if (load && tile::isBlock(load) && !produced.contains(load) &&
-          load->getParentOfType<LoopLikeOpInterface>())
+    kernel.walk([&](tile::LoadOp load) {
+      if (tile::isBlock(load) && !produced.contains(load) && loopAround(load))
         found = load;
-      auto mma = dyn_cast<tile::MmaOp>(op);
-      return mma && mma.getUnit() == tile::Unit::Warpgroup ? WalkResult::interrupt()
-                                                           : WalkResult::advance();
     });
-    return search.wasInterrupted() ? tile::LoadOp() : found;
+    return found;
   }
 
   /// Whether the loop is equally long in every program.
   bool hasOneLength(scf::ForOp loop) {
     std::optional<AffineForm> start = affine.formOf(loop.getLowerBound());
     std::optional<AffineForm> stop = affine.formOf(loop.getUpperBound());
-    return start && stop && affine.isKnownAtLaunch(stop->first - start->first);
+    if (!start || !stop)
+      return false;
+    Polynomial length = stop->first - start->first;
+    Slice slice = analyses.ahead.newSlice();
+    for (const Polynomial::Factors &factors : llvm::make_first_range(length.terms()))
+      for (unsigned factor : factors)
+        slice.add(affine.unknown(factor));
+    return slice.given().empty() &&
+           llvm::none_of(slice.operations(), llvm::IsaPred<tile::ProgramIdOp>);
   }
 
-  bool consider(tile::LoadOp load, bool streams) {
+  void considerLoadsOf(scf::ForOp loop) {
+    // Small dots do better in many thread blocks that each copy for themselves.
+    bool mayGather = llvm::any_of(ownOperationsOf<tile::MmaOp>(loop), isWarpgroupDot);
+    bool streams = false;
+    for (tile::LoadOp load : streamedLoads(loop))
+      streams |= consider(load, loop, mayGather);
+    if (!streams)
+      return;
+    requested = std::max(requested, requestedStages(loop, planning.options.numStages));
+    programsAreEven &= hasOneLength(loop);
+    if (mayGather)
+      for (tile::LoadOp load : ownOperationsOf<tile::LoadOp>(loop))
+        if (isSideVector(load) && !analyses.ahead.obstacleTo(load, loop))
+          add({load}, loop, copiedSlotFor(load, analyses.strideInfo));
+  }
+
+  /// Scales and biases. One that repeats its elements takes the consumers fewer loads as it is.
+  bool isSideVector(tile::LoadOp load) const {
+    return tile::isBlock(load) && !isMatrix(load) && isa<FloatType>(tile::elementTypeOf(load)) &&
+           tile::elementsOf(load) >= kWarpSize &&
+           !analyses.strideInfo.of(load.getPointer()).constantBits() &&
+           !obstacleToCopying(load, analyses.strideInfo);
+  }
+
+  bool consider(tile::LoadOp load, Operation *scope, bool mayGather) {
     considered.insert(load);
-    std::variant<Box, std::string> found =
-        findBox(load.getPointer(), load.getMask(), /*isStore=*/false, affine);
-    if (std::optional<std::string> obstacle = obstacleToProducer(load))
-      found = *obstacle;
-    if (auto *obstacle = std::get_if<std::string>(&found)) {
+    if (std::optional<StringRef> obstacle = analyses.ahead.obstacleTo(load, scope)) {
       remark(load, "no-tma") << "no TMA: " << *obstacle;
       return false;
     }
-    const Box &box = std::get<Box>(found);
-    tile::SharedType slot = tileTypeFor(load, box.swizzle.innerAxis);
-    auto *channel = llvm::find_if(channels, [&](const Channel &other) {
-      return other.slot == slot && other.streams == streams && other.canShareWith(load);
-    });
-    if (channel == channels.end())
-      channel = &channels.emplace_back(Channel{slot, streams});
-    channel->loads.emplace_back(load, box);
-    ++boxes;
-    splitsSectors |= streams && affine.divisorOf(box.rowStride, Trust::Promises) < kSectorBytes;
+    std::variant<Box, std::string> found = "the kernel has too many tensor maps";
+    if (boxes < kMaxLoadMaps)
+      found = findBox(load.getPointer(), load.getMask(), /*isStore=*/false, affine);
+    if (auto *box = std::get_if<Box>(&found)) {
+      add({load, *box}, scope, tileTypeFor(load, box->swizzle.innerAxis));
+      ++boxes;
+      splitsSectors |=
+          scope != load && affine.divisorOf(box->rowStride, Trust::Promises) < kSectorBytes;
+      return true;
+    }
+    remark(load, "no-tma") << "no TMA: " << std::get<std::string>(found);
+    if (!mayGather || !isMatrix(load) || obstacleToCopying(load, analyses.strideInfo))
+      return false;
+    add({load}, scope, copiedSlotFor(load, analyses.strideInfo));
+    schedule.producerWarps = kWarpsPerGroup;
+    // Consumers that only accumulate can spare a little more.
+    bool mayTakeMore =
+        schedule.team.warps <= 2 * kWarpsPerGroup && !anyWithin(kernel, tile::leavesGaps);
+    schedule.producerRegisters = tuning.gatheringRegisters + (mayTakeMore ? 16 : 0);
     return true;
   }
 
-  std::optional<std::string> obstacleToProducer(tile::LoadOp load) {
-    if (boxes == kMaxLoadMaps)
-      return "the kernel has too many tensor maps";
-    if (load.getIsVolatile() || analyses.aliases.mayChangeIn(kernel, load.getPointer()))
-      return "the kernel may change what it reads";
-    return analyses.obstacleToRepeating(load);
+  void add(const ProducedLoad &made, Operation *scope, tile::SharedType slot) {
+    bool streams = scope != made.load;
+    auto *channel = llvm::find_if(channels, [&](const Channel &other) {
+      return other.slot == slot && other.streams == streams && other.gathers() == !made.box &&
+             other.canShareWith(made.load);
+    });
+    if (channel == channels.end())
+      channel = &channels.emplace_back(Channel{slot, streams});
+    channel->loads.push_back(made);
+    produced.insert(made.load);
+    if (analyses.ahead.needsFence(made.load, scope))
+      fenced.insert(scope);
   }
 
   /// The most stages that fit when this many thread blocks share a multiprocessor.
@@ -132,7 +167,8 @@ private:
   /// softmax that takes as long as their dots.
   bool gainsFromSecondBlock() const {
     return schedule.team.warps <= kWarpsPerGroup ||
-           (schedule.team.warps == 2 * kWarpsPerGroup && anyWithin(kernel, tile::leavesGaps) &&
+           (schedule.team.warps == 2 * kWarpsPerGroup && schedule.producerWarps == 1 &&
+            anyWithin(kernel, tile::leavesGaps) &&
             registersForWholeBlocks(kernel, schedule.team.threads()) <=
                 planning.tuning().dots.mostRegistersWhenSharing);
   }
@@ -149,16 +185,18 @@ private:
           << "two thread blocks share a multiprocessor, and fill each other's gaps";
     // The hardware balances programs of different lengths better than a fixed order does, and
     // also those of thread blocks that share a multiprocessor, by 5%.
-    bool mayPersist =
-        programsAreEven && !schedule.sharesMultiprocessor() && !needsOwnThreadBlock(kernel);
+    bool mayTell = mustStayResident(kernel, planning.options) || hasOpaqueAssembly(kernel);
+    bool mayPersist = programsAreEven && !schedule.sharesMultiprocessor() && !mayTell;
     // Rows that start within a sector take TMA half as long again, which holds the dots up.
-    // Otherwise multicast only adds waits: a GEMM of 1024 cubed loses an eighth.
-    schedule.multicasts = mayPersist && splitsSectors && planning.facts.clusterLimit > 1;
+    // Otherwise multicast only adds waits: a GEMM of 1024 cubed loses an eighth. It also makes two
+    // programs wait for each other, so neither may hold a lock.
+    schedule.multicasts = mayPersist && splitsSectors && planning.facts.clusterLimit > 1 &&
+                          schedule.producerWarps == 1 && !anyWithin(kernel, polls);
     schedule.isPersistent = schedule.multicasts || (mayPersist && !planning.facts.fitsOneWave);
     if (!mayPersist && !planning.facts.fitsOneWave && !schedule.sharesMultiprocessor())
       remark(kernel, "no-persistence")
           << "thread blocks are not persistent, as "
-          << (programsAreEven ? "atomics or assembly could tell" : "programs differ in length");
+          << (programsAreEven ? "assembly could tell" : "programs differ in length");
     // The registers already keep further thread blocks off the multiprocessor, so its shared memory
     // would go unused. More stages than were asked for thus cost nothing.
     return std::max(std::min(mostStagesFor(occupancy), requested),
@@ -172,7 +210,9 @@ private:
   AffineAnalysis &affine;
   tile::Schedule schedule;
   SmallVector<Channel, 4> channels;
+  llvm::SetVector<Operation *> fenced;
   DenseSet<Operation *> considered;
+  DenseSet<Operation *> produced;
   unsigned boxes = 0;
   unsigned requested = 0;
   bool programsAreEven = true;
@@ -180,22 +220,6 @@ private:
 };
 
 } // namespace
-
-std::optional<std::string> ProducerAnalyses::obstacleToRepeating(Operation *needed) {
-  Slice slice(kernel);
-  slice.add(needed);
-  for (Operation *op : slice.operations()) {
-    auto read = dyn_cast<tile::LoadOp>(op);
-    bool isRepeatable = read ? !aliases.mayChangeIn(kernel, read.getPointer())
-                             : isa<scf::ForOp, scf::IfOp>(op) ||
-                                   (op->getNumRegions() == 0 && isMemoryEffectFree(op));
-    if (!isRepeatable)
-      return "whether or where it loads is not simple arithmetic";
-  }
-  if (!llvm::all_of(slice.values(), [&](Value value) { return formulas.contains(value); }))
-    return "whether or where it loads depends on a block";
-  return std::nullopt;
-}
 
 std::optional<ProducerPlan> planProducer(Kernel kernel, const Planning &planning,
                                          ProducerAnalyses &analyses) {

@@ -1,11 +1,17 @@
 #include "tilewright/Planning/Streams.h"
 
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
 using namespace mlir;
 
 namespace tilewright {
+
+bool isMatrix(Value block) {
+  Shape shape = tile::shapeOf(block);
+  return shape.size() >= 2 && shape.back() > 1 && shape[shape.size() - 2] > 1;
+}
 
 unsigned naturalInnerAxis(Value block, const StrideAnalysis &strideInfo) {
   Shape shape = tile::shapeOf(block);
@@ -28,35 +34,50 @@ tile::SharedType tileTypeFor(Value block, unsigned innerAxis) {
                                TileSwizzle::widest(shape, innerAxis, bytes).offsets(shape, bytes));
 }
 
+tile::SharedType copiedSlotFor(tile::LoadOp load, const StrideAnalysis &strideInfo) {
+  if (isMatrix(load))
+    return tileTypeFor(load, naturalInnerAxis(load, strideInfo));
+  return tile::SharedType::get(load.getContext(), cast<RankedTensorType>(load.getType()),
+                               LinearMap::identity(tile::indexBitsOf(load)));
+}
+
+std::optional<StringRef> obstacleToCopying(tile::LoadOp load, const StrideAnalysis &strideInfo) {
+  constexpr unsigned kLeastCopyBytes = 4;
+  Access access(load.getPointer(), load.getMask(), strideInfo);
+  Run vector = access.vector();
+  uint32_t inRow = vector.length() - 1;
+  if (isMatrix(load))
+    inRow = along(tile::shapeOf(load), naturalInnerAxis(load, strideInfo), inRow);
+  if (vector.length() * access.elementBytes() < kLeastCopyBytes || vector.mask() != inRow)
+    return "its rows are not known to be contiguous and aligned. Pad them to multiples of 16 bytes";
+  for (uint32_t bit : splitBits(vector.mask() & ~access.evenlyMaskedBits()))
+    if (access.mask().steps[bitsOf(bit)].value_or(1) > 0)
+      return "its mask may have holes. Load whole rows, and use tl.where on the result";
+  return std::nullopt;
+}
+
 SmallVector<tile::LoadOp> streamedLoads(scf::ForOp loop) {
-  SmallVector<tile::LoadOp> loads;
-  if (loop.getOps<tile::MmaOp>().empty())
-    return loads;
-  for (tile::LoadOp load : loop.getOps<tile::LoadOp>()) {
-    Shape shape = tile::shapeOf(load);
-    if (shape.size() >= 2 && shape.back() > 1 && shape[shape.size() - 2] > 1 &&
-        !load.getIsVolatile())
-      loads.push_back(load);
-  }
-  return loads;
+  if (!hasOwnDot(loop))
+    return {};
+  return llvm::filter_to_vector(ownOperationsOf<tile::LoadOp>(loop), [](tile::LoadOp load) {
+    return isMatrix(load) && !load.getIsVolatile();
+  });
 }
 
 void remarkOnUnstreamedLoads(func::FuncOp kernel) {
-  kernel.walk([](tile::LoadOp load) {
-    auto loop = load->getParentOfType<LoopLikeOpInterface>();
-    if (!loop || llvm::none_of(load->getUsers(), llvm::IsaPred<tile::ToSharedOp>))
-      return;
-    if (!isa<scf::ForOp>(*loop))
-      remark(load, "no-pipeline") << "not prefetched: its loop is a `while`, or may end early";
-    else if (load->getParentOp() != loop || cast<scf::ForOp>(*loop).getOps<tile::MmaOp>().empty())
-      remark(load, "no-pipeline")
-          << "not prefetched: it or its dot is in a branch or an inner loop";
-  });
+  kernel.walk(
+      [](tile::LoadOp load) {
+        Operation *loop = loopAround(load);
+        if (isa_and_nonnull<scf::WhileOp>(loop) && hasOwnDot(loop) && isMatrix(load))
+          remark(load, "no-pipeline")
+              << "not prefetched: whether its loop goes on depends on what the "
+                 "loop computes or changes. Work the length out before the loop";
+      });
 }
 
 unsigned requestedStages(scf::ForOp loop, unsigned kernelStages) {
   auto stages = loop->getAttrOfType<IntegerAttr>(tile::kLoopStages);
-  return stages ? std::max<int64_t>(stages.getInt(), 1) : kernelStages;
+  return std::max<int64_t>(stages ? stages.getInt() : kernelStages, 2);
 }
 
 } // namespace tilewright

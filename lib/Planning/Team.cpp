@@ -1,7 +1,7 @@
 #include "tilewright/Planning/Team.h"
 
 #include "GridOrder.h"
-#include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Layout/Fragments.h"
 

@@ -2,16 +2,22 @@ tilewright_compiler_library(Transforms
   SOURCES
     Canonical/ApplyFacts.cpp
     Canonical/CarryOffsets.cpp
+    Canonical/CompactLoops.cpp
+    Canonical/CountLoops.cpp
+    Canonical/DropUnitAxes.cpp
     Canonical/DropWrapAround.cpp
     Canonical/ExpandDots.cpp
+    Canonical/GuessAlignment.cpp
     Canonical/PackNeighbours.cpp
     Canonical/SettleRounding.cpp
     Canonical/Simplify.cpp
+    Canonical/UnpipelineLoads.cpp
     Canonical/WidenIndices.cpp
     Checks/CheckPromises.cpp
     Checks/InsertChecks.cpp
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp
+    Grid/OrderPrograms.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
     Pipelining/Messages.cpp
@@ -21,6 +27,7 @@ tilewright_compiler_library(Transforms
     Pipelining/PipelineDots.cpp
     Pipelining/PipelineLoads.cpp
     Pipelining/SelectDots.cpp
+    Pipelining/SkipMasks.cpp
     Pipelining/SpecializeWarps.cpp
     Pipelining/StoreWithTma.cpp
     Placement/AllocateShared.cpp

@@ -23,6 +23,24 @@ llvm::SmallVector<mlir::Value> inputsOf(mlir::Value value);
 /// Whether `passes` holds for `scope` or for any operation within it.
 bool anyWithin(mlir::Operation *scope, llvm::function_ref<bool(mlir::Operation *)> passes);
 
+/// The innermost loop around the operation, or null.
+mlir::Operation *loopAround(mlir::Operation *op);
+
+/// The operations in a loop's body and in its branches, but not in its inner loops, in order.
+template <typename Op>
+llvm::SmallVector<Op> ownOperationsOf(mlir::Operation *loop) {
+  llvm::SmallVector<Op> found;
+  loop->walk([&](Op op) {
+    if (loopAround(op) == loop)
+      found.push_back(op);
+  });
+  return found;
+}
+
+inline bool hasOwnDot(mlir::Operation *loop) {
+  return !ownOperationsOf<tile::ProductOp>(loop).empty();
+}
+
 /// Whether `value` is made from a program's id, so that it probably differs between programs.
 bool dependsOnProgram(mlir::Value value);
 

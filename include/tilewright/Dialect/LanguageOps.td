@@ -32,6 +32,20 @@ def Tile_NumWarpsOp : Tile_Op<"num_warps", [Pure]> {
   let example = [{ %warps = tile.num_warps }];
 }
 
+class Tile_GridDependencyOp<string mnemonic> : Tile_Op<mnemonic, [MemoryEffects<[MemRead, MemWrite]>]> {
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_GridWaitOp : Tile_GridDependencyOp<"grid_wait"> {
+  let summary = "Waits until the kernels that this one depends on have ended, and their writes show";
+  let example = [{ tile.grid_wait }];
+}
+
+def Tile_LaunchDependentsOp : Tile_GridDependencyOp<"launch_dependents"> {
+  let summary = "Lets the kernels that depend on this one start. It orders no access.";
+  let example = [{ tile.launch_dependents }];
+}
+
 //===--- Making and reshaping blocks --------------------------------------------------------===//
 
 def Tile_RangeOp : Tile_Op<"range", [Pure]> {

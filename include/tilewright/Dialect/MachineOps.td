@@ -87,6 +87,23 @@ def Tile_WrapNegativeOp : Tile_MachineOp<"wrap_negative",
   }];
 }
 
+def Tile_GuessOp : Tile_MachineOp<"guess", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "A scalar that is a multiple of `multiple` wherever the proviso on `test` holds";
+  let description = [{ Pointers count bytes. Nothing is wrong, only slow, where the guess fails. }];
+  let arguments = (ins AnyTypeOf<[I32, I64, Tile_Pointer]>:$source, I32:$test, I32Attr:$multiple);
+  let results = (outs AnyTypeOf<[I32, I64, Tile_Pointer]>:$result);
+  let example = [{ %y = tile.guess %i, %i {multiple = 8 : i32} : (i32, i32) -> i32 }];
+}
+
+def Tile_LookupOp : Tile_MachineOp<"lookup", [Pure, Elementwise, AllTypesMatch<["other", "result"]>]> {
+  let summary = "A `load` as a formula: each element is read where and when it is needed";
+  let description = [{ The memory must not change until then. }];
+  let arguments = (ins StaticShapeTensorOf<[Tile_Pointer]>:$pointer, StaticShapeTensorOf<[I1]>:$mask,
+                       Tile_Block:$other);
+  let results = (outs Tile_Block:$result);
+  let example = [{ %y = tile.lookup %pointers, %mask, %matrix : (!pointers, !mask, !matrix) -> !matrix }];
+}
+
 def Tile_PrefetchOp : Tile_MachineOp<"prefetch", [SameOperandsShape, MemoryEffects<[MemWrite]>]> {
   let summary = "Asks the L2 cache for what the formulas `pointer` and `mask` would load";
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask);
@@ -187,9 +204,10 @@ class Tile_RingUser<string mnemonic, list<Trait> traits = []>
 def Tile_RingOp : Tile_MachineOp<"ring", [MemoryEffects<[MemAlloc]>]> {
   let summary = "An empty ring";
   let description = [{
-    A ring that is made outside a `specialize` is filled by its producer, with `put_box` or
-    `put_scalars`. Any other is filled by the computing threads with `put`.
+    A ring that is made beside a `specialize` leads from one of its sides to the other, and is filled
+    by one kind of operation. Any other is filled with `put` by the threads that also take from it.
   }];
+  let extraClassDeclaration = [{ bool joinsRoles(); }];
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let example = [{ %another = tile.ring : !tile.ring<2, !shared> }];
@@ -197,6 +215,7 @@ def Tile_RingOp : Tile_MachineOp<"ring", [MemoryEffects<[MemAlloc]>]> {
 
 def Tile_PutOp : Tile_RingUser<"put", [Tile_GlobalAccessOp]> {
   let summary = "Starts to load the next slot with `cp.async`; masked elements become zero";
+  let description = [{ A producer first waits for a free slot, and needs no `commit`. }];
   let extraClassDeclaration = kReads;
   let arguments = (ins Tile_Ring:$ring, Tile_Pointers:$pointer, Tile_Mask:$mask);
   let example = [{ tile.put %ring, %pointers, %mask : (!ring, !pointers, !mask) -> () }];
@@ -262,8 +281,12 @@ def Tile_ReleaseOp : Tile_RingUser<"release"> {
 }
 
 def Tile_PutScalarsOp : Tile_RingUser<"put_scalars"> {
-  let summary = "Waits for a free slot, and fills it with integers";
-  let arguments = (ins Tile_Ring:$ring, Variadic<AnyTypeOf<[I32, I64]>>:$scalars);
+  let summary = "Waits for a free slot, and fills it with scalars for the other side of a `specialize`";
+  let description = [{
+    With `ordersMemory` at both ends, what the producer loads after its `get_scalars` is what the
+    consumer would load here.
+  }];
+  let arguments = (ins Tile_Ring:$ring, Variadic<Tile_Element>:$scalars, UnitAttr:$ordersMemory);
   let example = [{
     tile.specialize producer {
       tile.put_scalars %ring, %i : (!ring, i32) -> ()
@@ -273,9 +296,9 @@ def Tile_PutScalarsOp : Tile_RingUser<"put_scalars"> {
 }
 
 def Tile_GetScalarsOp : Tile_RingUser<"get_scalars"> {
-  let summary = "The integers of the oldest `put_scalars`, whose slot is then released";
-  let arguments = (ins Tile_Ring:$ring);
-  let results = (outs Variadic<AnyTypeOf<[I32, I64]>>:$scalars);
+  let summary = "The scalars of the oldest `put_scalars`, whose slot is then released";
+  let arguments = (ins Tile_Ring:$ring, UnitAttr:$ordersMemory);
+  let results = (outs Variadic<Tile_Element>:$scalars);
   let example = [{
     tile.specialize producer {
     } consumer {
@@ -289,11 +312,12 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEf
   let extraClassDeclaration = kWrites;
   let description = [{
     Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. No
-    other operation may touch the same global memory.
+    other operation may touch the same global memory. With `awaited`, each warp waits until its
+    part has landed, so that a release covers it.
   }];
   let arguments = (ins Tile_Block:$value, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        Variadic<I32>:$coordinates, I32Attr:$map, TypeAttrOf<Tile_Shared>:$chunk,
-                       I32Attr:$buffers);
+                       I32Attr:$buffers, UnitAttr:$awaited);
   let example = [{
     tile.specialize producer {
     } consumer {
@@ -307,7 +331,7 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEf
 
 def Tile_SpecializeOp : Tile_MachineOp<"specialize",
     [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">]> {
-  let summary = "Runs each program twice: in a warp that only fills rings, and in the others";
+  let summary = "Runs each program twice: in warps that only fill rings, and in the others";
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "attr-dict-with-keyword `producer` $producer `consumer` $consumer";
   let example = [{

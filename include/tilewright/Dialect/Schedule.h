@@ -19,9 +19,6 @@ constexpr unsigned kSegmentParts = 256;
 constexpr unsigned kHandOffBytes = 2 * kWorkspaceBytesPerMultiprocessor;
 constexpr unsigned kHandOffFlagBytes = 1024;
 
-/// Enough for 64-bit coordinates.
-constexpr unsigned kProducerRegisters = 40;
-
 struct Schedule {
   /// The threads that compute one program. A team of several thread blocks is one cluster.
   Team team;
@@ -32,6 +29,10 @@ struct Schedule {
   bool swapsAxes = false;
   /// Whether a thread block has one more warpgroup, for the producer of a `tile.specialize`.
   bool hasProducer = false;
+  /// How many of its warps run it: one starts all copies by TMA, but `cp.async` takes more.
+  unsigned producerWarps = 1;
+  /// What each of its threads keeps. The default is enough for 64-bit coordinates.
+  unsigned producerRegisters = 40;
   /// The thread blocks for which each multiprocessor must have registers and shared memory.
   unsigned occupancy = 1;
   /// Whether just those are launched, and each runs one program after another.

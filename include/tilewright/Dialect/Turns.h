@@ -16,7 +16,7 @@ inline bool mayRunAhead(mlir::Operation *op) {
 /// Whether `op` is such a dot in a loop that does more with its result than feed it to dots. The
 /// tensor cores then idle unless another warpgroup has a dot for them.
 inline bool leavesGaps(mlir::Operation *op) {
-  return mayRunAhead(op) && mlir::isa<mlir::scf::ForOp>(op->getParentOp()) &&
+  return mayRunAhead(op) && op->getParentOfType<mlir::scf::ForOp>() &&
          !llvm::all_of(op->getUsers(), llvm::IsaPred<MmaOp, mlir::scf::YieldOp>);
 }
 

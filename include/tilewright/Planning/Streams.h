@@ -7,19 +7,28 @@
 
 namespace tilewright {
 
+/// Whether both of a block's last two axes are longer than one.
+bool isMatrix(mlir::Value block);
+
 /// Which of a block's last two axes is contiguous where it was loaded from, or else the last.
 unsigned naturalInnerAxis(mlir::Value block, const StrideAnalysis &strideInfo);
 
-/// The block in shared memory, as a swizzled tile.
+/// The matrix in shared memory, as a swizzled tile.
 tile::SharedType tileTypeFor(mlir::Value block, unsigned innerAxis);
+/// The slot into which `cp.async` would copy the load.
+tile::SharedType copiedSlotFor(tile::LoadOp load, const StrideAnalysis &strideInfo);
+/// Why `cp.async` cannot make the load, and what the user can do about it.
+std::optional<llvm::StringRef> obstacleToCopying(tile::LoadOp load,
+                                                 const StrideAnalysis &strideInfo);
 
-/// The loads in the loop's own body that are worth a ring: the matrices, if it has a dot.
+/// The loads of a loop that are worth a ring: the matrices, if it has a dot.
 llvm::SmallVector<tile::LoadOp> streamedLoads(mlir::scf::ForOp loop);
 
 /// Leaves a remark on each load of a dot that is in a loop, but that `streamedLoads` never gives.
 void remarkOnUnstreamedLoads(mlir::func::FuncOp kernel);
 
-/// The stages that the user asked for in this loop.
+/// The stages that the user asked for in this loop, as a hint: one would hide nothing, so it is
+/// two.
 unsigned requestedStages(mlir::scf::ForOp loop, unsigned kernelStages);
 
 } // namespace tilewright

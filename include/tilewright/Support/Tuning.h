@@ -99,12 +99,21 @@ struct Tuning {
     unsigned mostPromotedColumns = 128;
     /// How far along K each iteration of a dot without tensor cores goes.
     int64_t fmaStepsPerIteration = 4;
+    /// With this many elements in each thread, a mask costs more than a test that skips it.
+    int64_t leastMaskedElements = 16;
+    /// Programs of unequal length start longest first within groups of about this many: two waves
+    /// even out the last one, and a group's data still fits in the L2 cache.
+    int64_t programsPerGroup = 256;
   } dots;
 
   struct Pipelines {
     /// With fewer stages, a producer cannot hide the latency of its loads.
     unsigned enoughStages = 3;
     unsigned mostStages = 8;
+    /// Of a producer that works out an address for each vector of a matrix.
+    unsigned gatheringRegisters = 56;
+    /// It looks up the indices of this many vectors before it waits for the first.
+    unsigned vectorsLookedUpTogether = 8;
     /// The largest team that leaves room for the producer's warpgroup and for enough registers.
     unsigned mostConsumerWarps = 16;
     /// Two buffers for a TMA store.

@@ -218,7 +218,7 @@ Form AffineAnalysis::derive(Value value) {
                                 strideInfo.trusting(Trust::Promises).of(value).divisor;
         return losesDivisor ? std::nullopt : source;
       })
-      .Case<arith::ExtSIOp, tile::CastPointerOp>([&](auto) { return operand(0); })
+      .Case<arith::ExtSIOp, tile::CastPointerOp, tile::GuessOp>([&](auto) { return operand(0); })
       .Case([&](tile::WrapNegativeOp wrap) {
         Form form = formOf(wrap.getIndex());
         if (form)
@@ -232,6 +232,11 @@ Form AffineAnalysis::derive(Value value) {
       })
       .Case(
           [&](arith::MulIOp product) { return deriveProduct(product.getLhs(), product.getRhs()); })
+      .Case([&](arith::ShLIOp shift) -> Form {
+        std::optional<int64_t> amount = tile::integerOf(shift.getRhs());
+        Form source = amount >= 0 && amount < 31 ? operand(0) : std::nullopt;
+        return source && amount ? Form(scaled(*source, Polynomial(int64_t{1} << *amount))) : source;
+      })
       .Default(std::nullopt);
 }
 
@@ -312,6 +317,9 @@ std::optional<Bound> AffineAnalysis::boundOf(arith::CmpIOp compare, Shape shape,
     else
       return std::nullopt;
   }
+  Form larger = formOf(predicate == slt || predicate == sle ? compare.getRhs() : compare.getLhs());
+  if (bound && bound->isUpper && larger && isUniform(*larger))
+    bound->end = larger->first + Polynomial(predicate == sle || predicate == sge);
   return bound;
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 bool isCheap(Operation *op) {
   if (isa<tile::RangeOp, tile::SplatOp, tile::RearrangingOp, tile::AddPointerOp,
-          tile::CastPointerOp, tile::PromiseOp, tile::CycleOp, tile::WrapNegativeOp,
+          tile::CastPointerOp, tile::PromiseOp, tile::CycleOp, tile::WrapNegativeOp, tile::LookupOp,
           arith::ConstantOp, arith::SelectOp>(op))
     return true;
   return isa<arith::ArithDialect>(op->getDialect()) && op->getNumResults() == 1 &&
@@ -28,7 +28,10 @@ unsigned FormulaAnalysis::depthOf(Value value, unsigned budget) {
     return found->second;
   Operation *op = value.getDefiningOp();
   unsigned depth = kNone;
-  if (op && budget > 0 && isCheap(op)) {
+  auto load = dyn_cast_or_null<tile::LoadOp>(op);
+  bool isLookup =
+      looksUp && load && !load.getIsVolatile() && !isa<FloatType>(tile::elementTypeOf(value));
+  if (op && budget > 0 && (isCheap(op) || isLookup)) {
     depth = 1;
     for (Value operand : op->getOperands())
       depth = std::min(kNone, std::max(depth, 1 + depthOf(operand, budget - 1)));

@@ -29,7 +29,7 @@ public:
           return known.of(splat.getSource()).nonNegative ? operand(0)
                                                          : largestUnderProviso(widthOf(splat));
         })
-        .Case<tile::PromiseOp, tile::ConvertOp, arith::ExtSIOp, arith::TruncIOp>(
+        .Case<tile::PromiseOp, tile::GuessOp, tile::ConvertOp, arith::ExtSIOp, arith::TruncIOp>(
             [&](auto) { return operand(0); })
         .Case([&](arith::ExtUIOp wider) {
           return std::min(forSure(0), llvm::maxUIntN(widthOf(wider.getIn())));
@@ -58,7 +58,8 @@ public:
     Value value = op->getOperand(number);
     StrideInfo info = known.of(value);
     uint64_t largest = std::min<uint64_t>(info.largest, llvm::maxIntN(widthOf(value)));
-    return tile::isBlock(value) ? largest : llvm::alignDown(largest, info.divisor);
+    bool isSurelyDivisible = !tile::isBlock(value) && info.provisos.empty();
+    return isSurelyDivisible ? llvm::alignDown(largest, info.divisor) : largest;
   }
 
 private:

@@ -330,9 +330,12 @@ private:
         .Case<tile::ProgramIdOp, tile::NumProgramsOp>([&](auto) { return uniform(1, Provisos()); })
         .Case([&](tile::RangeOp) { return range(); })
         .Case([&](tile::SplatOp splat) {
-          return uniform(in[0].divisor,
-                         in[0].nonNegative ? in[0].nonNegative : provisoOn(splat.getSource()));
+          StrideInfo info = uniform(
+              in[0].divisor, in[0].nonNegative ? in[0].nonNegative : provisoOn(splat.getSource()));
+          info.provisos = in[0].provisos;
+          return info;
         })
+        .Case([&](tile::GuessOp guess) { return guessed(guess); })
         .Case([&](tile::CycleOp rotated) { return cycle(rotated, in[0]); })
         .Case([&](tile::WrapNegativeOp wrap) { return unwrapped(wrap.getFirst()); })
         .Case([&](tile::PromiseOp promise) {
@@ -365,6 +368,15 @@ private:
     if (known.trust() == Trust::Proofs || !scalar.getType().isInteger())
       return std::nullopt;
     return Provisos{scalar};
+  }
+
+  StrideInfo guessed(tile::GuessOp guess) const {
+    StrideInfo info = in[0];
+    if (std::optional<Provisos> proviso = provisoOn(guess.getTest())) {
+      info.divisor = std::max<uint64_t>(info.divisor, guess.getMultiple());
+      info.provisos = unite(info.provisos, *proviso);
+    }
+    return info;
   }
 
   StrideInfo unwrapped(Value first) const {

@@ -148,8 +148,9 @@ void StrideAnalysis::visitLoop(LoopLikeOpInterface loop) {
   };
   auto counted = dyn_cast<scf::ForOp>(*loop);
   if (counted) {
-    StrideInfo start = of(counted.getLowerBound());
-    start.divisor = std::min(start.divisor, of(counted.getStep()).divisor);
+    StrideInfo first = of(counted.getLowerBound());
+    StrideInfo start = eitherOf(first, of(counted.getStep()));
+    start.nonNegative = first.nonNegative;
     start.largest = of(counted.getUpperBound()).largestForSure();
     strideInfo[counted.getInductionVar()] = start;
   }

@@ -136,6 +136,17 @@ Layout Access::bestLayout(Team team, const Tuning &tuning, uint32_t reducedBits)
   return Layout::coalesced(bits, length, team);
 }
 
+Layout Access::layoutForGathering(Team team, uint32_t lookedUpBits) const {
+  std::vector<uint32_t> bits = order();
+  size_t inLine = std::min<size_t>(longestRun.bits.size(), bitsOf(kCacheLineBytes / bytes));
+  auto rank = [&](uint32_t bit) {
+    return std::tuple(!(bit & lookedUpBits), (bit & addressInfo.knownBits()) != 0, bit);
+  };
+  llvm::sort(llvm::drop_begin(bits, inLine),
+             [&](uint32_t a, uint32_t b) { return rank(a) < rank(b); });
+  return Layout::coalesced(bits, vector().length(), team);
+}
+
 std::optional<Layout> Access::bestWithinWarps(const Layout &held) const {
   uint32_t own = held.registerMask | held.lanes.reach();
   Run widest = vector(own);

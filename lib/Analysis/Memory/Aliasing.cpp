@@ -1,26 +1,13 @@
 #include "tilewright/Analysis/Memory/Aliasing.h"
 
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace tilewright {
 namespace {
-
-bool isImpureAssembly(Operation *op) {
-  auto assembly = dyn_cast<tile::InlineAsmOp>(op);
-  return assembly && !assembly.getPure();
-}
-
-/// Whether the operation may give a value that another program wrote.
-bool polls(Operation *op) {
-  auto load = dyn_cast<tile::LoadOp>(op);
-  return (load && load.getIsVolatile()) || isImpureAssembly(op) ||
-         (isa<tile::AtomicOp>(op) && !op->use_empty());
-}
 
 bool acquires(Operation *op) {
   std::optional<tile::Order> order = orderOf(op);
@@ -33,12 +20,25 @@ bool isMadeFromAddress(Value offset) {
   reached.insert(offset);
   for (size_t next = 0; next < reached.size(); ++next) {
     Operation *op = reached[next].getDefiningOp();
-    if (isa_and_nonnull<tile::CastPointerOp>(op))
+    // A scalar from the other side of a `specialize` may be made from anything.
+    if (isa_and_nonnull<tile::CastPointerOp, tile::GetScalarsOp>(op))
       return true;
     // What is left of an address after these is only its alignment.
     if (!isa_and_nonnull<arith::AndIOp, arith::RemSIOp, arith::RemUIOp, arith::CmpIOp>(op) &&
         !(op && GlobalAccess::of(op)))
       reached.insert_range(inputsOf(reached[next]));
+  }
+  return false;
+}
+
+/// Whether `passes` holds for any operation of which some part may run before `point` does.
+bool anyBefore(Operation *point, function_ref<bool(Operation *)> passes) {
+  for (Operation *op = point; !isa<func::FuncOp>(op); op = op->getParentOp()) {
+    if (op != point && isa<LoopLikeOpInterface>(op) && passes(op))
+      return true;
+    for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
+      if (!isPure(earlier) && passes(earlier))
+        return true;
   }
   return false;
 }
@@ -51,29 +51,6 @@ std::optional<GlobalAccess> GlobalAccess::of(Operation *op) {
     return std::nullopt;
   return GlobalAccess{access.getPointer(), access.getMask(), access.readsGlobal(),
                       access.writesGlobal()};
-}
-
-std::optional<tile::Order> orderOf(Operation *op) {
-  auto atomic = dyn_cast<tile::AtomicOp>(op);
-  return atomic ? std::optional(atomic.getOrder()) : std::nullopt;
-}
-
-bool needsOwnThreadBlock(func::FuncOp kernel) {
-  return anyWithin(kernel, [](Operation *op) {
-    auto assembly = dyn_cast<tile::InlineAsmOp>(op);
-    bool readsHardwareId = assembly && assembly.getText().contains('%');
-    return isa<tile::AtomicOp>(op) || polls(op) || readsHardwareId;
-  });
-}
-
-bool mustStayResident(func::FuncOp kernel, const Options &options) {
-  return options.isCooperative || anyWithin(kernel, [](Operation *op) {
-           auto assembly = dyn_cast<tile::InlineAsmOp>(op);
-           if (assembly && !assembly.mayAccessMemory())
-             return false;
-           return polls(op) && (op->getParentOfType<scf::WhileOp>() ||
-                                (assembly && assembly.getText().contains("bra")));
-         });
 }
 
 AliasAnalysis::AliasAnalysis(func::FuncOp kernel)
@@ -108,7 +85,8 @@ Roots AliasAnalysis::rootsOf(Value pointer) {
     if (auto sum = dyn_cast_or_null<tile::AddPointerOp>(definition); sum && takesAddresses)
       result.unknown |= isMadeFromAddress(sum.getOffset());
     if (inputs.empty() ||
-        (definition && (GlobalAccess::of(definition) || isa<tile::InlineAsmOp>(definition))))
+        (definition && (GlobalAccess::of(definition) ||
+                        isa<tile::InlineAsmOp, tile::LookupOp, tile::GetScalarsOp>(definition))))
       result.unknown = true;
     else
       reached.insert_range(inputs);
@@ -122,21 +100,44 @@ bool AliasAnalysis::mayOverlap(const Roots &a, const Roots &b) const {
 
 bool AliasAnalysis::mayOverlap(Value a, Value b) { return mayOverlap(rootsOf(a), rootsOf(b)); }
 
-bool AliasAnalysis::mayChangeIn(Operation *scope, Value pointer) {
-  if (!changed.contains(scope)) {
-    Roots written{llvm::SmallBitVector(kernel.getNumArguments())};
-    scope->walk([&](Operation *op) {
-      written.unknown |= observesOtherPrograms(op);
-      if (std::optional<GlobalAccess> access = GlobalAccess::of(op); access && access->writes) {
-        Roots target = rootsOf(access->pointer);
-        written.arguments |= target.arguments;
-        written.unknown |= target.unknown;
-      }
-    });
-    changed[scope] = written;
-  }
-  const Roots &written = changed[scope];
+const AliasAnalysis::Changes &AliasAnalysis::changesIn(Operation *scope) {
+  auto [entry, isNew] = changes.try_emplace(scope);
+  Changes &found = entry->second;
+  if (!isNew)
+    return found;
+  found.written.arguments.resize(kernel.getNumArguments());
+  scope->walk([&](Operation *op) {
+    found.observesOthers |= observesOtherPrograms(op);
+    found.waitsForGrid |= isa<tile::GridWaitOp>(op);
+    if (auto assembly = dyn_cast<tile::InlineAsmOp>(op))
+      found.written.unknown |= !assembly.getPure() && assembly.mayWriteMemory();
+    if (std::optional<GlobalAccess> access = GlobalAccess::of(op); access && access->writes) {
+      Roots target = rootsOf(access->pointer);
+      found.written.arguments |= target.arguments;
+      found.written.unknown |= target.unknown;
+    }
+  });
+  return found;
+}
+
+bool AliasAnalysis::mayWriteIn(Operation *scope, Value pointer) {
+  const Roots &written = changesIn(scope).written;
   return (written.unknown || written.arguments.any()) && mayOverlap(written, rootsOf(pointer));
+}
+
+bool AliasAnalysis::mayChangeIn(Operation *scope, Value pointer) {
+  const Changes &found = changesIn(scope);
+  return found.observesOthers || found.waitsForGrid || mayWriteIn(scope, pointer);
+}
+
+bool AliasAnalysis::mayWriteBefore(Operation *point, Value pointer) {
+  return anyBefore(point, [&](Operation *op) { return mayWriteIn(op, pointer); });
+}
+
+bool AliasAnalysis::mayChangeBefore(Operation *point, Value pointer) {
+  return anyBefore(point, [&](Operation *op) {
+    return changesIn(op).observesOthers || mayWriteIn(op, pointer);
+  });
 }
 
 } // namespace tilewright

@@ -14,6 +14,7 @@ std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t s
                                   AffineAnalysis &affine) {
   std::optional<Polynomial> upper;
   std::optional<Polynomial> lower;
+  std::optional<Polynomial> end;
   for (const Bound &bound : mask.bounds) {
     std::optional<Polynomial> &limit = bound.isUpper ? upper : lower;
     if (bound.axis != axis)
@@ -21,17 +22,20 @@ std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t s
     if (limit)
       return std::nullopt;
     limit = bound.limit;
+    end = bound.end;
   }
   if (!upper)
     return lower ? std::nullopt : std::optional(Box::Axis{Polynomial(), Polynomial(size)});
 
   // `position < upper` is `start + position < extent`.
   Polynomial extent = lower ? *upper - *lower : affine.knownAtLaunch(*upper);
-  Polynomial start = extent - *upper;
-  if (!affine.isKnownAtLaunch(extent) || extent.asConstant().value_or(1) <= 0 ||
-      (!lower && start.hasNegativeTerm()))
+  // A start that falls, as in a loop that counts down, is likely to stay above zero only if it is
+  // the user's own index.
+  if (!lower && (extent - *upper).hasNegativeTerm())
+    extent = end.value_or(Polynomial());
+  if (!affine.isKnownAtLaunch(extent) || extent.asConstant().value_or(1) <= 0)
     return std::nullopt;
-  return Box::Axis{start, extent, lower.has_value()};
+  return Box::Axis{extent - *upper, extent, lower.has_value()};
 }
 
 /// The bounds on `axis`, unless a lower one seems meant to mask rows off, which sliding cannot do.
@@ -110,8 +114,6 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
   if (!base)
     return "the base is not one of the kernel's arguments";
   Polynomial offset = corner - *base;
-  if ((offset - affine.knownAtLaunch(offset)).hasNegativeTerm())
-    return "the mask and the addresses count from different places";
 
   // A store clips the inner edge only to 16 bytes.
   SmallVector<Polynomial, 0> promised;

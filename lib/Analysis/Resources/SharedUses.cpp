@@ -17,10 +17,6 @@ unsigned alignmentOf(tile::SharedType type) {
 
 } // namespace
 
-bool hasProducer(tile::RingOp ring) {
-  return llvm::any_of(ring->getUsers(), llvm::IsaPred<tile::PutBoxOp, tile::PutScalarsOp>);
-}
-
 unsigned slotStride(tile::RingType ring) {
   return llvm::alignTo(ring.getSlot().getBytes(), alignmentOf(ring.getSlot()));
 }
@@ -39,7 +35,7 @@ SharedNeed sharedNeedOf(Operation *op, Team team) {
   }
   if (auto ring = dyn_cast<tile::RingOp>(op))
     return {ring.getType().getStages() * slotStride(ring.getType()),
-            alignmentOf(ring.getType().getSlot()), hasProducer(ring)};
+            alignmentOf(ring.getType().getSlot()), ring.joinsRoles()};
   return {scratchOf(op, team).bytes, kBankRowBytes};
 }
 

@@ -2,6 +2,7 @@
 
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
 
 #include "mlir/Transforms/RegionUtils.h"

@@ -1,10 +1,13 @@
-// Fills rings with `cp.async`, from the threads that also compute.
+// Fills rings with `cp.async`, from a producer or from the threads that also compute.
 
 #include "Formulas.h"
 #include "Memory/SharedMemory.h"
 #include "Memory/Vectors.h"
 #include "Operations.h"
 #include "Rings.h"
+#include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Slice.h"
+#include "tilewright/Dialect/Roles.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -52,32 +55,47 @@ void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &sl
 void copyElements(Emitter &emitter, tile::PutOp op, const SharedBlock &slot) {
   Builder &builder = emitter.builder;
   const Layout &layout = tile::layoutOf(op.getPointer());
-  auto copy = [&](llvm::Value *index, llvm::Value *source, llvm::Value *enabled) {
-    Values element = emitter.emitIf(
-        enabled, [&] { return Values{builder.CreateLoad(slot.element, source)}; },
-        [&] { return Values{llvm::Constant::getNullValue(slot.element)}; });
-    builder.CreateStore(element.front(), builder.CreateGEP(slot.element, slot.base,
-                                                           applyMap(builder, slot.offsets, index)));
+  struct Element {
+    llvm::Value *index;
+    llvm::Value *source;
+    llvm::Value *enabled;
+  };
+  auto copy = [&](llvm::ArrayRef<Element> elements) {
+    auto loaded = llvm::map_to_vector(elements, [&](const Element &each) {
+      return loadIf(builder, "ld.global", each.source, each.enabled,
+                    llvm::Constant::getNullValue(slot.element));
+    });
+    for (auto [each, value] : llvm::zip_equal(elements, loaded))
+      builder.CreateStore(value, builder.CreateGEP(slot.element, slot.base,
+                                                   applyMap(builder, slot.offsets, each.index)));
   };
   llvm::Value *first = emitter.threadIndex(layout);
   mlir::Value pointer = formulaOf(op.getPointer());
   mlir::Value mask = formulaOf(op.getMask());
   if (!pointer || !mask) {
     for (unsigned reg : llvm::seq(layout.numRegisters()))
-      copy(builder.CreateOr(first, layout.registers()(reg)), emitter.get(op.getPointer(), reg),
-           emitter.get(op.getMask(), reg));
+      copy(Element{builder.CreateOr(first, layout.registers()(reg)),
+                   emitter.get(op.getPointer(), reg), emitter.get(op.getMask(), reg)});
     return;
   }
-  auto copyRegister = [&](llvm::Value *reg, ValuesRef) {
+  // A producer's threads are few, so each keeps several loads under way.
+  unsigned together = tile::roleOf(op) == tile::Role::Producer
+                          ? std::min(layout.numRegisters(), kVectorBytes / 2)
+                          : 1;
+  auto copySome = [&](llvm::Value *reg, ValuesRef) {
     keepLoopRolled(builder);
-    Position position{builder.CreateOr(first, applyMap(builder, layout.registers(), reg)),
-                      LinearMap::identity(tile::indexBitsOf(pointer))};
-    llvm::Value *source = emitter.formulas().at(pointer, position);
-    copy(position.variable, source, emitter.formulas().at(mask, position));
+    llvm::Value *start = builder.CreateOr(first, applyMap(builder, layout.registers(), reg));
+    copy(llvm::map_to_vector(llvm::seq(together), [&](unsigned next) {
+      Position position{start, LinearMap::identity(tile::indexBitsOf(pointer)),
+                        layout.registers()(next)};
+      return Element{builder.CreateOr(start, position.constant),
+                     emitter.formulas().at(pointer, position),
+                     emitter.formulas().at(mask, position)};
+    }));
     return Values();
   };
   emitter.emitLoop(builder.getInt32(0), builder.getInt32(layout.numRegisters()),
-                   builder.getInt32(1), {}, copyRegister);
+                   builder.getInt32(together), {}, copySome);
 }
 
 /// Whether `cp.async` can take the vectors, and they stay in one piece in the slot.
@@ -92,29 +110,45 @@ bool suitsAsyncCopy(const Vectors &vectors, const SharedBlock &slot) {
 
 void emit(Emitter &emitter, tile::PutOp op) {
   tile::SharedType type = op.getRing().getType().getSlot();
-  SharedBlock slot{emitter.rings().put(op.getRing()).memory, type.getOffsets(),
-                   lowerType(emitter.builder, tile::elementTypeOf(type))};
   Vectors vectors(emitter, op.getPointer(), op.getMask());
+  // A load returns only after the copies that were started before it, so all lookups come first.
+  if (mlir::Value pointer = formulaOf(op.getPointer());
+      pointer &&
+      llvm::any_of(Slice(op->getParentOfType<mlir::func::FuncOp>()).add(pointer).operations(),
+                   llvm::IsaPred<tile::LookupOp>))
+    for (uint32_t start : vectors.starts())
+      vectors.addressOf(start);
+  Rings::Slot next = emitter.rings().put(op.getRing());
+  SharedBlock slot{next.memory, type.getOffsets(),
+                   lowerType(emitter.builder, tile::elementTypeOf(type))};
+  // Each thread of a producer arrives once, when its copies have landed or its stores are made.
+  auto arrive = [&](llvm::StringRef instruction) {
+    if (next.full)
+      emitPtx(emitter.builder, instruction, next.full);
+    return Values();
+  };
+  auto arriveNow = [&] { return arrive("mbarrier.arrive.shared::cta.b64 _, [$0];"); };
   auto asVectors = [&] {
     copyVectors(emitter, vectors, slot);
-    return Values();
+    return arrive("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];");
   };
   auto asElements = [&] {
     copyElements(emitter, op, slot);
-    return Values();
+    return arriveNow();
   };
-  emitter.emitIf(emitter.isOwner(vectors.layout()), [&] {
-    emitter.emitIf(suitsAsyncCopy(vectors, slot) ? vectors.allCopyWhole()
-                                                 : emitter.builder.getFalse(),
-                   asVectors, asElements, Emitter::Odds::Likely);
-  });
+  auto asOwner = [&] {
+    return emitter.emitIf(suitsAsyncCopy(vectors, slot) ? vectors.allCopyWhole()
+                                                        : emitter.builder.getFalse(),
+                          asVectors, asElements, Emitter::Odds::Likely);
+  };
+  emitter.emitIf(emitter.isOwner(vectors.layout()), asOwner, arriveNow);
 }
 
 void emit(Emitter &emitter, tile::CommitOp) { emitPtx(emitter.builder, "cp.async.commit_group;"); }
 
 void emit(Emitter &emitter, tile::WaitCopiesOp op) {
   emitPtx(emitter.builder, "cp.async.wait_group " + llvm::Twine(op.getPending()) + ";");
-  if (llvm::any_of(op->getBlock()->getOps<tile::MmaOp>(),
+  if (llvm::any_of(ownOperationsOf<tile::MmaOp>(op->getParentOp()),
                    [](tile::MmaOp mma) { return mma.getUnit() == tile::Unit::Warpgroup; }))
     emitPtx(emitter.builder, "fence.proxy.async.shared::cta;");
   emitter.threads.barrier();

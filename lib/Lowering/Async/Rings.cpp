@@ -1,16 +1,19 @@
 #include "Rings.h"
 
 #include "tilewright/Analysis/Resources/SharedUses.h"
+#include "tilewright/Dialect/Roles.h"
 
 namespace tilewright::lowering {
 namespace {
 
-bool isLoadedFrom(mlir::Value shared) {
-  return llvm::any_of(shared.getUsers(), [](mlir::Operation *user) {
+/// Whether a ring, or a block from it, is read by `wgmma`, or with `byThreads` by anything else.
+bool isRead(mlir::Value shared, bool byThreads) {
+  return llvm::any_of(shared.getUsers(), [&](mlir::Operation *user) {
     if (isa<tile::GetOp, tile::ViewOp>(user))
-      return isLoadedFrom(user->getResult(0));
+      return isRead(user->getResult(0), byThreads);
     auto mma = dyn_cast<tile::MmaOp>(user);
-    return mma ? mma.getUnit() != tile::Unit::Warpgroup : isa<tile::FromSharedOp>(user);
+    return mma ? byThreads == (mma.getUnit() != tile::Unit::Warpgroup)
+               : byThreads && isa<tile::FromSharedOp>(user);
   });
 }
 
@@ -28,9 +31,24 @@ Rings::Cursor Rings::newCursor(unsigned phase) {
 }
 
 void Rings::create(tile::RingOp ring) {
+  const tile::Schedule &schedule = emitter.threads.schedule();
+  auto has = [&](auto isKind) { return llvm::any_of(ring->getUsers(), isKind); };
+  bool isGathered = has(llvm::IsaPred<tile::PutOp>);
+  bool leadsToProducer = has([](mlir::Operation *user) {
+    return isa<tile::GetScalarsOp>(user) && tile::roleOf(user) == tile::Role::Producer;
+  });
+  unsigned producers = isGathered ? schedule.producerWarps * kWarpSize : 1;
   // A new barrier counts the phase before its first as complete, so every slot starts out free.
-  states[ring] = {ring.getType(), emitter.sharedMemory(ring), newCursor(1), newCursor(0),
-                  newCursor(0),   isLoadedFrom(ring)};
+  states[ring] = {.type = ring.getType(),
+                  .memory = emitter.sharedMemory(ring),
+                  .put = newCursor(1),
+                  .get = newCursor(0),
+                  .release = newCursor(0),
+                  .fillers = leadsToProducer ? schedule.team.warps : producers,
+                  .takers = leadsToProducer ? schedule.producerWarps : schedule.team.warps,
+                  .fencesAfterFilling =
+                      isGathered && ring.joinsRoles() && isRead(ring, /*byThreads=*/false),
+                  .fencesBeforeRefilling = !isGathered && isRead(ring, /*byThreads=*/true)};
 }
 
 void Rings::initializeBarriers(llvm::Value *memory) {
@@ -44,8 +62,8 @@ void Rings::initializeBarriers(llvm::Value *memory) {
     return barriers[first].first;
   };
   for (State &state : llvm::make_second_range(states)) {
-    state.fullBarriers = allocate(state.type.getStages(), 1);
-    state.emptyBarriers = allocate(state.type.getStages(), emitter.threads.team().warps);
+    state.fullBarriers = allocate(state.type.getStages(), state.fillers);
+    state.emptyBarriers = allocate(state.type.getStages(), state.takers);
   }
   if (emitter.threads.schedule().multicasts) {
     multicastBarriers = allocate(kMulticastBarriers, 1);
@@ -108,6 +126,8 @@ llvm::Value *Rings::get(mlir::Value ring) {
   auto [slot, phase] = advance(state.type.getStages(), state.get, emitter.builder.getTrue());
   if (state.fullBarriers)
     wait(nth(state.fullBarriers, slot, kMemoryBarrierBytes), phase);
+  if (state.fencesAfterFilling)
+    emitPtx(emitter.builder, "fence.proxy.async.shared::cta;");
   return nth(state.memory, slot, slotStride(state.type));
 }
 
@@ -116,12 +136,17 @@ void Rings::release(mlir::Value ring, llvm::Value *condition) {
   const State &state = states[ring];
   llvm::Value *slot = advance(state.type.getStages(), state.release, condition).first;
   // An arrival can overtake this warp's loads, and the copy engine then refills the slot first.
-  if (state.isLoadedFrom)
+  if (state.fencesBeforeRefilling)
     emitPtx(builder, "fence.proxy.async.shared::cta;");
   emitter.threads.warpBarrier();
   emitPtx(builder, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
           {nth(state.emptyBarriers, slot, kMemoryBarrierBytes),
            builder.CreateAnd(builder.CreateIsNull(emitter.threads.lane()), condition)});
+}
+
+void Rings::inFirstWarp(llvm::function_ref<void()> body) {
+  bool isOnlyWarp = emitter.threads.schedule().producerWarps == 1;
+  emitter.emitIf(isOnlyWarp ? emitter.builder.getTrue() : emitter.threads.isProducerWarp(0), body);
 }
 
 void Rings::meetPartner() {

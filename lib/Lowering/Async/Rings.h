@@ -1,8 +1,8 @@
 // The state of each ring, and its `mbarrier`s. All waiting on a phase is written here.
 //
-// A ring with a producer has two barriers for each slot. "Full" completes when the slot's bytes
-// have arrived, and "empty" when every computing warp has released it. A cursor counts the slots,
-// and flips its phase each time it comes round.
+// A ring between two roles has two barriers for each slot. "Full" completes when the slot's bytes
+// have arrived, and "empty" when every warp that takes from it has released it. A cursor counts the
+// slots, and flips its phase each time it comes round.
 
 #pragma once
 
@@ -20,7 +20,7 @@ public:
 
   struct Slot {
     llvm::Value *memory;
-    /// The barrier on which the filling is counted, if the ring has a producer.
+    /// The barrier on which the filling is counted, if the ring joins two roles.
     llvm::Value *full;
   };
   /// The next slot to fill, once it is free.
@@ -31,9 +31,11 @@ public:
   /// Tells the cluster's other producer that the slot just put is free, and waits to hear the same.
   /// Only the producers talk, since each message takes as long as a row of a box.
   void meetPartner();
+  /// Runs `body`, which may use only rings that one warp fills, in the producer's first warp.
+  void inFirstWarp(llvm::function_ref<void()> body);
 
 private:
-  /// Two variables.
+  /// The addresses of two local variables.
   struct Cursor {
     llvm::Value *slot;
     llvm::Value *phase;
@@ -44,8 +46,13 @@ private:
     Cursor put;
     Cursor get;
     Cursor release;
-    /// Whether threads load from its slots, and not only `wgmma`.
-    bool isLoadedFrom;
+    /// How many arrivals fill a slot, and how many empty it.
+    unsigned fillers;
+    unsigned takers;
+    /// TMA and `wgmma` reach shared memory through another proxy than threads do, so a fence comes
+    /// between the two kinds: after `cp.async`, or before TMA refills a slot.
+    bool fencesAfterFilling;
+    bool fencesBeforeRefilling;
     llvm::Value *fullBarriers = nullptr;
     llvm::Value *emptyBarriers = nullptr;
   };

@@ -4,9 +4,19 @@
 #include "Operations.h"
 #include "Rings.h"
 #include "StreamK.h"
+#include "tilewright/Analysis/Flow.h"
+#include "tilewright/Dialect/Roles.h"
 #include "tilewright/Support/LaunchPlan.h"
 
 namespace tilewright::lowering {
+namespace {
+
+/// The whole words in which a scalar travels.
+llvm::Type *carrierOf(Builder &builder, llvm::Type *scalar) {
+  return builder.getIntNTy(8 * std::max(bytesOf(scalar), kWordBytes));
+}
+
+} // namespace
 
 void emit(Emitter &emitter, tile::SpecializeOp op) {
   Builder &builder = emitter.builder;
@@ -26,9 +36,11 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
   auto produce = [&] {
     if (movesRegisters)
       emitPtx(builder, "setmaxnreg.dec.sync.aligned.u32 $0;",
-              builder.getInt32(tile::kProducerRegisters));
-    emitter.emitIf(threads.isProducerWarp(0), [&] {
+              builder.getInt32(schedule.producerRegisters));
+    emitter.emitIf(schedule.producerWarps > 1 ? builder.getTrue() : threads.isProducerWarp(0), [&] {
       threads.forEachProgram([&] { emitter.emitBlock(op.getProducer().front(), {}); });
+      if (anyWithin(op, llvm::IsaPred<tile::PutOp>))
+        emitPtx(builder, "cp.async.wait_all;");
     });
     if (schedule.isStreamK)
       emitter.emitIf(
@@ -55,26 +67,46 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
 
 void emit(Emitter &emitter, tile::PutScalarsOp op) {
   Builder &builder = emitter.builder;
-  Rings::Slot slot = emitter.rings().put(op.getRing());
-  emitter.emitIf(builder.CreateIsNull(emitter.threads.lane()), [&] {
+  Threads &threads = emitter.threads;
+  auto store = [&](Rings::Slot slot) {
     for (auto [number, scalar] : llvm::enumerate(emitter.registersOfAll(op.getScalars())))
-      builder.CreateStore(scalar,
+      builder.CreateStore(reinterpret(builder, scalar, carrierOf(builder, scalar->getType())),
                           builder.CreateConstGEP1_32(builder.getInt64Ty(), slot.memory, number));
-    emitPtx(builder, "mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full);
-  });
+  };
+  if (tile::roleOf(op) == tile::Role::Producer)
+    return emitter.rings().inFirstWarp([&] {
+      Rings::Slot slot = emitter.rings().put(op.getRing());
+      emitter.emitIf(builder.CreateIsNull(threads.lane()), [&] {
+        store(slot);
+        emitPtx(builder, "mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full);
+      });
+    });
+
+  // Every warp arrives, so that the message comes after the accesses of them all.
+  Rings::Slot slot = emitter.rings().put(op.getRing());
+  emitter.emitIf(builder.CreateIsNull(threads.thread()), [&] { store(slot); });
+  if (op.getOrdersMemory()) {
+    emitPtx(builder, "fence.proxy.async.global;");
+    threads.warpBarrier();
+  }
+  emitPtx(builder, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
+          {slot.full, builder.CreateIsNull(threads.lane())});
 }
 
 void emit(Emitter &emitter, tile::GetScalarsOp op) {
   Builder &builder = emitter.builder;
   llvm::Value *memory = emitter.rings().get(op.getRing());
+  if (op.getOrdersMemory())
+    emitPtx(builder, "fence.proxy.async.global;");
   for (mlir::OpResult scalar : op.getResults()) {
     llvm::Type *type = lowerType(builder, scalar.getType());
-    Values words = packWords(
-        builder, builder.CreateLoad(type, builder.CreateConstGEP1_32(builder.getInt64Ty(), memory,
-                                                                     scalar.getResultNumber())));
+    llvm::Type *carrier = carrierOf(builder, type);
+    llvm::Value *address =
+        builder.CreateConstGEP1_32(builder.getInt64Ty(), memory, scalar.getResultNumber());
+    Values words = packWords(builder, builder.CreateLoad(carrier, address));
     for (llvm::Value *&word : words)
       word = emitter.threads.asUniform(word);
-    emitter.define(scalar, unpackWords(builder, words, type));
+    emitter.define(scalar, {reinterpret(builder, unpackWords(builder, words, carrier)[0], type)});
   }
   emitter.rings().release(op.getRing(), builder.getTrue());
 }

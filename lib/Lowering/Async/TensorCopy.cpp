@@ -166,9 +166,7 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
       operands);
 }
 
-} // namespace
-
-void emit(Emitter &emitter, tile::PutBoxOp op) {
+void putBox(Emitter &emitter, tile::PutBoxOp op) {
   Rings::Slot slot = emitter.rings().put(op.getRing());
   auto asBoxes = [&] {
     loadBoxes(emitter, op, slot);
@@ -185,6 +183,12 @@ void emit(Emitter &emitter, tile::PutBoxOp op) {
     return Values();
   };
   emitter.emitIf(emitter.get(op.getFits()), asBoxes, asElements, Emitter::Odds::Likely);
+}
+
+} // namespace
+
+void emit(Emitter &emitter, tile::PutBoxOp op) {
+  emitter.rings().inFirstWarp([&] { putBox(emitter, op); });
 }
 
 void emit(Emitter &emitter, tile::StoreBoxOp op) {
@@ -248,6 +252,8 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
     emitter.emitIf(emitter.get(op.getFits()), asBoxes, asElements, Emitter::Odds::Likely);
     emitPtx(builder, "cp.async.bulk.commit_group;");
   }
+  if (op.getAwaited())
+    emitPtx(builder, "cp.async.bulk.wait_group 0;");
 }
 
 void awaitBuffers(Emitter &emitter, unsigned pending) {

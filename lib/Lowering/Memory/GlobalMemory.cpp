@@ -254,14 +254,20 @@ private:
 
 } // namespace
 
+llvm::Value *loadIf(Builder &builder, const std::string &opcode, llvm::Value *address,
+                    llvm::Value *enabled, llvm::Value *other) {
+  return unpackWords(builder,
+                     loadWords(builder, opcode, {address}, enabled, packWords(builder, other)),
+                     other->getType())[0];
+}
+
 void emit(Emitter &emitter, tile::LoadOp op) {
   Builder &builder = emitter.builder;
   std::string hint = hintText(op.getCache(), op.getEviction(), emitter.options.gpu);
   std::string opcode = "ld.global" + hint;
   if (op.getIsVolatile())
     opcode = "ld.volatile.global";
-  else if (op.getCache() == tile::Cache::Default && !emitter.plan.awaitsPredecessor &&
-           emitter.isReadOnly(op.getPointer()))
+  else if (op.getCache() == tile::Cache::Default && emitter.isReadOnly(op.getPointer()))
     opcode = "ld.global.nc" + hint;
 
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {

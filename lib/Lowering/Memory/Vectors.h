@@ -18,6 +18,10 @@ struct Address {
   llvm::Value *lowBits(Builder &builder) const;
 };
 
+/// One element by the instruction `opcode`, such as "ld.global", or `other` unless `enabled`.
+llvm::Value *loadIf(Builder &builder, const std::string &opcode, llvm::Value *address,
+                    llvm::Value *enabled, llvm::Value *other);
+
 /// Elements are named by the thread's part of their index.
 class Vectors {
 public:

@@ -35,9 +35,11 @@ public:
   }
 
   Value expand(tile::ScaledDotOp dot) {
-    bool hasHalves = tile::elementTypeOf(dot.getA()).isF16() || tile::elementTypeOf(dot.getB()).isF16();
+    bool hasHalves =
+        tile::elementTypeOf(dot.getA()).isF16() || tile::elementTypeOf(dot.getB()).isF16();
     Type element = hasHalves ? Type(builder.getF16Type()) : builder.getBF16Type();
-    Value a = scaled(unpacked(dot.getA(), dot.getPacksAAcross()), dot.getAScale(), dot.getFastMath());
+    Value a =
+        scaled(unpacked(dot.getA(), dot.getPacksAAcross()), dot.getAScale(), dot.getFastMath());
     Value b = scaled(unpacked(transposed(builder, dot.getB()), dot.getPacksBAcross()),
                      dot.getBScale(), dot.getFastMath());
     a = castTo(element, a);
@@ -57,7 +59,8 @@ private:
   }
 
   Value castTo(Type element, Value value) {
-    return tile::elementTypeOf(value) == element ? value : convert<tile::CastFloatOp>(element, value);
+    return tile::elementTypeOf(value) == element ? value
+                                                 : convert<tile::CastFloatOp>(element, value);
   }
 
   Value product(Value a, Value b, Value accumulator, tile::Precision precision) {
@@ -74,10 +77,11 @@ private:
       constexpr double kLargestSafeToRound = 3.38e38;
       Value bits = convert<arith::BitcastOp>(builder.getI32Type(), x);
       bits = with<arith::AndIOp>(with<arith::AddIOp>(bits, kStep / 2), -kStep);
-      Value isSafe =
-          arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT, math::AbsFOp::create(builder, x),
-                                floatLike(builder, x, kLargestSafeToRound));
-      Value high = arith::SelectOp::create(builder, isSafe, convert<arith::BitcastOp>(f32, bits), x);
+      Value isSafe = arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT,
+                                           math::AbsFOp::create(builder, x),
+                                           floatLike(builder, x, kLargestSafeToRound));
+      Value high =
+          arith::SelectOp::create(builder, isSafe, convert<arith::BitcastOp>(f32, bits), x);
       return {high, arith::SubFOp::create(builder, x, high)};
     }
     SmallVector<Value> parts = {castTo(builder.getBF16Type(), x)};
@@ -93,8 +97,10 @@ private:
   Value decodeE2m1(Value codes) {
     Value bits = convert<arith::ExtUIOp>(builder.getI16Type(), codes);
     Value sign = with<arith::ShLIOp>(with<arith::AndIOp>(bits, 8), 12);
-    bits = arith::OrIOp::create(builder, sign, with<arith::ShLIOp>(with<arith::AndIOp>(bits, 7), 9));
-    Value small = castTo(builder.getF32Type(), convert<arith::BitcastOp>(builder.getF16Type(), bits));
+    bits =
+        arith::OrIOp::create(builder, sign, with<arith::ShLIOp>(with<arith::AndIOp>(bits, 7), 9));
+    Value small =
+        castTo(builder.getF32Type(), convert<arith::BitcastOp>(builder.getF16Type(), bits));
     return arith::MulFOp::create(builder, small, floatLike(builder, small, 1 << 14));
   }
 
@@ -127,7 +133,8 @@ private:
     Value isNan = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, exponent,
                                         integerLike(builder, exponent, UINT8_MAX));
     return arith::SelectOp::create(
-        builder, isNan, floatLike(builder, factor, std::numeric_limits<double>::quiet_NaN()), factor);
+        builder, isNan, floatLike(builder, factor, std::numeric_limits<double>::quiet_NaN()),
+        factor);
   }
 
   Value scaled(Value rows, Value scale, bool fastMath) {

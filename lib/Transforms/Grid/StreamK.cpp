@@ -22,17 +22,15 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-/// The block's one loop, if all operations on rings are in it.
+/// The block's one loop that uses rings, if it does so outside any branch, and nothing else does.
 scf::ForOp onlyLoop(Block &block) {
-  auto loops = llvm::to_vector(block.getOps<scf::ForOp>());
-  if (loops.size() != 1 || !loops[0].getConstantStep())
-    return {};
-  auto usesRing = [&](Operation *op) {
-    return isa<tile::PutBoxOp, tile::GetOp, tile::ReleaseOp>(op) && op->getParentOp() != loops[0];
-  };
-  bool usesRingElsewhere =
-      llvm::any_of(block, [&](Operation &op) { return anyWithin(&op, usesRing); });
-  return usesRingElsewhere ? scf::ForOp() : loops[0];
+  llvm::SetVector<Operation *> parents;
+  block.walk([&](Operation *op) {
+    if (isa<tile::PutBoxOp, tile::PutOp, tile::GetOp, tile::ReleaseOp>(op))
+      parents.insert(op->getParentOp());
+  });
+  auto loop = parents.size() == 1 ? dyn_cast<scf::ForOp>(parents.front()) : scf::ForOp();
+  return loop && loop->getBlock() == &block && loop.getConstantStep() ? loop : scf::ForOp();
 }
 
 /// Whether it makes no difference which thread blocks run the loop and all that comes before it.
@@ -42,7 +40,8 @@ bool isRepeatableUpTo(scf::ForOp loop, Kernel kernel) {
     if (auto load = dyn_cast<tile::LoadOp>(op))
       return aliases.mayChangeIn(kernel, load.getPointer());
     return !isa<scf::ForOp, scf::IfOp, tile::GetOp, tile::ReleaseOp, tile::MmaOp,
-                tile::GetScalarsOp, tile::FromSharedOp, tile::AssertOp>(op) &&
+                tile::GetScalarsOp, tile::FromSharedOp, tile::AssertOp, tile::GridWaitOp,
+                tile::LaunchDependentsOp>(op) &&
            !isMemoryEffectFree(op);
   };
   return llvm::none_of(llvm::make_range(loop->getBlock()->begin(), ++loop->getIterator()),
@@ -145,6 +144,8 @@ void streamK(Kernel kernel, const Planning &planning) {
     remark(computing ? computing.getOperation() : kernel.getOperation(), "no-stream-k")
         << "no stream-K, as " << reason;
   };
+  if (schedule.producerWarps > 1)
+    return refuse("all of the producer's warps gather, and none can watch for a hand-off");
   if (!loading || !computing || loading.getNumResults() > 0)
     return refuse("the program's loads are not all in one simple loop");
   if (!isRepeatableUpTo(computing, kernel))

@@ -1,9 +1,13 @@
 #include "Messages.h"
 
+#include "tilewright/Analysis/Flow.h"
+
 using namespace mlir;
 
 namespace tilewright {
 namespace {
+
+constexpr unsigned kMaxScalars = 16;
 
 bool isSlowDivision(Operation &op, AffineAnalysis &affine) {
   if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op) ||
@@ -13,23 +17,14 @@ bool isSlowDivision(Operation &op, AffineAnalysis &affine) {
   return form && !affine.isKnownAtLaunch(form->first);
 }
 
-} // namespace
-
-Message::Message(Operation *end, AffineAnalysis &affine,
-                 function_ref<bool(Operation *)> isRepeatable) {
-  bool divides = false;
-  for (Operation &op : llvm::make_range(end->getBlock()->begin(), end->getIterator())) {
-    // A persistent thread block divides to find a program's id.
-    bool isId = isa<tile::ProgramIdOp>(op);
-    if (scalars.size() < kMaxScalars &&
-        (isId || (isSlowDivision(op, affine) && isRepeatable(&op)))) {
-      scalars.push_back(op.getResult(0));
-      divides |= !isId;
-    }
-  }
-  if (!divides)
-    scalars.clear();
+/// Such as the loop that counts another's iterations.
+bool isScalarLoop(Operation &op) {
+  return isa<LoopLikeOpInterface>(op) && !anyWithin(&op, [](Operation *inner) {
+           return llvm::any_of(inner->getResults(), tile::isBlock);
+         });
 }
+
+} // namespace
 
 tile::RingType Message::ringType(MLIRContext *context) {
   auto block = RankedTensorType::get(kMaxScalars, IntegerType::get(context, 64));
@@ -37,16 +32,67 @@ tile::RingType Message::ringType(MLIRContext *context) {
       context, 2, tile::SharedType::get(context, block, LinearMap::identity(bitsOf(kMaxScalars))));
 }
 
-Operation *Message::send(Value ring) const {
-  LocatedBuilder builder(scalars.back().getLoc(), scalars.back().getDefiningOp()->getNextNode());
-  return tile::PutScalarsOp::create(builder, ring, scalars);
+Operation *Message::buildPut(Value ring) const {
+  Operation *next = fenced ? fenced : scalars.back().getDefiningOp()->getNextNode();
+  LocatedBuilder builder(fenced ? fenced->getLoc() : scalars.back().getLoc(), next);
+  return tile::PutScalarsOp::create(builder, ring, scalars, /*ordersMemory=*/fenced != nullptr);
 }
 
-void Message::receive(Value ring) const {
-  LocatedBuilder builder(scalars.back().getLoc(), scalars.front().getDefiningOp());
-  auto arrived = tile::GetScalarsOp::create(builder, ValueRange(scalars).getTypes(), ring);
-  for (auto [scalar, result] : llvm::zip_equal(ValueRange(scalars), arrived.getResults()))
-    scalar.replaceAllUsesWith(result);
+Operation *Message::buildGet(Value ring) const {
+  Operation *next = scalars.empty() ? fenced : scalars.front().getDefiningOp();
+  LocatedBuilder builder(scalars.empty() ? fenced->getLoc() : scalars.back().getLoc(), next);
+  return tile::GetScalarsOp::create(builder, ValueRange(scalars).getTypes(), ring,
+                                    /*ordersMemory=*/fenced != nullptr);
+}
+
+std::optional<Message> messageToConsumers(Operation *end, AffineAnalysis &affine,
+                                          RunningAhead &ahead) {
+  auto hasToBeSent = [&](Operation *op) {
+    return llvm::any_of(op->getResults(), [&](Value result) { return ahead.mustBeSent(result); });
+  };
+  Message message;
+  bool isSlow = false;
+  for (Operation &op : llvm::make_range(end->getBlock()->begin(), end->getIterator())) {
+    if (anyWithin(&op, hasToBeSent))
+      break;
+    // A persistent thread block divides to find a program's id.
+    bool isId = isa<tile::ProgramIdOp>(op);
+    if (!isId && !isSlowDivision(op, affine) && !isScalarLoop(op))
+      continue;
+    for (Value result : op.getResults()) {
+      if (result.getType().isInteger() && !result.use_empty() &&
+          message.scalars.size() < kMaxScalars) {
+        message.scalars.push_back(result);
+        isSlow |= !isId;
+      }
+    }
+  }
+  return isSlow ? std::optional(message) : std::nullopt;
+}
+
+SmallVector<Message> messagesToProducer(func::FuncOp kernel, const Slice &producer,
+                                        const llvm::SetVector<Operation *> &fenced) {
+  SmallVector<Message> messages;
+  kernel.walk([&](Block *block) {
+    Message next;
+    auto send = [&] {
+      if (next.fenced || !next.scalars.empty())
+        messages.push_back(std::exchange(next, {}));
+    };
+    for (Operation &op : *block) {
+      if (fenced.contains(&op))
+        next.fenced = &op;
+      if (next.fenced || next.scalars.size() + op.getNumResults() > kMaxScalars ||
+          (producer.operations().contains(&op) &&
+           (op.getNumRegions() > 0 || !isMemoryEffectFree(&op))))
+        send();
+      for (Value result : op.getResults())
+        if (producer.given().contains(result))
+          next.scalars.push_back(result);
+    }
+    send();
+  });
+  return messages;
 }
 
 } // namespace tilewright

@@ -1,35 +1,40 @@
-// Scalars that the producer works out for the computing warps.
+// Scalars that one side of a `specialize` sends to the other.
 //
-// Finding a program's tile takes a few integer divisions, one after another, and the tensor cores
-// would stand still for them between any two programs. The producer needs the results too, and has
-// them sooner.
+// The consumers send what the producer may not work out itself. The producer sends what is slow:
+// finding a program's tile takes a few integer divisions, one after another, and the tensor cores
+// would stand still for them between any two programs. It needs the results too, and has them
+// sooner.
+//
+// The receiver waits where the first scalar was made, and the sender sends after the last. Nothing
+// in between uses a ring, so neither can be waiting for the other there.
 
 #pragma once
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Index/Affine.h"
+#include "tilewright/Planning/RunningAhead.h"
 
 namespace tilewright {
 
-class Message {
-public:
-  static constexpr unsigned kMaxScalars = 16;
-
-  /// Takes the divisions that come before `end` in its block, as far as `isRepeatable` allows.
-  Message(mlir::Operation *end, AffineAnalysis &affine,
-          llvm::function_ref<bool(mlir::Operation *)> isRepeatable);
-
-  bool isEmpty() const { return scalars.empty(); }
+struct Message {
   static tile::RingType ringType(mlir::MLIRContext *context);
 
-  /// Adds the operation that the producer is to copy.
-  mlir::Operation *send(mlir::Value ring) const;
-  /// Replaces the scalars by those that arrive.
-  void receive(mlir::Value ring) const;
+  /// Each adds its operation to the program, from which both sides are then copied.
+  mlir::Operation *buildPut(mlir::Value ring) const;
+  mlir::Operation *buildGet(mlir::Value ring) const;
 
-private:
-  /// In the block's order.
+  /// Of one block, in its order.
   llvm::SmallVector<mlir::Value> scalars;
+  /// If the message is also a fence, the operation before which it stands.
+  mlir::Operation *fenced = nullptr;
 };
+
+/// The slow scalars that come before `end` in its block, if there are any.
+std::optional<Message> messageToConsumers(mlir::Operation *end, AffineAnalysis &affine,
+                                          RunningAhead &ahead);
+
+/// Those that carry the given values of the producer's slice, and its fences.
+llvm::SmallVector<Message> messagesToProducer(mlir::func::FuncOp kernel, const Slice &producer,
+                                              const llvm::SetVector<mlir::Operation *> &fenced);
 
 } // namespace tilewright

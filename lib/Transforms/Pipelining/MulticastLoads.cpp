@@ -9,6 +9,7 @@
 #include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Box.h"
+#include "tilewright/Dialect/Roles.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -60,7 +61,10 @@ private:
       if (op->getNumRegions() > 0)
         control.add(op);
     });
-    return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp>);
+    return llvm::none_of(control.operations(), llvm::IsaPred<tile::ProgramIdOp>) &&
+           !anyWithin(specialize, [](Operation *op) {
+             return isa<tile::GetScalarsOp>(op) && tile::roleOf(op) == tile::Role::Producer;
+           });
   }
 
   /// Returns whether the values are simple enough to be worked out for the partner.
@@ -81,7 +85,8 @@ private:
     tile::RingType ring = put.getRing().getType();
     std::vector<unsigned> &box = needs.tensorMaps[put.getMap()].box;
     bool isOneCopy = ring.getSlot().getBlock().getNumElements() == int64_t{box[0]} * box[1];
-    if (ring.getStages() < 2 || (isOneCopy && box[1] < 2 * kMinHalfRows) || !mirror(put.getFits()) || !mirror(put.getCoordinates()))
+    if (ring.getStages() < 2 || (isOneCopy && box[1] < 2 * kMinHalfRows) ||
+        !mirror(put.getFits()) || !mirror(put.getCoordinates()))
       return false;
     if (isOneCopy)
       box[1] /= 2;

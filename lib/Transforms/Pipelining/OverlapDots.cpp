@@ -10,6 +10,7 @@
 //                                                if n > 0: acc = wait(acc); release(ring)
 
 #include "Utils/Build.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Dialect/Turns.h"
 #include "tilewright/Transforms/Passes.h"
@@ -119,11 +120,13 @@ private:
   size_t neededBy(Operation *op) const {
     if (running.empty())
       return 0;
-    bool isLong = isa<LoopLikeOpInterface, scf::IfOp>(op);
     auto mma = dyn_cast<tile::MmaOp>(op);
-    bool waitsForAll = mma && mma.getImpreciseTerms();
-    if (isLong || waitsForAll || isa<tile::WaitCopiesOp, tile::BarrierOp>(op) ||
-        sharedNeedOf(op, team).bytes)
+    if ((mma && mma.getImpreciseTerms()) || anyWithin(op, [&](Operation *inner) {
+          return isa<tile::WaitCopiesOp, tile::BarrierOp>(inner) ||
+                 sharedNeedOf(inner, team).bytes ||
+                 (inner != op && !isa<tile::LoadOp>(inner) && !isMemoryEffectFree(inner) &&
+                  inner->getNumRegions() == 0);
+        }))
       return running.size();
     size_t needed = 0;
     for (auto [position, dot] : llvm::enumerate(running)) {
@@ -133,7 +136,9 @@ private:
       bool holdsUp = isa<tile::GetOp>(op) && llvm::any_of(dot.releases, [&](tile::ReleaseOp r) {
                        return r.getRing() == op->getOperand(0);
                      });
-      if (holdsUp || (!accumulates && llvm::is_contained(op->getOperands(), result)))
+      bool isUsed =
+          llvm::any_of(result.getUsers(), [&](Operation *user) { return op->isAncestor(user); });
+      if (holdsUp || (isUsed && !accumulates))
         needed = position + 1;
     }
     return needed;
@@ -169,7 +174,7 @@ private:
       // With two slots, `cp.async` would refill the one that is still being read. With one, the
       // next iteration would wait for a block that has no room.
       auto ring = dyn_cast<tile::RingOp>(holder);
-      if (ring && ring.getType().getStages() < (hasProducer(ring) ? 2U : 3U))
+      if (ring && ring.getType().getStages() < (ring.joinsRoles() ? 2U : 3U))
         return false;
     }
     Value first = mma.getAccumulator();
@@ -203,19 +208,28 @@ private:
     auto finalResults = llvm::map_to_vector(results, [&](Value result) -> Value {
       return loop.getResult(result.use_begin()->getOperandNumber());
     });
-    LocatedBuilder inside(running.back().mma.getLoc(), block.getTerminator());
-    LocatedBuilder after(inside.getLoc(), loop->getNextNode());
-    tile::WaitDotsOp::create(inside, TypeRange(), ValueRange(), running.size());
+    LocatedBuilder after(running.back().mma.getLoc(), loop->getNextNode());
     insertWait(after, finalResults, 0);
-    for (Running &dot : running) {
-      for (tile::ReleaseOp release : dot.releases) {
-        Value isLater = arith::CmpIOp::create(inside, arith::CmpIPredicate::ne,
-                                              loop.getInductionVar(), loop.getLowerBound());
-        tile::ReleaseOp::create(inside, release.getRing(), isLater);
-        tile::ReleaseOp::create(after, release.getRing(), boolean(after, true));
-        release.erase();
+    // Where a producer waits for slots, each dot frees those of the one before it.
+    bool freesSlots = llvm::any_of(running, [](Running &dot) { return !dot.releases.empty(); });
+    for (size_t next = freesSlots ? 0 : running.size() - 1; next < running.size(); ++next) {
+      tile::MmaOp mma = running[next].mma;
+      LocatedBuilder inside(mma.getLoc(), next + 1 == running.size() ? block.getTerminator()
+                                                                     : mma->getNextNode());
+      tile::WaitDotsOp::create(inside, TypeRange(), ValueRange(), freesSlots ? 1 : running.size());
+      for (tile::ReleaseOp release : (next > 0 ? running[next - 1] : running.back()).releases) {
+        Value isDue = next > 0
+                          ? boolean(inside, true)
+                          : arith::CmpIOp::create(inside, arith::CmpIPredicate::ne,
+                                                  loop.getInductionVar(), loop.getLowerBound());
+        tile::ReleaseOp::create(inside, release.getRing(), isDue);
+        if (next == 0)
+          tile::ReleaseOp::create(after, release.getRing(), boolean(after, true));
       }
     }
+    for (Running &dot : running)
+      for (tile::ReleaseOp release : dot.releases)
+        release.erase();
   }
 
   Block &block;

@@ -5,6 +5,7 @@
 // work. In turn, one works while the other's dot runs: attention's backward pass gains 7%. Turns at
 // dots that only accumulate lose that again. `pipeline-dots` has set the turns of its own loops.
 
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Turns.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -18,7 +19,7 @@ void pingPong(Kernel kernel, const Planning &) {
       schedule.team.warps <= kWarpsPerGroup)
     return;
   kernel.walk([&](scf::ForOp loop) {
-    auto dots = loop.getOps<tile::MmaOp>();
+    SmallVector<tile::MmaOp> dots = ownOperationsOf<tile::MmaOp>(loop);
     if (llvm::any_of(dots, [](tile::MmaOp mma) { return mma.getTakesTurn(); }))
       return;
     for (tile::MmaOp mma : dots) {

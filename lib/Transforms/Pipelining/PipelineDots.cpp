@@ -1,5 +1,5 @@
-// In a loop whose first dot feeds its last through other work, as in attention, delays the last
-// dot by one iteration. Both dots then start together, and that work runs while the second does.
+// In a loop whose first dots feed its last through other work, as in attention, delays the last
+// dot by one iteration. All then start together, and that work runs while the last does.
 //
 //     for i in range(n):               s = mma(q, k(0)); p, acc = work(s, acc)
 //         s = mma(q, k(i))             for i in range(1, n):
@@ -9,7 +9,7 @@
 //                                      acc = mma(p, v(n - 1), acc)
 //
 // Rings hand out their blocks in order, so the delayed `get` needs no index. Several warpgroups
-// take turns at starting the pair.
+// take turns at starting them.
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Index/Affine.h"
@@ -23,7 +23,8 @@ namespace tilewright {
 namespace {
 
 struct Chain {
-  tile::MmaOp head;
+  /// The dots before the tail. Each but the last only gives the next its accumulator.
+  SmallVector<tile::MmaOp> heads;
   tile::MmaOp tail;
   /// The tail with the operations on its ring, in order.
   SmallVector<Operation *> delayed;
@@ -42,19 +43,23 @@ bool runsAtMostOnce(scf::ForOp loop, AffineAnalysis &affine) {
 
 std::optional<Chain> findChain(scf::ForOp loop, Team team, const Tuning &tuning) {
   auto dots = llvm::to_vector(loop.getOps<tile::MmaOp>());
-  if (dots.size() != 2 || !llvm::all_of(dots, tile::mayRunAhead) ||
+  if (dots.size() < 2 || !llvm::all_of(dots, tile::mayRunAhead) ||
       !loop.getOps<tile::WaitCopiesOp>().empty())
     return std::nullopt;
-  Chain chain{dots[0], dots[1]};
+  tile::MmaOp tail = dots.pop_back_val();
+  for (auto [dot, next] : llvm::zip(dots, llvm::drop_begin(dots)))
+    if (!dot->hasOneUse() || next.getAccumulator() != dot)
+      return std::nullopt;
+  Chain chain{dots, tail};
   Value operand = chain.tail.getA();
   if (!tile::isBlock(operand) || !chain.tail->hasOneUse() ||
       *chain.tail->user_begin() != loop.getBody()->getTerminator() ||
-      registersOf(chain.head, team) + registersOf(chain.tail, team) + registersOf(operand, team) >
+      registersOf(dots.back(), team) + registersOf(chain.tail, team) + registersOf(operand, team) >
           tuning.dots.mostPipelinedRegisters)
     return std::nullopt;
   chain.carried = chain.tail->use_begin()->getOperandNumber();
   for (Operation *user : loop.getRegionIterArg(chain.carried).getUsers())
-    if (!chain.head->isBeforeInBlock(loop.getBody()->findAncestorOpInBlock(*user)))
+    if (!dots.back()->isBeforeInBlock(loop.getBody()->findAncestorOpInBlock(*user)))
       return std::nullopt;
 
   chain.delayed = {chain.tail};
@@ -131,11 +136,12 @@ private:
       if (llvm::is_contained(chain.delayed, &op))
         continue;
       Operation *copy = builder.clone(op, copies);
-      if (&op != chain.head || !finishesPrevious)
+      if (&op == chain.heads.front())
+        cast<tile::MmaOp>(copy).setTakesTurn(takesTurns && finishesPrevious);
+      if (&op != chain.heads.back() || !finishesPrevious)
         continue;
       tile::MmaOp previous = cloneDelayed(state);
       copies.map(loop.getRegionIterArg(chain.carried), previous.getResult());
-      cast<tile::MmaOp>(copy).setTakesTurn(takesTurns);
       previous.setPassesTurn(takesTurns);
     }
     SmallVector<Value> next(loop.getYieldedValues());
@@ -172,18 +178,19 @@ void pipelineDots(Kernel kernel, const Planning &planning) {
   });
   for (scf::ForOp loop : loops) {
     std::optional<Chain> chain = findChain(loop, schedule.team, planning.tuning());
-    if (!chain || !splitsByRows(chain->head) || !splitsByRows(chain->tail)) {
+    if (!chain || !llvm::all_of(chain->heads, splitsByRows) || !splitsByRows(chain->tail)) {
       if (llvm::range_size(loop.getOps<tile::MmaOp>()) > 1)
         remark(loop, "no-pipelined-dots")
-            << "no dot runs an iteration late: that takes two wgmma "
-               "that fit in registers, the second with an operand that TMA loads";
+            << "no dot runs an iteration late: that takes wgmma that fit in registers, the last "
+               "with a second operand of its own that the producer loads";
       continue;
     }
     remark(chain->tail, "pipelined-dots")
         << "runs one iteration late, under the work on the next one's first dot";
     bool takesTurns = schedule.team.warps > kWarpsPerGroup;
     if (takesTurns)
-      remark(chain->head, "ping-pong") << "the warpgroups take turns at this dot and the late one";
+      remark(chain->heads.front(), "ping-pong")
+          << "the warpgroups take turns at this dot and the late one";
     DotPipeliner(loop, *chain, takesTurns).run();
   }
 }

@@ -8,10 +8,13 @@
 //                                     x = get(ring)
 //
 // `await` is also a barrier, so the slot that is refilled after it has been read by every thread.
+// The puts have their own copy of the branches around the loads, and of what the loop carries for
+// their addresses.
 
 #include "Utils/Copy.h"
-#include "tilewright/Analysis/Memory/Access.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Turns.h"
 #include "tilewright/Planning/Streams.h"
 #include "tilewright/Transforms/Passes.h"
@@ -21,8 +24,42 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-/// The smallest `cp.async`.
-constexpr unsigned kMinCopyBytes = 4;
+/// Whether the loop has an iteration that is `ahead` steps after the one at `index`.
+Value runsLater(LocatedBuilder &builder, scf::ForOp loop, Value index, Value ahead) {
+  using enum arith::CmpIPredicate;
+  Value gap = arith::MulIOp::create(builder, ahead, loop.getStep());
+  Value left = arith::SubIOp::create(builder, loop.getUpperBound(), index);
+  Value runs = arith::AndIOp::create(builder, arith::CmpIOp::create(builder, ult, gap, left),
+                                     runsOnce(builder, loop));
+  if (std::optional<int64_t> step = tile::integerOf(loop.getStep()); step && llvm::isInt<24>(*step))
+    return runs;
+  Value overflow = tile::MulHighOp::create(builder, ahead, loop.getStep());
+  return arith::AndIOp::create(
+      builder, runs, arith::CmpIOp::create(builder, eq, overflow, integerLike(builder, gap, 0)));
+}
+
+/// Starts the puts of the iteration that is `ahead` steps after the one at `index`, if there is
+/// one. `state` holds what `puts.carried()` would be in it. Returns the same for the next.
+ValueRange prefetch(LocatedBuilder &builder, scf::ForOp loop, const Slice &puts, Value index,
+                    Value ahead, ValueRange state) {
+  auto start = [&](OpBuilder &inner, Location location) {
+    IRMapping later;
+    Value gap = arith::MulIOp::create(inner, location, ahead, loop.getStep());
+    later.map(loop.getInductionVar(), arith::AddIOp::create(inner, location, index, gap));
+    later.map(puts.carried(), state);
+    copySlice(puts, *loop.getBody(), inner, later);
+    scf::YieldOp::create(inner, location,
+                         llvm::map_to_vector(puts.carried(), [&](BlockArgument each) {
+                           return later.lookupOrDefault(loop.getTiedLoopYieldedValue(each)->get());
+                         }));
+  };
+  auto skip = [&](OpBuilder &inner, Location location) {
+    scf::YieldOp::create(inner, location, state);
+  };
+  auto guard = scf::IfOp::create(builder, runsLater(builder, loop, index, ahead), start, skip);
+  tile::CommitOp::create(builder);
+  return guard.getResults();
+}
 
 class Pipeliner {
 public:
@@ -33,7 +70,7 @@ public:
   void run(scf::ForOp loop) {
     unsigned requested = requestedStages(loop, planning.options.numStages);
     SmallVector<tile::LoadOp> loads = streamedLoads(loop);
-    if (std::min(requested, planning.budget.stages) < 2)
+    if (planning.budget.stages < 2)
       return;
     llvm::erase_if(loads, [&](tile::LoadOp load) {
       std::optional<StringRef> obstacle = obstacleTo(load, loop, loads);
@@ -53,24 +90,16 @@ public:
 private:
   std::optional<StringRef> obstacleTo(tile::LoadOp load, scf::ForOp loop,
                                       ArrayRef<tile::LoadOp> candidates) {
-    Access access(load.getPointer(), load.getMask(), strideInfo);
-    Run vector = access.vector();
-    Shape shape = tile::shapeOf(load);
-    unsigned innerAxis = naturalInnerAxis(load, strideInfo);
-    if (vector.length() * access.elementBytes() < kMinCopyBytes ||
-        vector.mask() != along(shape, innerAxis, vector.length() - 1))
-      return "its rows are not known to be contiguous and aligned";
-    for (uint32_t bit : splitBits(vector.mask() & ~access.evenlyMaskedBits()))
-      if (access.mask().steps[bitsOf(bit)].value_or(1) > 0)
-        return "its mask may have holes";
-
+    if (std::optional<StringRef> obstacle = obstacleToCopying(load, strideInfo))
+      return obstacle;
     Slice slice = Slice(loop).add(load.getOperation());
-    if (!slice.carried().empty())
-      return "its addresses depend on the iteration before";
     for (Operation *op : slice.operations()) {
+      if (isa<tile::MmaOp>(op))
+        return "whether or where it loads depends on a dot of its loop";
       auto read = dyn_cast<tile::LoadOp>(op);
-      if (read ? aliases.mayChangeIn(loop, read.getPointer()) : !isMemoryEffectFree(op))
-        return "the loop may change what it reads";
+      if (read ? aliases.mayChangeIn(loop, read.getPointer())
+               : !isa<scf::SCFDialect>(op->getDialect()) && !isMemoryEffectFree(op))
+        return "its loop may change what it reads. Write to another tensor";
       if (read && read != load && llvm::is_contained(candidates, read))
         return "its addresses come from another matrix";
     }
@@ -79,56 +108,41 @@ private:
 
   void rewrite(scf::ForOp loop, ArrayRef<tile::LoadOp> loads, unsigned stages, unsigned distance) {
     LocatedBuilder builder(loop.getLoc(), loop);
-    SmallVector<Value> rings;
-    SmallVector<Value> operands;
+    Slice puts(loop);
+    SmallVector<tile::PutOp> models;
     for (tile::LoadOp load : loads) {
-      tile::SharedType slot = tileTypeFor(load, naturalInnerAxis(load, strideInfo));
-      rings.push_back(
-          tile::RingOp::create(builder, tile::RingType::get(loop.getContext(), stages, slot)));
-      llvm::append_range(operands, ValueRange{load.getPointer(), load.getMask()});
+      Value ring = tile::RingOp::create(
+          builder, tile::RingType::get(loop.getContext(), stages, copiedSlotFor(load, strideInfo)));
+      LocatedBuilder atLoad(load.getLoc(), load);
+      models.push_back(tile::PutOp::create(atLoad, ring, load.getPointer(), load.getMask()));
+      puts.add(models.back().getOperation());
       remark(load, "async-copy") << "prefetched with cp.async, in " << stages << " stages";
     }
-    Slice slice = Slice(loop).add(operands);
 
-    // Starts the loads of the iteration that is `ahead` steps after `index`, if there is one.
-    auto prefetch = [&](Value index, Value ahead) {
-      Value gap = arith::MulIOp::create(builder, ahead, loop.getStep());
-      Value left = arith::SubIOp::create(builder, loop.getUpperBound(), index);
-      Value exists = arith::AndIOp::create(
-          builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, gap, left),
-          runsOnce(builder, loop));
-      if (std::optional<int64_t> step = tile::integerOf(loop.getStep());
-          !step || !llvm::isInt<24>(*step)) {
-        Value overflow = tile::MulHighOp::create(builder, ahead, loop.getStep());
-        exists =
-            arith::AndIOp::create(builder, exists,
-                                  arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, overflow,
-                                                        integer(builder, gap.getType(), 0)));
-      }
-      auto guard = scf::IfOp::create(builder, exists);
-      builder.setInsertionPointToStart(guard.thenBlock());
-      IRMapping later;
-      later.map(loop.getInductionVar(), arith::AddIOp::create(builder, index, gap));
-      copySlice(slice, *loop.getBody(), builder, later);
-      for (auto [load, ring] : llvm::zip_equal(SmallVector<tile::LoadOp>(loads), rings))
-        tile::PutOp::create(builder, load.getLoc(), ring, later.lookupOrDefault(load.getPointer()),
-                            later.lookupOrDefault(load.getMask()));
-      builder.setInsertionPointAfter(guard);
-      tile::CommitOp::create(builder);
-    };
+    Value index = loop.getInductionVar();
+    Value ahead = integerLike(builder, index, distance);
+    auto initial = llvm::map_to_vector(
+        puts.carried(), [&](BlockArgument each) { return loop.getTiedLoopInit(each)->get(); });
+    auto prologue = scf::ForOp::create(
+        builder, integerLike(builder, index, 0), ahead, integerLike(builder, index, 1), initial,
+        [&](OpBuilder &inner, Location location, Value step, ValueRange state) {
+          LocatedBuilder located(location, inner);
+          scf::YieldOp::create(located,
+                               prefetch(located, loop, puts, loop.getLowerBound(), step, state));
+        });
 
-    Type type = loop.getInductionVar().getType();
-    Value ahead = integer(builder, type, distance);
-    auto prologue =
-        scf::ForOp::create(builder, integer(builder, type, 0), ahead, integer(builder, type, 1));
-    builder.setInsertionPointToStart(prologue.getBody());
-    prefetch(loop.getLowerBound(), prologue.getInductionVar());
-
+    SmallVector<Value> state;
+    for (Value result : prologue.getResults())
+      state.push_back(loop.getBody()->addArgument(result.getType(), result.getLoc()));
     builder.setInsertionPointToStart(loop.getBody());
     tile::WaitCopiesOp::create(builder, distance - 1);
-    prefetch(loop.getInductionVar(), ahead);
-    for (auto [load, ring] : llvm::zip_equal(loads, rings))
-      replaceByGet(load, ring);
+    ValueRange next = prefetch(builder, loop, puts, index, ahead, state);
+    for (auto [load, model] : llvm::zip_equal(loads, models)) {
+      replaceByGet(load, model.getRing());
+      model.erase();
+    }
+    if (!state.empty())
+      carryMore(loop, prologue.getResults(), next);
   }
 
   const Planning &planning;
@@ -150,7 +164,8 @@ void pipelineLoads(Kernel kernel, const Planning &planning) {
   });
   for (scf::ForOp loop : loops)
     Pipeliner(kernel, planning).run(loop);
-  eraseDeadCode(kernel);
+  if (!loops.empty())
+    keepOnlyWhatIsNeeded(kernel.front());
 }
 
 } // namespace tilewright

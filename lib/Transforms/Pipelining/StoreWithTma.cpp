@@ -6,6 +6,7 @@
 #include "Boxes.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -26,7 +27,8 @@ bool isOnlyAccess(Kernel kernel, tile::StoreOp store, AliasAnalysis &aliases) {
   });
 }
 
-void tryRewrite(tile::StoreOp store, AffineAnalysis &affine, tile::LaunchNeeds &needs) {
+void tryRewrite(tile::StoreOp store, bool isAwaited, AffineAnalysis &affine,
+                tile::LaunchNeeds &needs) {
   Value value = beforeConversion(store.getValue());
   Value pointer = beforeConversion(store.getPointer());
   Value mask = beforeConversion(store.getMask());
@@ -58,7 +60,7 @@ void tryRewrite(tile::StoreOp store, AffineAnalysis &affine, tile::LaunchNeeds &
                                          RankedTensorType::get(chunk, tile::elementTypeOf(value)),
                                          box.swizzle.offsets(chunk, bytes));
   tile::StoreBoxOp::create(builder, value, pointer, mask, operands.fits, operands.coordinates,
-                           operands.map, chunkType, /*buffers=*/1);
+                           operands.map, chunkType, /*buffers=*/1, isAwaited);
   remark(store, "tma-store") << "stored with TMA";
   store.erase();
 }
@@ -69,7 +71,6 @@ void storeWithTma(Kernel kernel, const Planning &planning) {
   tile::Schedule schedule = tile::Schedule::of(kernel);
   if (!schedule.hasProducer)
     return;
-  bool isWatched = needsOwnThreadBlock(kernel);
   StrideAnalysis strideInfo(kernel);
   AffineAnalysis affine(strideInfo);
   AliasAnalysis aliases(kernel);
@@ -77,9 +78,7 @@ void storeWithTma(Kernel kernel, const Planning &planning) {
   kernel.walk([&](tile::StoreOp store) {
     if (tile::shapeOf(store.getValue()).size() != 2)
       return;
-    if (isWatched)
-      remark(store, "no-tma") << "no TMA: atomics or assembly could see that it is not done yet";
-    else if (!isOnlyAccess(kernel, store, aliases))
+    if (!isOnlyAccess(kernel, store, aliases))
       remark(store, "no-tma") << "no TMA: the kernel has another access to this memory";
     else
       stores.push_back(store);
@@ -90,7 +89,7 @@ void storeWithTma(Kernel kernel, const Planning &planning) {
   }
   tile::LaunchNeeds needs = tile::LaunchNeeds::of(kernel);
   for (tile::StoreOp store : stores)
-    tryRewrite(store, affine, needs);
+    tryRewrite(store, mayPublishStores(kernel), affine, needs);
   needs.attachTo(kernel);
   eraseDeadCode(kernel);
 }

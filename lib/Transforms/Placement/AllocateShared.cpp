@@ -36,7 +36,11 @@ SmallVector<Buffer> findBuffers(Kernel kernel, Team team) {
       buffers[op] = need.isPermanent ? Buffer{op, need, now} : Buffer{op, need, now, now, now};
   });
   kernel.walk([&](Operation *op) {
-    for (Operation *holder : holdersReadBy(op)) {
+    SmallVector<Operation *> holders = holdersReadBy(op);
+    // Copies land in a ring even if nothing reads them.
+    if (auto get = dyn_cast<tile::GetOp>(op))
+      holders.push_back(holderOf(get));
+    for (Operation *holder : holders) {
       // A `wait` after a loop ends reads of buffers that were taken inside it.
       Operation *user = holder->getBlock()->findAncestorOpInBlock(*op);
       buffers[holder].last = std::max(buffers[holder].last, times[user ? user : op]);

@@ -3,6 +3,7 @@
 #include "LayoutRules.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Dialect/Roles.h"
 
 #include <map>
 
@@ -58,6 +59,33 @@ Layout withinThreads(const Layout &layout, uint32_t bits) {
   Layout moved = layout.then(LinearMap(images));
   return Layout::fromThreads(images.size(), moved.lanes, moved.warps, moved.blocks);
 }
+
+/// The index bits along which some lookup behind a formula reads another element.
+class LookedUpBits {
+public:
+  explicit LookedUpBits(const StrideAnalysis &strideInfo) : strideInfo(strideInfo) {}
+
+  uint32_t of(Value formula) {
+    if (!tile::isBlock(formula) || known.contains(formula))
+      return known.lookup(formula);
+    Operation *op = formula.getDefiningOp();
+    uint32_t bits = 0;
+    if (auto lookup = dyn_cast<tile::LookupOp>(op)) {
+      bits = (tile::elementsOf(formula) - 1) & ~strideInfo.of(lookup.getPointer()).constantBits();
+    } else if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op)) {
+      for (auto [bit, image] : llvm::enumerate(*sourceIndex))
+        bits |= image & of(op->getOperand(0)) ? 1U << bit : 0;
+    } else {
+      for (Value operand : op->getOperands())
+        bits |= of(operand);
+    }
+    return known[formula] = bits;
+  }
+
+private:
+  const StrideAnalysis &strideInfo;
+  DenseMap<Value, uint32_t> known;
+};
 
 ArrayRef<int64_t> shapeKey(Value block) { return cast<ShapedType>(block.getType()).getShape(); }
 
@@ -182,6 +210,9 @@ Layout LayoutPlan::wishOf(const Node &node) const {
   if (!access)
     return defaultLayout(node.block, team);
   bool isHeld = isa<tile::LoadOp, tile::StoreOp>(node.op);
+  if (tile::roleOf(node.op) == tile::Role::Producer)
+    return access->layoutForGathering(
+        tile::teamOf(node.op), LookedUpBits(strideInfo).of(GlobalAccess::of(node.op)->pointer));
   if (!isHeld)
     return access->bestLayout(team, tuning);
   uint32_t reduced = reducedBits.lookup(shapeKey(node.block));
@@ -194,9 +225,8 @@ bool LayoutPlan::accepts(const Node &node, const Layout &layout) const {
   std::optional<Access> access = accessOf(node.op, strideInfo);
   if (!access)
     return true;
-  Layout best = access->bestLayout(team, tuning);
   if (isa<tile::PutOp>(node.op))
-    return layout == best;
+    return layout == wishOf(node);
   // For a few elements, any way of reaching them is cheaper than a conversion, unless their
   // addresses crowd out an accumulator.
   if (tile::elementsOf(node.block) <= std::max(tuning.placement.fewElements, team.threads()))
@@ -204,7 +234,7 @@ bool LayoutPlan::accepts(const Node &node, const Layout &layout) const {
   // Full vectors that share a sector with the thread's next vector are merged by the caches.
   bool isFullWidth =
       access->vector(layout.registerMask).length() * access->elementBytes() == kVectorBytes;
-  return isFullWidth || access->waste(layout) <= access->waste(best);
+  return isFullWidth || access->waste(layout) <= access->waste(access->bestLayout(team, tuning));
 }
 
 Layout LayoutPlan::outputLayout(const Node &node) const {

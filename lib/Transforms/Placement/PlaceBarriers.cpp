@@ -6,6 +6,7 @@
 
 #include "tilewright/Analysis/Index/Strides.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -107,7 +108,7 @@ private:
         pending.merge(otherwise);
       } else if (isa<tile::BarrierOp, tile::WaitCopiesOp>(op)) {
         pending = {};
-      } else if (!isa<tile::StoreBoxOp>(op)) {
+      } else if (auto store = dyn_cast<tile::StoreBoxOp>(op); !store || store.getAwaited()) {
         if (conflicts(&op, pending)) {
           OpBuilder builder(&op);
           tile::BarrierOp::create(builder, op.getLoc());

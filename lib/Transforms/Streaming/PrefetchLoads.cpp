@@ -101,8 +101,9 @@ void prefetchNextIteration(scf::ForOp loop, const Streams &streams,
 /// After a division, many programs may share an address. A promise may be false of another program.
 bool suitsOtherPrograms(const Slice &slice) {
   return isPlainArithmetic(slice) &&
-         llvm::none_of(slice.operations(), llvm::IsaPred<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp,
-                                                         arith::RemUIOp, tile::PromiseOp>);
+         llvm::none_of(slice.operations(),
+                       llvm::IsaPred<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+                                     tile::PromiseOp>);
 }
 
 void prefetchForLaterProgram(const Streams &streams, const Tuning::Prefetches &tuning) {

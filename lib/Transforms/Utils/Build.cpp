@@ -68,6 +68,24 @@ scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {
   return guard;
 }
 
+Operation *carryMore(Operation *loop, ValueRange initial, ValueRange next) {
+  OperationState state(loop->getLoc(), loop->getName(), loop->getOperands(), loop->getResultTypes(),
+                       loop->getAttrs());
+  state.addOperands(initial);
+  state.addTypes(llvm::to_vector(initial.getTypes()));
+  for (Region &region : loop->getRegions()) {
+    Operation *end = region.front().getTerminator();
+    end->insertOperands(end->getNumOperands(), isa<scf::YieldOp>(end)
+                                                   ? next
+                                                   : region.getArguments().take_back(next.size()));
+    state.addRegion()->takeBody(region);
+  }
+  Operation *longer = OpBuilder(loop).create(state);
+  loop->replaceAllUsesWith(longer->getResults().drop_back(initial.size()));
+  loop->erase();
+  return longer;
+}
+
 Operation *lastUserOf(Value value) {
   Operation *last = value.getDefiningOp();
   for (Operation *user : value.getUsers()) {

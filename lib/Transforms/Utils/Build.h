@@ -41,6 +41,10 @@ mlir::Value runsOnce(LocatedBuilder &builder, mlir::scf::ForOp loop);
 /// other arm, which is empty.
 mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);
 
+/// Completes a loop to whose blocks the caller has added arguments: they start as `initial`, and go
+/// on as `next`. A `while` passes them on unchanged from its test. Replaces the loop.
+mlir::Operation *carryMore(mlir::Operation *loop, mlir::ValueRange initial, mlir::ValueRange next);
+
 /// The last operation of `value`'s block that uses it, within its regions or through views.
 mlir::Operation *lastUserOf(mlir::Value value);
 

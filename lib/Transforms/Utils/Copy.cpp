@@ -83,6 +83,12 @@ void copySlice(const Slice &slice, Block &block, OpBuilder &builder, IRMapping &
   Copier(slice, builder, copies).copy(block);
 }
 
+void copyFlat(const Slice &slice, Operation *scope, OpBuilder &builder, IRMapping &copies) {
+  for (Operation *op : operationsIn(scope))
+    if (needsCopy(slice, op, copies))
+      builder.clone(*op, copies);
+}
+
 void copyBeside(const Slice &slice, Operation *scope, IRMapping &copies) {
   for (Operation *op : operationsIn(scope))
     if (needsCopy(slice, op, copies))
@@ -92,7 +98,8 @@ void copyBeside(const Slice &slice, Operation *scope, IRMapping &copies) {
 void copyFirstElements(const Slice &slice, Operation *scope, LocatedBuilder &builder,
                        IRMapping &copies) {
   for (Operation *op : operationsIn(scope)) {
-    if (auto loop = dyn_cast<scf::ForOp>(op); loop && slice.values().contains(loop.getInductionVar()))
+    if (auto loop = dyn_cast<scf::ForOp>(op);
+        loop && slice.values().contains(loop.getInductionVar()))
       copies.map(loop.getInductionVar(), copies.lookupOrDefault(loop.getLowerBound()));
     if (!needsCopy(slice, op, copies))
       continue;

@@ -12,7 +12,10 @@ namespace tilewright {
 void copySlice(const Slice &slice, mlir::Block &block, mlir::OpBuilder &builder,
                mlir::IRMapping &copies);
 
-/// For a slice of plain operations within `scope`: puts each copy just before its original.
+/// For a slice of plain operations from any blocks within `scope`.
+void copyFlat(const Slice &slice, mlir::Operation *scope, mlir::OpBuilder &builder,
+              mlir::IRMapping &copies);
+/// The same, with each copy just before its original.
 void copyBeside(const Slice &slice, mlir::Operation *scope, mlir::IRMapping &copies);
 
 /// For a slice of formulas within `scope`: works out the element of each at index 0, in the first

@@ -72,6 +72,8 @@ struct Bound {
   bool isUpper;
   Polynomial limit;
   Spans spans;
+  /// Of an upper bound that compares an index with a scalar: the end that the user had in mind.
+  std::optional<Polynomial> end;
 
   bool isLike(const Bound &other) const {
     return axis == other.axis && isUpper == other.isUpper && limit == other.limit;

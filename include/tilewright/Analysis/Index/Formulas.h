@@ -9,6 +9,9 @@ namespace tilewright {
 
 class FormulaAnalysis {
 public:
+  /// With `looksUp`, a load of indices or pointers counts as the `lookup` that it could become.
+  explicit FormulaAnalysis(bool looksUp = false) : looksUp(looksUp) {}
+
   /// Whether a block is a formula, or a value is a scalar.
   bool contains(mlir::Value value);
 
@@ -20,6 +23,7 @@ private:
   static constexpr unsigned kMaxDepth = 48;
   static constexpr unsigned kNone = kMaxDepth + 1;
 
+  bool looksUp;
   llvm::DenseMap<mlir::Value, unsigned> depths;
 };
 

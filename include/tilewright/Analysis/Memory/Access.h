@@ -49,6 +49,10 @@ public:
   /// The layout that makes this access with the fewest and widest requests. Beyond a cache line,
   /// threads take other index bits than `reducedBits` first, as those need no trade later.
   Layout bestLayout(Team team, const Tuning &tuning, uint32_t reducedBits = 0) const;
+  /// The layout in which each thread has the fewest addresses to work out. Past a cache line,
+  /// threads take `lookedUpBits`, which leaves each the rows of one page, and then the unknown
+  /// steps.
+  Layout layoutForGathering(Team team, uint32_t lookedUpBits) const;
   /// The best layout in which each warp keeps the elements that it has in `held`, if those fill
   /// sectors. Converting to it needs no barrier and little shared memory.
   std::optional<Layout> bestWithinWarps(const Layout &held) const;

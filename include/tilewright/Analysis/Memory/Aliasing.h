@@ -3,7 +3,6 @@
 #pragma once
 
 #include "tilewright/Dialect/Tile.h"
-#include "tilewright/Support/Options.h"
 
 #include "llvm/ADT/SmallBitVector.h"
 
@@ -27,16 +26,6 @@ struct Roots {
   bool unknown = false;
 };
 
-/// The order of an atomic. Other operations have none.
-std::optional<tile::Order> orderOf(mlir::Operation *op);
-
-/// Whether the kernel may tell, or depend on, which thread block runs which program and when.
-bool needsOwnThreadBlock(mlir::func::FuncOp kernel);
-
-/// Whether all programs must be resident at once: the launch is cooperative, or one may spin until
-/// another has got somewhere. Its grid was sized for the resources that the user asked for.
-bool mustStayResident(mlir::func::FuncOp kernel, const Options &options);
-
 class AliasAnalysis {
 public:
   explicit AliasAnalysis(mlir::func::FuncOp kernel);
@@ -46,18 +35,30 @@ public:
   bool mayOverlap(mlir::Value a, mlir::Value b);
   /// Whether what `pointer` leads to may look different after `scope` has run, or part of it.
   bool mayChangeIn(mlir::Operation *scope, mlir::Value pointer);
+  /// The same for all that may run before `point` in a program, apart from waits for other grids.
+  bool mayChangeBefore(mlir::Operation *point, mlir::Value pointer);
+  /// Whether the program's own writes are what may change it.
+  bool mayWriteIn(mlir::Operation *scope, mlir::Value pointer);
+  bool mayWriteBefore(mlir::Operation *point, mlir::Value pointer);
   bool mayOverlap(const Roots &a, const Roots &b) const;
   /// Whether an operation lets a program see what others wrote while the kernel runs: a volatile
   /// load, impure assembly, or an acquire in a kernel that has one of those or uses an old value.
   bool observesOtherPrograms(mlir::Operation *op) const;
 
 private:
+  struct Changes {
+    Roots written;
+    bool observesOthers = false;
+    bool waitsForGrid = false;
+  };
+  const Changes &changesIn(mlir::Operation *scope);
+
   mlir::func::FuncOp kernel;
   bool disjoint;
   bool kernelPolls;
   bool takesAddresses;
   llvm::DenseMap<mlir::Value, Roots> roots;
-  llvm::DenseMap<mlir::Operation *, Roots> changed;
+  llvm::DenseMap<mlir::Operation *, Changes> changes;
 };
 
 } // namespace tilewright

@@ -21,9 +21,6 @@ struct SharedNeed {
 
 SharedNeed sharedNeedOf(mlir::Operation *op, Team team);
 
-/// Whether a producer warp fills this ring.
-bool hasProducer(tile::RingOp ring);
-
 /// Between the starts of two slots.
 unsigned slotStride(tile::RingType ring);
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from tilewright import ir
 from tilewright.language.dtypes import int32, int64
 from tilewright.language.elementwise import inline_asm_elementwise
 from tilewright.language.extra.cuda import libdevice
-from tilewright.language.values import emit, tensor
+from tilewright.language.values import effect_builder, emit, tensor
 
 __all__ = [
     "num_warps",
@@ -40,17 +39,11 @@ def globaltimer() -> tensor:
     return inline_asm_elementwise(text, "=l", (), int64, is_pure=False, pack=1)
 
 
-def _control_grids(action: str) -> None:
-    # Older GPUs run one kernel after another, which is all that these ask for.
-    if ir.builder().options.capability >= 90:
-        inline_asm_elementwise(f"griddepcontrol.{action};", "=r", (), int32, is_pure=False, pack=1)
-
-
 def gdc_wait() -> None:
     """Waits until the kernels that this one depends on have finished and their writes show."""
-    _control_grids("wait")
+    effect_builder("gdc_wait").operation("tile.grid_wait", ())
 
 
 def gdc_launch_dependents() -> None:
     """Tells the GPU that the kernels that depend on this one may start."""
-    _control_grids("launch_dependents")
+    effect_builder("gdc_launch_dependents").operation("tile.launch_dependents", ())
