@@ -1,5 +1,6 @@
 // Printing and assertions, through the system calls `vprintf` and `__assertfail` (PTX Writer's
-// Guide to Interoperability).
+// Guide to Interoperability), and calls of the simulator's host, through the comments that
+// Simulator.h describes.
 
 #include "Elementwise/Arithmetic.h"
 #include "Formulas.h"
@@ -26,27 +27,23 @@ Value *systemCall(Emitter &emitter, llvm::StringRef name, llvm::Type *result, Va
   return emitter.builder.CreateCall(emitter.module().getOrInsertFunction(name, type), arguments);
 }
 
-/// A `printf` with the program's position in front.
-class Line {
+/// Calls of `printf` that share a format, and so a buffer for their fields.
+class Printf {
 public:
-  Line(Emitter &emitter, const llvm::Twine &format)
-      : emitter(emitter),
-        format(stringConstant(emitter, ("pid (%u, %u, %u)" + format + "\n").str())) {}
+  Printf(Emitter &emitter, const llvm::Twine &format)
+      : emitter(emitter), format(stringConstant(emitter, format.str())) {}
 
   void printIf(Value *condition, ValuesRef fields) {
     Builder &builder = emitter.builder;
-    Values all = {emitter.threads.programId(0), emitter.threads.programId(1),
-                  emitter.threads.programId(2)};
-    all.append(fields.begin(), fields.end());
     auto *record = llvm::StructType::get(
         builder.getContext(),
-        llvm::map_to_vector(all, [](Value *field) { return field->getType(); }));
+        llvm::map_to_vector(fields, [](Value *field) { return field->getType(); }));
     if (!buffer) {
       llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
       buffer = Builder(&entry, entry.begin()).CreateAlloca(record);
     }
     emitter.emitIf(condition, [&] {
-      for (auto [number, field] : llvm::enumerate(all))
+      for (auto [number, field] : llvm::enumerate(fields))
         builder.CreateStore(field, builder.CreateStructGEP(record, buffer, number));
       systemCall(emitter, "vprintf", builder.getInt32Ty(), {format, buffer});
     });
@@ -57,6 +54,19 @@ private:
   Value *format;
   Value *buffer = nullptr;
 };
+
+/// A format for a line that starts with the fields of `programIds`.
+std::string lineOfProgram(const llvm::Twine &format) {
+  return ("pid (%u, %u, %u)" + format + "\n").str();
+}
+
+Values programIds(Emitter &emitter) {
+  return {emitter.threads.programId(0), emitter.threads.programId(1), emitter.threads.programId(2)};
+}
+
+Value *isFirstThread(Emitter &emitter) {
+  return emitter.builder.CreateIsNull(emitter.threads.thread());
+}
 
 /// The user's text as part of a format, set off by a space and, before a value, by a colon.
 std::string label(llvm::StringRef prefix, bool precedesValue) {
@@ -103,16 +113,17 @@ void printValue(Emitter &emitter, tile::PrintOp op, unsigned number) {
   };
   std::string operand =
       op.getValues().size() > 1 ? llvm::formatv("(operand {0}) ", number).str() : "";
-  Line line(emitter, " idx (" + llvm::join(llvm::map_range(extents, place), ", ") + ")" +
-                         label(op.getPrefix(), true) + operand +
-                         conversion(type, isSigned, op.getHex()));
+  std::string field =
+      op.getConversion() ? op.getConversion()->str() : conversion(type, isSigned, op.getHex());
+  Printf line(emitter, lineOfProgram(" idx (" + llvm::join(llvm::map_range(extents, place), ", ") +
+                                     ")" + label(op.getPrefix(), true) + operand + field));
 
   Layout layout = emitter.layout(value);
   LinearMap indices = layout.registers();
   for (auto [reg, element] : llvm::enumerate(emitter.registers(value))) {
     Value *index = builder.CreateOr(emitter.threadIndex(layout), indices(reg));
     Value *isPrinted = emitter.isOwner(layout);
-    Values fields;
+    Values fields = programIds(emitter);
     for (unsigned axis = 0; axis < shape.size(); ++axis) {
       fields.push_back(builder.CreateAnd(builder.CreateLShr(index, bitsOf(axisStride(shape, axis))),
                                          shape[axis] - 1));
@@ -148,10 +159,36 @@ Value *holdsInThread(Emitter &emitter, mlir::Value mask) {
 
 void emit(Emitter &emitter, tile::PrintOp op) {
   if (op.getValues().empty())
-    Line(emitter, label(op.getPrefix(), false))
-        .printIf(emitter.builder.CreateIsNull(emitter.threads.thread()), {});
+    Printf(emitter, lineOfProgram(label(op.getPrefix(), false)))
+        .printIf(isFirstThread(emitter), programIds(emitter));
   for (unsigned number = 0; number < op.getValues().size(); ++number)
     printValue(emitter, op, number);
+}
+
+void emit(Emitter &emitter, tile::PrintfOp op) {
+  Values fields = emitter.registersOfAll(op.getValues());
+  for (Value *&field : fields)
+    if (field->getType()->isIntegerTy(1))
+      field = emitter.builder.CreateSelect(field, stringConstant(emitter, "True"),
+                                           stringConstant(emitter, "False"));
+  Printf(emitter, op.getFormat()).printIf(isFirstThread(emitter), fields);
+}
+
+void emit(Emitter &emitter, tile::CallHostOp op) {
+  Builder &builder = emitter.builder;
+  for (auto [number, value] : llvm::enumerate(op.getValues())) {
+    Layout layout = emitter.layout(value);
+    LinearMap indices = layout.registers();
+    Value *first = emitter.threadIndex(layout);
+    for (auto [reg, element] : llvm::enumerate(emitter.registers(value)))
+      emitPtx(builder, "// tilewright.value $0, $1, $2", {},
+              {builder.getInt32(number), builder.CreateXor(first, indices(reg)),
+               reinterpret(builder, element, builder.getInt64Ty())},
+              Effects::Ordered);
+  }
+  emitPtx(builder, "// tilewright.host $0, $1",
+          {builder.getInt32(op.getNumber()),
+           builder.getInt32(emitter.threads.team().threads() / kWarpSize)});
 }
 
 void emit(Emitter &emitter, tile::AssertOp op) {

@@ -1,6 +1,7 @@
 #include "SourceLines.h"
 
 #include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -12,10 +13,22 @@ llvm::DIFile *fileNamed(llvm::DIBuilder &debugInfo, llvm::StringRef path) {
   return debugInfo.createFile(name, "");
 }
 
+std::string describeCalls(mlir::LocationAttr caller) {
+  std::string text;
+  if (caller)
+    caller.walk([&](mlir::Location part) {
+      if (auto call = llvm::dyn_cast<mlir::FileLineColLoc>(part))
+        text += llvm::formatv(", called from {0}:{1}:{2}", call.getFilename().getValue(),
+                              call.getLine(), call.getColumn());
+      return mlir::WalkResult::advance();
+    });
+  return text;
+}
+
 } // namespace
 
-SourceLines::SourceLines(llvm::Function &function, mlir::Location location)
-    : debugInfo(*function.getParent()) {
+SourceLines::SourceLines(llvm::Function &function, mlir::Location location, bool keepsCalls)
+    : keepsCalls(keepsCalls), debugInfo(*function.getParent()) {
   auto start = location->findInstanceOf<mlir::FileLineColLoc>();
   llvm::DIFile *file = fileNamed(debugInfo, start ? start.getFilename().getValue() : "kernel");
   unsigned line = start ? start.getLine() : 0;
@@ -35,10 +48,12 @@ llvm::DebugLoc SourceLines::lineOf(mlir::Location location) {
   auto position = location->findInstanceOf<mlir::FileLineColLoc>();
   if (!position)
     return llvm::DILocation::get(subprogram->getContext(), 0, 0, subprogram);
-  llvm::DIScope *&scope = files[position.getFilename()];
+  auto call = llvm::dyn_cast<mlir::CallSiteLoc>(location);
+  mlir::LocationAttr caller = keepsCalls && call ? mlir::LocationAttr(call.getCaller()) : nullptr;
+  llvm::DIScope *&scope = files[{position.getFilename(), caller}];
   if (!scope)
     scope = debugInfo.createLexicalBlockFile(
-        subprogram, fileNamed(debugInfo, position.getFilename().getValue()));
+        subprogram, fileNamed(debugInfo, position.getFilename().str() + describeCalls(caller)));
   return llvm::DILocation::get(subprogram->getContext(), position.getLine(), position.getColumn(),
                                scope);
 }

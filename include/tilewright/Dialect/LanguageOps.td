@@ -398,11 +398,30 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]
 
 def Tile_PrintOp : Tile_Op<"print", [MemoryEffects<[MemWrite]>]> {
   let summary = "Prints one line for each element of each value, or just the prefix";
-  let description = [{ `isSigned` has one entry for each value. The prefix is plain text. }];
+  let description = [{
+    `isSigned` has one entry for each value. The prefix is plain text. `conversion` is one of C's,
+    such as `%.2f`, and takes the place of that which the elements' type would get.
+  }];
   let arguments = (ins Variadic<Tile_Value>:$values, StrAttr:$prefix, DenseBoolArrayAttr:$isSigned,
-                       UnitAttr:$hex);
+                       UnitAttr:$hex, OptionalAttr<StrAttr>:$conversion);
   let assemblyFormat = "$prefix attr-dict ($values^ `:` type($values))?";
   let example = [{ tile.print "i" {isSigned = array<i1: true>} %i : i32 }];
+}
+
+def Tile_PrintfOp : Tile_Op<"printf", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Calls C's `printf` once for the program";
+  let description = [{ A bool is passed as the string "True" or "False". }];
+  let arguments = (ins Variadic<AnyTypeOf<[I1, I64, F64]>>:$values, StrAttr:$format);
+  let assemblyFormat = "$format attr-dict ($values^ `:` type($values))?";
+  let example = [{ tile.printf "done: %s" %flag : i1 }];
+}
+
+def Tile_CallHostOp : Tile_Op<"call_host", [MemoryEffects<[MemWrite]>]> {
+  let summary = "On the simulator, stops the program while the host looks at whole values";
+  let description = [{ `number` tells the host which call this is. A GPU does nothing. }];
+  let arguments = (ins Variadic<Tile_Value>:$values, I32Attr:$number);
+  let assemblyFormat = "$number attr-dict ($values^ `:` type($values))?";
+  let example = [{ tile.call_host 0 %flags : tensor<32xi1> }];
 }
 
 def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {

@@ -37,6 +37,15 @@ Value isPastTheFirst(LocatedBuilder &builder, Value block, unsigned axis) {
   return builder.createOrFold<tile::BroadcastOp>(mask, past);
 }
 
+/// The host's allocators align to less than a GPU's, so the simulator is asked what an address
+/// would be there. On a GPU this is a copy.
+Value asOnGpu(LocatedBuilder &builder, Value address) {
+  return tile::InlineAsmOp::create(builder, address.getType(), address,
+                                   "mov.b64 $0, $1;\n\t// tilewright.rebase $0", "=l,l",
+                                   /*pack=*/1, /*pure=*/true)
+      .getResult(0);
+}
+
 /// The promise is about the start of each run, and only the first element is sure to be one.
 void checkMultiple(tile::PromiseOp promise) {
   int64_t amount = *llvm::max_element(promise.getAmounts());
@@ -48,6 +57,8 @@ void checkMultiple(tile::PromiseOp promise) {
   if (isPointer)
     value = tile::CastPointerOp::create(
         builder, tile::withElementType(value.getType(), builder.getI64Type()), value);
+  if (isPointer && amount > kVectorBytes)
+    value = asOnGpu(builder, value);
   unsigned width = tile::elementTypeOf(value).getIntOrFloatBitWidth();
   int64_t lowBits = llvm::SignExtend64(amount - 1, width);
   Value holds =

@@ -21,6 +21,19 @@ func.func @scalar(%n: i32) {
   return
 }
 
+// An address is tested as a GPU's allocator would have placed it, past what vectors rely on.
+// CHECK-LABEL: @address
+// CHECK: %[[MOVED:.*]] = tile.inline_asm {{.*}}tilewright.rebase
+// CHECK: arith.andi %[[MOVED]], %c255_i64
+// CHECK-NOT: tile.inline_asm
+func.func @address(%p: !tile.ptr<f32>) {
+  %0 = tile.promise %p {kind = #tile.promise<multiple>, amounts = array<i64: 256>}
+      : (!tile.ptr<f32>) -> !tile.ptr<f32>
+  %1 = tile.promise %p {kind = #tile.promise<multiple>, amounts = array<i64: 16>}
+      : (!tile.ptr<f32>) -> !tile.ptr<f32>
+  return
+}
+
 // Only the first element of each row is tested.
 // CHECK-LABEL: @rows
 // CHECK: tile.range : tensor<16xi32>
