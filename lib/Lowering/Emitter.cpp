@@ -42,7 +42,7 @@ Emitter::Emitter(mlir::func::FuncOp kernel, const Options &options, const Launch
       strideAnalysis(std::make_unique<StrideAnalysis>(kernel)),
       formulaEvaluator(std::make_unique<Formulas>(*this)),
       ringStates(std::make_unique<Rings>(*this)),
-      sourceLines(std::make_unique<SourceLines>(function, kernel.getLoc())) {
+      sourceLines(std::make_unique<SourceLines>(function, kernel.getLoc(), options.checked)) {
   builder.SetCurrentDebugLocation(sourceLines->lineOf(kernel.getLoc()));
 }
 
@@ -154,6 +154,7 @@ void Emitter::emitOperation(mlir::Operation *op) {
             PutOp, ReduceOp, ScanOp, SpecializeOp, SplitOp, ToSharedOp, StoreBoxOp, StoreOp,
             FromSharedOp, WaitDotsOp, PutScalarsOp, GetScalarsOp, SegmentOp, HandOffOp, TakeOverOp>(
           [&](auto typed) { emit(*this, typed); })
+      .Case<CallHostOp, PrintfOp>([&](auto typed) { emit(*this, typed); })
       .Case([&](ProgramIdOp id) { define(id, {threads.programId(id.getAxis())}); })
       .Case([&](NumProgramsOp size) { define(size, {threads.numPrograms(size.getAxis())}); })
       .Case([&](NumWarpsOp count) { define(count, {builder.getInt32(threads.team().warps)}); })

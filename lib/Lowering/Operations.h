@@ -86,6 +86,8 @@ void emit(Emitter &emitter, tile::GetScalarsOp op);
 
 // Debugging.cpp
 void emit(Emitter &emitter, tile::PrintOp op);
+void emit(Emitter &emitter, tile::PrintfOp op);
+void emit(Emitter &emitter, tile::CallHostOp op);
 void emit(Emitter &emitter, tile::AssertOp op);
 
 } // namespace tilewright::lowering

@@ -236,7 +236,7 @@ private:
 Operation *firstReport(Kernel kernel) {
   Operation *found = nullptr;
   kernel.walk([&](Operation *op) {
-    if (!found && isa<tile::PrintOp, tile::AssertOp>(op))
+    if (!found && isa<tile::PrintOp, tile::PrintfOp, tile::CallHostOp, tile::AssertOp>(op))
       found = op;
   });
   return found;

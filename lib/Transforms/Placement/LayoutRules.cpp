@@ -58,7 +58,7 @@ std::optional<Layout> operandLayout(OpOperand &use, const Layout &working) {
     return (number == 0 ? operandA : operandB)(working, tile::shapeOf(op->getResult(0)),
                                                tile::shapeOf(use.get()),
                                                tile::elementBytesOf(use.get()));
-  if ((isa<tile::GatherOp>(op) && number == 0) || isa<tile::PrintOp>(op))
+  if ((isa<tile::GatherOp>(op) && number == 0) || isa<tile::PrintOp, tile::CallHostOp>(op))
     return std::nullopt;
   return working;
 }
@@ -71,7 +71,7 @@ Layout resultLayout(Operation *op, const Layout &working, Team team) {
 
 std::optional<Layout> workingFromOperand(OpOperand &use, const Layout &operand) {
   Operation *op = use.getOwner();
-  if (isa<tile::BroadcastOp, tile::MmaOp, tile::PrintOp>(op) ||
+  if (isa<tile::BroadcastOp, tile::MmaOp, tile::PrintOp, tile::CallHostOp>(op) ||
       (isa<tile::GatherOp>(op) && use.getOperandNumber() == 0))
     return std::nullopt;
   if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op))
