@@ -1,9 +1,14 @@
 tilewright_library(Simulator
   SOURCES
     Checks/Fault.cpp
+    Checks/Journal.cpp
     Checks/Ordering.cpp
     Checks/Races.cpp
+    Checks/Replays.cpp
+    Checks/Suspects.cpp
     Checks/Traffic.cpp
+    Checks/Views.cpp
+    Checks/WorkMeter.cpp
     Instructions/AsyncCopies.cpp
     Instructions/Atomics.cpp
     Instructions/Barriers.cpp
@@ -16,6 +21,7 @@ tilewright_library(Simulator
     Instructions/IntegerArithmetic.cpp
     Instructions/Lanewise.cpp
     Instructions/LoadsAndStores.cpp
+    Instructions/Marks.cpp
     Instructions/MemoryBarriers.cpp
     Instructions/Moves.cpp
     Instructions/Printf.cpp

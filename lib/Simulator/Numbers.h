@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "tilewright/Simulator/Simulator.h"
+
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -11,8 +13,6 @@
 #include <string_view>
 
 namespace tilewright::sim {
-
-enum class Format : uint8_t { None, E4M3, E5M2, F16, BF16, TF32, F32, F64 };
 
 struct Type {
   enum Kind : uint8_t { Bits, Unsigned, Signed, Float, Predicate };

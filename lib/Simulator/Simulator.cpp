@@ -1,5 +1,6 @@
 #include "tilewright/Simulator/Simulator.h"
 
+#include "Checks/Replays.h"
 #include "Machine/Machine.h"
 #include "Parser/Parser.h"
 
@@ -83,10 +84,9 @@ Report Module::run(const Launch &launch) const {
   const Function &entry = findEntry(code.get(), launch.entry);
   checkLaunch(*code, entry, launch);
   DefaultFloatMode mode;
-  Machine machine(*code, entry, launch);
-  runGrid(machine);
-  return {std::move(machine.warnings),
-          machine.traffic ? machine.traffic->byLine() : std::vector<LineStatistics>()};
+  if (launch.checks.nan != Severity::Off || launch.checks.unwritten != Severity::Off)
+    return runAndInvestigate(*code, entry, launch);
+  return runMachine(*code, entry, launch, nullptr);
 }
 
 } // namespace tilewright::sim

@@ -31,6 +31,8 @@ struct Site {
 enum class FaultKind : uint8_t {
   OutOfBounds,
   ReadOnly,
+  /// Inside an argument's storage, but at none of its elements.
+  OutOfView,
   Misaligned,
   /// In global memory, between two programs.
   Race,
@@ -44,6 +46,9 @@ enum class FaultKind : uint8_t {
   Deadlock,
   Assertion,
   Overflow,
+  Nan,
+  /// A load of global memory that nothing wrote, on which the result depends.
+  Unwritten,
   Trap,
   IllegalInstruction,
 };
@@ -56,7 +61,7 @@ struct Fault : std::exception {
   /// What happened, with the argument and the offset but with no line.
   std::string message;
   Site site;
-  /// The earlier access of a race.
+  /// The earlier access of a race, or the store that a NaN reaches.
   std::optional<Site> other;
   /// The argument that was accessed, or empty.
   std::string argument;

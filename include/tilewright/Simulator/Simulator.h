@@ -1,11 +1,14 @@
 // Runs PTX text on host memory, and checks what a GPU would let pass in silence.
 //
-// A global address is a host address. The simulator knows nothing of the compiler but one
-// comment, which a warp executes like an instruction when it starts a program:
+// The simulator knows nothing of the compiler but four comments, its *marks*, which a warp executes
+// like instructions:
 //
-//     // tilewright.program %r1, %r2, 0
-//
-// Its operands become the program id of that warp's faults and races. The default is %ctaid.
+//     // tilewright.program %r1, %r2, 0    Sets the program id of the warp's faults and races. The
+//                                          default is %ctaid.
+//     // tilewright.value 0, %r1, %rd2     Gives element %r1 of value 0 to the program's next call.
+//     // tilewright.host 7, 4              Waits for 4 warps, and makes call 7 of the host.
+//     // tilewright.rebase %rd1            Moves an address to where its storage would be as
+//                                          aligned as a GPU's allocation.
 
 #pragma once
 
@@ -16,6 +19,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,8 +30,17 @@ namespace tilewright::sim {
 /// How many multiprocessors the simulated device reports. Few, so that persistent kernels loop.
 constexpr unsigned kMultiprocessors = 4;
 
+/// Of a floating-point number.
+enum class Format : uint8_t { None, E4M3, E5M2, F16, BF16, TF32, F32, F64 };
+
 /// Memory that a kernel may touch. Regions may overlap, as views of one storage do.
 struct Region {
+  struct Axis {
+    uint64_t size;
+    /// In bytes.
+    int64_t stride;
+  };
+
   /// The argument's name, for reports.
   std::string name;
   /// The whole storage behind the argument.
@@ -38,6 +51,16 @@ struct Region {
   uint64_t address = 0;
   unsigned elementBytes = 1;
   bool isReadOnly = false;
+  /// What it holds after the launch is no result.
+  bool isScratch = false;
+  Format format = Format::None;
+  /// The elements that the argument itself has, if they are known.
+  std::optional<std::vector<Axis>> axes;
+  /// From an address to the host's copy of that byte, for a storage that is on a GPU. It is a
+  /// multiple of 16, and the same for regions that overlap.
+  uint64_t hostOffset = 0;
+
+  std::byte *host(uint64_t at) const { return reinterpret_cast<std::byte *>(at + hostOffset); }
 };
 
 enum class Severity : uint8_t { Off, Warn, Error };
@@ -55,6 +78,23 @@ struct Checks {
   Severity assertions = Severity::Error;
   /// Calls of `__assertfail` whose function name is "overflow".
   Severity overflow = Severity::Error;
+  /// Accesses in an argument's storage but outside its own elements.
+  Severity views = Severity::Off;
+  /// A NaN that reaches memory, at the instruction that made or loaded it.
+  Severity nan = Severity::Off;
+  /// A result that depends on memory which still is as `markUnwritten` left it. Such memory reads
+  /// as zero unless this is off.
+  Severity unwritten = Severity::Off;
+};
+
+/// Fills memory with the pattern that the check `unwritten` looks for.
+void markUnwritten(std::span<std::byte> memory);
+
+/// What a program hands to the host at a mark `host`.
+struct HostCall {
+  uint64_t number = 0;
+  /// The bits of each element of each value.
+  std::vector<std::vector<uint64_t>> values;
 };
 
 struct Launch {
@@ -74,7 +114,12 @@ struct Launch {
   std::function<bool()> isInterrupted;
   /// Takes the text of each `printf`. The default is standard output.
   std::function<void(std::string_view)> print;
+  /// An exception that it throws passes through.
+  std::function<void(const HostCall &)> callHost;
   bool collectsStatistics = false;
+  bool measuresWork = false;
+  /// Tensor cores give zeros at once, for a run that only measures.
+  bool skipsProducts = false;
 };
 
 /// The memory traffic of one source line. A request is one instruction of one warp.
@@ -90,11 +135,24 @@ struct LineStatistics {
   uint64_t bankConflicts = 0;
 };
 
+/// The parts of a multiprocessor that do floating-point work. Tensor cores go by their operands.
+enum class Unit : uint8_t { Half, Single, Double, Special, Tensor8, Tensor16, Tensor32 };
+
+struct Work {
+  /// In whole sectors, each counted once however often it is accessed.
+  uint64_t bytesLoaded = 0;
+  uint64_t bytesStored = 0;
+  /// By `Unit`. A multiply-add is two.
+  std::array<uint64_t, static_cast<size_t>(Unit::Tensor32) + 1> operations = {};
+};
+
 struct Report {
   /// Faults whose check is set to warn: the first of each kind on each line.
   std::vector<Fault> warnings;
   /// By file and line, if the launch asked for them.
   std::vector<LineStatistics> statistics;
+  /// If the launch asked for it.
+  Work work;
 };
 
 struct Code;

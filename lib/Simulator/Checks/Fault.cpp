@@ -1,5 +1,7 @@
 #include "Machine/Machine.h"
 
+#include <charconv>
+
 namespace tilewright::sim {
 
 namespace {
@@ -13,11 +15,37 @@ std::string describeSite(const Site &site) {
          nameProgram(site.program);
 }
 
+/// Removes the number after the last colon, or gives zero.
+unsigned takeLastNumber(std::string_view &text) {
+  unsigned number = 0;
+  if (size_t colon = text.rfind(':'); colon != text.npos) {
+    std::from_chars(text.data() + colon + 1, text.data() + text.size(), number);
+    text = text.substr(0, colon);
+  }
+  return number;
+}
+
+/// A file's name may go on with the calls that led there: "b.py, called from a.py:20:9".
+void addLines(std::vector<SourceLine> &lines, std::string_view file, const Location &location) {
+  constexpr std::string_view kSeparator = ", called from ";
+  size_t end = file.find(kSeparator);
+  lines.push_back({std::string(file.substr(0, end)), location.line, location.column});
+  while (end != file.npos) {
+    file.remove_prefix(end + kSeparator.size());
+    end = file.find(kSeparator);
+    std::string_view call = file.substr(0, end);
+    unsigned column = takeLastNumber(call);
+    unsigned line = takeLastNumber(call);
+    lines.push_back({std::string(call), line, column});
+  }
+}
+
 } // namespace
 
 std::string_view nameOf(FaultKind kind) {
   constexpr std::array kNames = {"out-of-bounds",
                                  "read-only",
+                                 "out-of-view",
                                  "misaligned",
                                  "race",
                                  "missing-barrier",
@@ -28,6 +56,8 @@ std::string_view nameOf(FaultKind kind) {
                                  "deadlock",
                                  "assertion",
                                  "overflow",
+                                 "nan",
+                                 "unwritten",
                                  "trap",
                                  "illegal-instruction"};
   static_assert(kNames.size() == static_cast<size_t>(FaultKind::IllegalInstruction) + 1);
@@ -43,8 +73,7 @@ std::vector<SourceLine> Code::linesOf(uint32_t pc) const {
   std::vector<SourceLine> lines;
   for (uint32_t at = infos[pc].location; at != 0; at = locations[at].inlinedAt) {
     auto file = files.find(locations[at].file);
-    lines.push_back(
-        {file != files.end() ? file->second : "", locations[at].line, locations[at].column});
+    addLines(lines, file != files.end() ? file->second : "", locations[at]);
   }
   return lines;
 }

@@ -61,6 +61,8 @@ private:
         for (unsigned lane : Lanes{access.mask}) {
           check.read({access.memory, access.offsets[lane]}, count, lane);
           std::memcpy(copy.data[lane].data(), access.host(lane), count);
+          if (Suspects *suspects = access.suspects())
+            suspects->noteLoad(warp, access.element(lane), {copy.data[lane].data(), count});
         }
       }
     }

@@ -33,7 +33,7 @@ struct Atomic {
   void operator()(Warp &warp, Mask mask) const;
 
 private:
-  bool updateLane(Warp &warp, unsigned lane, Place place) const;
+  bool updateLane(Warp &warp, unsigned lane, const Access &access) const;
   uint64_t combine(uint64_t old, uint64_t operand, uint64_t replacement, Space space) const;
   uint64_t combineFloats(uint64_t old, uint64_t operand, Space space) const;
   uint64_t read(const Warp &warp, Slot slot, unsigned lane) const {
@@ -92,15 +92,24 @@ void acquireObserved(Warp &warp) {
 }
 
 /// Returns whether the memory changed.
-bool Atomic::updateLane(Warp &warp, unsigned lane, Place place) const {
+bool Atomic::updateLane(Warp &warp, unsigned lane, const Access &access) const {
+  Suspects *suspects = access.suspects();
+  auto bytesOf = [&](uint64_t &value) {
+    return std::as_writable_bytes(std::span(&value, 1)).first(type.bytes());
+  };
   bool hasChanged = false;
   std::array<uint64_t, 8> before = {};
   for (size_t i = 0; i < operands.size(); ++i) {
-    std::byte *host = place.host() + i * type.bytes();
+    std::byte *host = access.host(lane) + i * type.bytes();
+    Element element = {access.region, access.element(lane).address + i * type.bytes()};
     std::memcpy(&before[i], host, type.bytes());
+    if (suspects != nullptr)
+      suspects->noteLoad(warp, element, bytesOf(before[i]));
     uint64_t after =
         combine(before[i], read(warp, operands[i], lane),
-                swapped != kNoSlot ? read(warp, swapped, lane) : 0, place.memory->space);
+                swapped != kNoSlot ? read(warp, swapped, lane) : 0, access.memory->space);
+    if (suspects != nullptr)
+      suspects->noteStore(warp, element, bytesOf(after));
     hasChanged |= std::memcmp(host, &after, type.bytes()) != 0;
     std::memcpy(host, &after, type.bytes());
   }
@@ -128,7 +137,7 @@ void Atomic::operator()(Warp &warp, Mask mask) const {
       if (access.memory->space == Space::Shared)
         check.read(place, bytes, lane);
       check.write(place, bytes, lane, nullptr);
-      hasChanged |= updateLane(warp, lane, place);
+      hasChanged |= updateLane(warp, lane, access);
     }
     Node node = prepareRelease(warp, semantics);
     for (unsigned lane : Lanes{access.mask})

@@ -13,6 +13,10 @@ namespace {
 
 constexpr unsigned kBoxAlignment = 128;
 
+Element elementOf(const BulkPiece &piece) {
+  return {piece.region, piece.global->address + piece.globalOffset};
+}
+
 struct BulkCopy {
   Direction direction = Direction::Load;
   Address shared;
@@ -60,7 +64,10 @@ private:
       window = locate(warp, address, {Space::Global, bytes, direction}, origins);
     if (window.memory == nullptr)
       bytes = 0;
-    return {window.memory, address - window.zero, sharedAddress % (1U << kRankShift), bytes};
+    if (bytes != 0 && window.region != nullptr)
+      inspectGlobal(warp, {window.region, address}, {Space::Global, bytes, direction}, origins);
+    return {window.memory, address - window.zero, sharedAddress % (1U << kRankShift), bytes,
+            window.region};
   }
 
   std::vector<BulkPiece> splitRange(Warp &warp, unsigned lane, uint32_t start) const {
@@ -147,6 +154,9 @@ private:
       if (Place from = {pieces[i].global, pieces[i].globalOffset}; pieces[i].bytes != 0) {
         sourceCheck.read(from, pieces[i].bytes, lane);
         std::memcpy(&data[i * kVectorBytes], from.host(), pieces[i].bytes);
+        if (warp.machine.suspects != nullptr && pieces[i].region != nullptr)
+          warp.machine.suspects->noteLoad(warp, elementOf(pieces[i]),
+                                          {&data[i * kVectorBytes], pieces[i].bytes});
       }
     }
 
@@ -201,6 +211,8 @@ private:
       Place from = {&warp.block.shared, piece.sharedOffset};
       reads.read(from, piece.bytes, lane);
       writes.write({piece.global, piece.globalOffset}, piece.bytes, lane, from.host());
+      if (warp.machine.suspects != nullptr && piece.region != nullptr)
+        warp.machine.suspects->noteStore(warp, elementOf(piece), {from.host(), piece.bytes});
     }
     stores.pending.push_back({std::move(pieces), group, warp.current});
   }

@@ -94,7 +94,12 @@ void emitSelect(Decoder &d, Type type, Slot predicate) {
                  [](uint32_t x, uint32_t y, uint32_t p) { return (x & p) | (y & ~p); });
 }
 
-void decodeSelect(Decoder &d) { emitSelect(d, d.takeType(), d.source(3, kPredicate)); }
+void decodeSelect(Decoder &d) {
+  Type type = d.takeType();
+  if (type.isFloat())
+    d.noteFloats(type, std::array{type, type});
+  emitSelect(d, type, d.source(3, kPredicate));
+}
 
 void decodeSelectBySign(Decoder &d) {
   Type type = d.takeType();

@@ -84,7 +84,7 @@ void emitFrameCopies(Decoder &d, const Variables &to, const Variables &from) {
 }
 
 void print(Warp &warp, Mask mask, const Variables &arguments) {
-  for (unsigned lane : Lanes{mask}) {
+  for (unsigned lane : Lanes{warp.machine.isReplay() ? 0 : mask}) {
     std::string text = formatPrintf(warp, lane, argumentOf(warp, lane, arguments[0]),
                                     argumentOf(warp, lane, arguments[1]));
     if (warp.machine.launch.print)
@@ -162,14 +162,6 @@ void decodeProfilerEvent(Decoder &d) { d.source(0, kB32); }
 /// Launches run one after another here, so a kernel never has to wait for the one before it.
 void decodeGridDependency(Decoder &d) { d.expectOneOf({"wait", "launch_dependents"}); }
 
-void decodeStartProgram(Decoder &d) {
-  d.builder.code.marksPrograms = true;
-  d.emit([x = d.source(0, kB32), y = d.source(1, kB32), z = d.source(2, kB32)](Warp &w, Mask mask) {
-    unsigned lane = firstLane(mask);
-    w.startProgram({w.rows[x][lane], w.rows[y][lane], w.rows[z][lane]});
-  });
-}
-
 } // namespace
 
 void addControlFlow(DecoderTable &table) {
@@ -181,7 +173,6 @@ void addControlFlow(DecoderTable &table) {
   table["nanosleep"] = decodeSleep;
   table["pmevent"] = decodeProfilerEvent;
   table["griddepcontrol"] = decodeGridDependency;
-  table[kStartProgram] = decodeStartProgram;
 }
 
 } // namespace tilewright::sim

@@ -48,6 +48,19 @@ Op findOp(Decoder &d) {
   return found->second;
 }
 
+Unit unitOf(Op op, Type type) {
+  if (type.format == Format::F64)
+    return Unit::Double;
+  if (op == Op::Divide || op >= Op::Reciprocal)
+    return Unit::Special;
+  return type.isHalf() ? Unit::Half : Unit::Single;
+}
+
+/// The assembler folds a change of sign into the instruction that reads it.
+unsigned operationsOf(Op op) {
+  return op == Op::Fma ? 2 : (op == Op::Negate || op == Op::Absolute || op == Op::CopySign ? 0 : 1);
+}
+
 struct Arithmetic {
   Op op;
   Rounding rounding;
@@ -246,6 +259,7 @@ void emitScalar(Decoder &d, const Arithmetic &what, Type type, Slot to, Sources 
 } // namespace
 
 void decodeFloatArithmetic(Decoder &d, Type type) {
+  d.require(type.format >= Format::F16 && type.format != Format::TF32);
   Arithmetic what = {findOp(d),     takeRounding(d), d.take("approx"), d.take("ftz"),
                      d.take("sat"), d.take("relu"),  d.take("NaN")};
   d.ignore({"full"});
@@ -255,12 +269,18 @@ void decodeFloatArithmetic(Decoder &d, Type type) {
   Type narrow = d.peekType() ? d.takeType() : type;
   bool isMixed = narrow.format != type.format;
   d.require(!isMixed || (narrow.isHalf() && type.format == Format::F32 && !type.isPair));
+  bool isExtreme = what.op == Op::Minimum || what.op == Op::Maximum;
+  std::vector<Type> types(isExtreme && d.operandCount() == 4 ? 3 : count, narrow);
+  types.back() = type;
+  FloatStatement &noted = d.noteFloats(type, types);
+  noted.unit = unitOf(what.op, type);
+  noted.operations = operationsOf(what.op) * (type.isPair ? 2 : 1);
+
   for (size_t i = 0; i < count; ++i)
     from[i] = isMixed && i + 1 < count ? halfAsFloat(d, d.source(i + 1, narrow), narrow.format, 0)
                                        : d.source(i + 1, type);
   Slot to = d.dest(0, type);
 
-  bool isExtreme = what.op == Op::Minimum || what.op == Op::Maximum;
   if (isExtreme && d.operandCount() == 4) {
     Slot first = d.scratch();
     emitScalar(d, what, type, first, from);

@@ -40,6 +40,20 @@ Transfer takeTransfer(Decoder &d, size_t addressIndex, Direction direction, unsi
 }
 
 template <class Piece>
+void loadSuspects(Warp &warp, const Access &access, const Transfer &t) {
+  for (unsigned lane : Lanes{access.mask}) {
+    LaneBytes data;
+    std::copy_n(access.host(lane), t.request.bytes, data.begin());
+    access.suspects()->noteLoad(warp, access.element(lane), {data.data(), t.request.bytes});
+    for (unsigned piece = 0; piece < t.pieces; ++piece) {
+      Piece value;
+      std::memcpy(&value, &data[piece * sizeof value], sizeof value);
+      writeLane(warp.rows + t.rows[piece], lane, value);
+    }
+  }
+}
+
+template <class Piece>
 void load(Warp &warp, Mask mask, const Transfer &t) {
   Access access(warp, mask, t.address, t.request);
   while (access.next()) {
@@ -53,6 +67,10 @@ void load(Warp &warp, Mask mask, const Transfer &t) {
       check.isNonCoherent = t.isNonCoherent;
       for (unsigned lane : Lanes{access.mask})
         check.read({access.memory, access.offsets[lane]}, t.request.bytes, lane);
+    }
+    if (access.suspects() != nullptr) {
+      loadSuspects<Piece>(warp, access, t);
+      continue;
     }
     for (unsigned piece = 0; piece < t.pieces; ++piece) {
       Row &row = warp.rows[t.rows[piece]];
@@ -98,10 +116,13 @@ template <class Piece>
 void store(Warp &warp, Mask mask, const Transfer &t) {
   for (Access access(warp, mask, t.address, t.request); access.next();) {
     RaceCheck check(warp, t.semantics.isStrong);
+    Suspects *suspects = access.suspects();
     bool hasChanged = false;
     for (unsigned lane : Lanes{access.mask}) {
       LaneBytes data = gather<Piece>(warp, t, lane);
       check.write({access.memory, access.offsets[lane]}, t.request.bytes, lane, data.data());
+      if (suspects != nullptr)
+        suspects->noteStore(warp, access.element(lane), {data.data(), t.request.bytes});
       hasChanged |= scatter<Piece>(access.host(lane), data, t.pieces);
     }
     if (hasChanged && access.memory->space != Space::Shared)

@@ -1,5 +1,7 @@
 #include "Instructions/TensorCore.h"
 
+#include "Machine/Machine.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>
@@ -155,6 +157,27 @@ int32_t addIntegers(int32_t sum, float products, bool saturates) {
     registers[out[i]] = results[i];
 }
 
+/// Halves come in pairs.
+Type asRegister(Type element) { return {element.kind, 32, element.format, element.bits == 16}; }
+
+/// For each of a lane's four sums, the lanes in which one of its terms is a NaN already.
+std::array<Mask, 4> findInheritedNans(const Accumulation &how, const Row *registers,
+                                      const LeftOperand &a, const RightTile &b,
+                                      std::span<const Slot> in) {
+  std::array<Mask, 4> inherited = {};
+  Type held = asRegister(how.from);
+  unsigned perRegister = held.isPair ? 2 : 1;
+  for (unsigned sum = 0; sum < how.rows / 4; ++sum) {
+    if (!in.empty())
+      inherited[sum] = findNans(registers + in[sum / perRegister], held, sum % perRegister);
+    for (unsigned k = 0; k < how.depth; ++k)
+      for (unsigned lane = 0; lane < kWarpSize; ++lane)
+        if (std::isunordered(a.lanes[sum / 2][k][lane], b.columns[k][sum % 2 * 4 + lane % 4]))
+          inherited[sum] |= kLaneMasks[lane];
+  }
+  return inherited;
+}
+
 } // namespace
 
 void decodeElements(Type type, const std::byte *from, float *to, size_t count) {
@@ -191,10 +214,35 @@ void LeftOperand::read(const Row *registers, std::span<const Slot> slots, Type t
   }
 }
 
-void Accumulation::apply(Row *registers, const LeftOperand &a, const RightTile &b,
+void Accumulation::apply(Warp &warp, const LeftOperand &a, const RightTile &b,
                          std::span<const Slot> in, std::span<const Slot> out) const {
+  Machine &machine = warp.machine;
+  Row *registers = warp.rows;
+  if (machine.meter)
+    machine.meter->count(unit, uint64_t{2} * rows * kTileColumns * depth);
+  if (machine.launch.skipsProducts) {
+    for (Slot slot : out)
+      registers[slot] = {};
+    return;
+  }
+
+  bool tracesNans = machine.tracesNans() && to.isFloat();
+  std::array<Mask, 4> inherited = {};
+  if (tracesNans)
+    inherited = findInheritedNans(*this, registers, a, b, in);
   runVectorized(
       [&]() __attribute__((always_inline)) { accumulate(*this, registers, a, b, in, out); });
+  Type held = asRegister(to);
+  unsigned perRegister = held.isPair ? 2 : 1;
+  for (unsigned sum = 0; sum < rows / 4 && tracesNans; ++sum) {
+    Slot slot = out[sum / perRegister];
+    Mask made = findNans(registers + slot, held, sum % perRegister) & ~inherited[sum];
+    machine.suspects->noteMade(warp, made, slot, held, sum % perRegister);
+  }
+}
+
+Unit tensorUnitOf(Type operand) {
+  return operand.bits == 8 ? Unit::Tensor8 : (operand.bits == 16 ? Unit::Tensor16 : Unit::Tensor32);
 }
 
 std::array<unsigned, 3> takeShape(Decoder &decoder) {

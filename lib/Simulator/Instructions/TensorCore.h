@@ -53,14 +53,18 @@ struct Accumulation {
   /// 8 or 16.
   unsigned rows = 16;
   bool saturates = false;
+  Unit unit = Unit::Tensor16;
   /// For the narrow sum: the smallest normal numbers of the two operands' types. Otherwise zero.
   std::array<float, 2> leastNormal = {};
 
   unsigned registersPerTile(Type type) const { return rows / 4 * type.bits / 32; }
   /// `out = a * b + in` for one tile. An empty `in` is zero.
-  void apply(Row *registers, const LeftOperand &a, const RightTile &b, std::span<const Slot> in,
+  void apply(Warp &warp, const LeftOperand &a, const RightTile &b, std::span<const Slot> in,
              std::span<const Slot> out) const;
 };
+
+/// The unit that multiplies operands of this type.
+Unit tensorUnitOf(Type operand);
 
 /// The M, N and K of a modifier such as `.m16n8k16`.
 std::array<unsigned, 3> takeShape(Decoder &decoder);

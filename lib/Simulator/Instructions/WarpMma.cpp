@@ -35,7 +35,7 @@ struct Mma {
         for (unsigned k = 0; k < run; ++k)
           b.set(i * run + k, column, values[column * run + k]);
     }
-    accumulation.apply(warp.rows, a, b, operands.c, operands.d);
+    accumulation.apply(warp, a, b, operands.c, operands.d);
   }
 };
 
@@ -81,7 +81,7 @@ void decodeMma(Decoder &d) {
   d.require(canMultiply(typeA, typeB, typeC) && canMultiply(typeA, typeB, typeD));
   unsigned runs = k * typeA.bytes() / kVectorBytes;
   d.require((runs == 1 || runs == 2) && k * typeA.bytes() % kVectorBytes == 0);
-  Accumulation how = {typeC, typeD, k, m, d.take("satfinite")};
+  Accumulation how = {typeC, typeD, k, m, d.take("satfinite"), tensorUnitOf(typeA)};
   d.emit(Mma{{d.dests(0, how.registersPerTile(typeD), kB32), d.sources(1, runs * m / 8, kB32),
               d.sources(2, runs, kB32), d.sources(3, how.registersPerTile(typeC), kB32)},
              typeA,

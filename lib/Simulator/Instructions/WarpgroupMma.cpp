@@ -150,7 +150,8 @@ private:
     std::array<RightTile, kMaxColumns / kTileColumns> right;
     RaceCheck check(leader, common, agent, group);
     SharedMatrix matrixB(descriptorOf(warps, b), typeB, transposesB);
-    for (unsigned tile = 0; tile < tiles; ++tile)
+    bool reads = !leader.machine.launch.skipsProducts;
+    for (unsigned tile = 0; tile < tiles && reads; ++tile)
       matrixB.read(leader, check, tile * kTileColumns, [&](unsigned line, unsigned k, float value) {
         right[tile].set(k, line, value);
       });
@@ -158,15 +159,15 @@ private:
     uint64_t descriptorA = a.size() == 1 ? descriptorOf(warps, a[0]) : 0;
     for (const auto &warp : warps) {
       LeftOperand left;
-      if (a.size() == 1)
+      if (reads && a.size() == 1)
         readLeft(*warp, descriptorA, RaceCheck(*warp, warp->clock, agent, group), left);
-      else
+      else if (reads)
         left.read(warp->rows, a, typeA, kRowsPerWarp, sign);
       bool adds = warp->rows[accumulates][0] != 0;
       size_t perTile = accumulator.size() / tiles;
       for (unsigned tile = 0; tile < tiles; ++tile) {
         auto slots = std::span(accumulator).subspan(tile * perTile, perTile);
-        accumulation.apply(warp->rows, left, right[tile], slots.first(adds ? perTile : 0), slots);
+        accumulation.apply(*warp, left, right[tile], slots.first(adds ? perTile : 0), slots);
       }
       for (Slot slot : accumulator)
         warp->busyUntil[slot] = group;
@@ -192,7 +193,7 @@ void decodeMultiply(Decoder &d) {
   d.require(canMultiply(mma.typeA, mma.typeB, typeD) && m == kWarpsPerGroup * kRowsPerWarp &&
             n != 0 && n % kTileColumns == 0 && n <= kMaxColumns &&
             k == kDepthBytes / mma.typeA.bytes());
-  mma.accumulation = {typeD, typeD, k, kRowsPerWarp, d.take("satfinite")};
+  mma.accumulation = {typeD, typeD, k, kRowsPerWarp, d.take("satfinite"), tensorUnitOf(mma.typeA)};
   auto leastNormal = [](Type type) { return type.format == Format::E4M3 ? 0x1p-6F : 0x1p-14F; };
   if (mma.typeA.isFloat() && mma.typeA.bits == 8)
     mma.accumulation.leastNormal = {leastNormal(mma.typeA), leastNormal(mma.typeB)};

@@ -12,6 +12,8 @@ Severity severityOf(const Checks &checks, FaultKind kind) {
   case FaultKind::OutOfBounds:
   case FaultKind::ReadOnly:
     return checks.bounds;
+  case FaultKind::OutOfView:
+    return checks.views;
   case FaultKind::Misaligned:
     return checks.alignment;
   case FaultKind::Race:
@@ -158,17 +160,20 @@ void Cluster::reportDeadlock() const {
   throw describe(std::move(fault));
 }
 
-Machine::Machine(const Code &code, const Function &entry, const Launch &launch)
+Machine::Machine(const Code &code, const Function &entry, const Launch &launch, Suspects *suspects)
     : code(code), entry(entry), launch(launch),
       tracksRaces(launch.checks.races != Severity::Off ||
                   launch.checks.synchronization != Severity::Off),
       global(code, entry, launch, tracksRaces), imageBytes(code.image),
-      image{Space::Constant, imageBytes.data()}, lastPoll(std::chrono::steady_clock::now()) {
+      image{Space::Constant, imageBytes.data()}, suspects(suspects),
+      lastPoll(std::chrono::steady_clock::now()) {
   for (size_t i = 0; i < entry.parameters.size(); ++i)
     std::copy_n(static_cast<const std::byte *>(launch.parameters[i]), entry.parameters[i].bytes,
                 imageBytes.begin() + entry.parameters[i].address);
-  if (launch.collectsStatistics)
+  if (launch.collectsStatistics && !isReplay())
     traffic.emplace(code);
+  if (launch.measuresWork)
+    meter.emplace();
 }
 
 std::vector<Row> Machine::takeRegisters() {

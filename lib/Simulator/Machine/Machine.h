@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include "Checks/Suspects.h"
 #include "Checks/Traffic.h"
+#include "Checks/WorkMeter.h"
 #include "Machine/Barriers.h"
 
 #include <chrono>
@@ -55,6 +57,12 @@ private:
   void checkVisits(const Warp &last);
 };
 
+/// A call of the host that not all warps of its program have reached.
+struct PendingHostCall {
+  HostCall call;
+  std::vector<Warp *> waiting;
+};
+
 struct Cluster {
   Cluster(Machine &machine, uint64_t number);
 
@@ -70,6 +78,8 @@ struct Cluster {
   std::deque<Block> blocks;
   unsigned liveWarps = 0;
   Barrier barrier;
+  /// By program.
+  std::map<std::array<uint32_t, 3>, PendingHostCall> hostCalls;
 
   // What happened in the current turn.
   bool isTurnOver = false;
@@ -78,7 +88,7 @@ struct Cluster {
 };
 
 struct Machine {
-  Machine(const Code &code, const Function &entry, const Launch &launch);
+  Machine(const Code &code, const Function &entry, const Launch &launch, Suspects *suspects);
 
   /// A register file that holds the code's constants.
   std::vector<Row> takeRegisters();
@@ -89,6 +99,8 @@ struct Machine {
   void raise(Fault fault);
   Site siteOf(uint32_t pc, std::array<uint32_t, 3> program) const;
   void pollInterrupt();
+  bool isReplay() const { return suspects != nullptr && suspects->trial.isReplay; }
+  bool tracesNans() const { return suspects != nullptr && suspects->tracesNans; }
 
   const Code &code;
   const Function &entry;
@@ -110,14 +122,18 @@ struct Machine {
   /// Stands for time: it grows whenever a clock is read.
   uint64_t ticks = 0;
 
+  /// Absent unless a check needs them.
+  Suspects *const suspects;
   std::optional<Traffic> traffic;
+  std::optional<WorkMeter> meter;
   std::vector<Fault> warnings;
   std::set<std::pair<FaultKind, uint32_t>> warned;
   std::chrono::steady_clock::time_point lastPoll;
 };
 
 /// Runs every cluster of the launch to its end.
-void runGrid(Machine &machine);
+Report runMachine(const Code &code, const Function &entry, const Launch &launch,
+                  Suspects *suspects);
 
 Fault makeFault(FaultKind kind, std::string message, Site site);
 /// Fills in `Fault::text`.

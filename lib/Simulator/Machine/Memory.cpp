@@ -24,12 +24,6 @@ int64_t elementOf(const Region &region, uint64_t address) {
   return distance / size - (distance % size < 0 ? 1 : 0);
 }
 
-std::string nameElement(const Region &region, uint64_t address, Fault &fault) {
-  fault.argument = region.name;
-  fault.offset = elementOf(region, address);
-  return region.name + "[" + std::to_string(*fault.offset) + "]";
-}
-
 std::string verbOf(const Request &request) {
   return request.direction == Direction::Load ? "load from " : "store to ";
 }
@@ -155,6 +149,9 @@ GlobalMemory::GlobalMemory(const Code &code, const Function &entry, const Launch
     pointers |= regionOfParameter[i] != nullptr ? Origins{1} << i : 0;
   }
 
+  if (launch.checks.views != Severity::Off)
+    views = std::vector<View>(regions.begin(), regions.end());
+
   std::vector<bool> isWritten(regions.size());
   std::unordered_set<Origins> stores;
   for (const InstructionInfo &info : code.infos)
@@ -171,11 +168,12 @@ GlobalMemory::GlobalMemory(const Code &code, const Function &entry, const Launch
     const Region *reach = furthest[first].second;
     uint64_t zero = reach->begin / kVectorBytes * kVectorBytes;
     Memory &memory = memories.emplace_back();
-    memory.data = reinterpret_cast<std::byte *>(zero);
+    memory.data = reach->host(zero);
+    memory.address = zero;
     bool mayRace = false;
     do {
       const Region &region = *furthest[last].second;
-      windows[&region - regions.data()] = {&memory, region.begin, region.bytes, zero};
+      windows[&region - regions.data()] = {&memory, region.begin, region.bytes, zero, &region};
       mayRace = mayRace || isWritten[&region - regions.data()];
       reach = endOf(region) > endOf(*reach) ? &region : reach;
       furthest[last].second = reach;
@@ -229,12 +227,44 @@ const Region *GlobalMemory::nearest(Origins origins, uint64_t address) const {
   return found;
 }
 
+bool GlobalMemory::isInView(const Region &likeliest, Origins origins, uint64_t address) const {
+  auto holds = [&](const Region &region) { return views[&region - regions.data()].holds(address); };
+  bool isHeld = holds(likeliest);
+  if (!isHeld)
+    forEachCandidate(origins, [&](const Region &region) { isHeld = isHeld || holds(region); });
+  return isHeld;
+}
+
+void inspectGlobal(Warp &warp, Element start, const Request &request, Origins origins) {
+  Machine &machine = warp.machine;
+  if (machine.meter)
+    machine.meter->count(start, request.bytes, request.direction);
+  if (machine.launch.checks.views == Severity::Off)
+    return;
+  const Region &region = *start.region;
+  for (unsigned at = 0; at < request.bytes; at += std::max(region.elementBytes, 1U)) {
+    if (machine.global.isInView(region, origins, start.address + at) ||
+        !machine.wants(FaultKind::OutOfView, warp.current))
+      continue;
+    Fault fault = makeFault(FaultKind::OutOfView, verbOf(request), warp.site());
+    fault.message += nameElement(region, start.address + at, fault) +
+                     ", which is in its storage but outside the view that was passed";
+    machine.raise(std::move(fault));
+  }
+}
+
+std::string nameElement(const Region &region, uint64_t address, Fault &fault) {
+  fault.argument = region.name;
+  fault.offset = elementOf(region, address);
+  return region.name + "[" + std::to_string(*fault.offset) + "]";
+}
+
 std::string nameLocation(const Warp &warp, Place place, Fault &fault) {
   if (place.memory->space == Space::Shared)
     return "shared memory at byte " + std::to_string(place.offset - kSharedBase);
   if (place.memory->space == Space::Local)
     return "local memory";
-  auto address = reinterpret_cast<uint64_t>(place.host());
+  uint64_t address = place.globalAddress();
   const GlobalMemory &global = warp.machine.global;
   const Region *region = global.find(warp.code.infos[warp.current].origins, address, 1);
   return region != nullptr ? nameElement(*region, address, fault) : "a variable of the module";
@@ -297,6 +327,8 @@ Access::Access(Warp &warp, Mask mask, const Address &address, const Request &req
       addresses[lane] = static_cast<uint32_t>((*base)[lane] + offset);
 }
 
+Suspects *Access::suspects() const { return region != nullptr ? warp.machine.suspects : nullptr; }
+
 bool Access::next() {
   while (rest != 0) {
     Window window =
@@ -308,6 +340,7 @@ bool Access::next() {
     }
 
     memory = window.memory;
+    region = window.region;
     uint64_t lastStart = window.bytes - request.bytes;
     uint64_t lowBits = 0;
     Mask inside = rest;
@@ -328,6 +361,10 @@ bool Access::next() {
     if (memory->space == Space::Local)
       for (unsigned lane : Lanes{mask})
         offsets[lane] += frameOffset(warp, *memory, lane);
+    if (region != nullptr &&
+        (warp.machine.meter || warp.machine.launch.checks.views != Severity::Off))
+      for (unsigned lane : Lanes{mask})
+        inspectGlobal(warp, element(lane), request, warp.code.infos[warp.current].origins);
     if (warp.machine.traffic)
       warp.machine.traffic->count(warp.current, *this, request);
     return true;

@@ -2,12 +2,15 @@
 
 #pragma once
 
+#include "Checks/Journal.h"
 #include "Checks/Shadow.h"
+#include "Checks/Views.h"
 #include "Parser/Decoder.h"
 #include "tilewright/Simulator/Simulator.h"
 
 namespace tilewright::sim {
 
+class Suspects;
 class Warp;
 
 /// Fills memory that holds no defined value. It is a NaN in every float format.
@@ -20,6 +23,8 @@ struct Memory {
   std::byte *data = nullptr;
   /// Absent where no race can happen, or none is looked for.
   std::unique_ptr<Shadow> shadow;
+  /// In global memory, the address of `data`.
+  uint64_t address = 0;
 };
 
 /// A place in a memory.
@@ -28,6 +33,7 @@ struct Place {
   uint64_t offset = 0;
 
   std::byte *host() const { return memory->data + offset; }
+  uint64_t globalAddress() const { return memory->address + offset; }
 };
 
 /// Addresses that lie in one memory.
@@ -37,6 +43,8 @@ struct Window {
   uint64_t bytes = 0;
   /// The address of the memory's first byte.
   uint64_t zero = 0;
+  /// If they are an argument's storage.
+  const Region *region = nullptr;
 
   bool holds(uint64_t address, uint64_t length) const {
     return address - begin < bytes && length <= bytes - (address - begin);
@@ -55,6 +63,8 @@ public:
   const Region *find(Origins origins, uint64_t address, uint64_t bytes) const;
   /// The region to name in a report about this address, if there is any.
   const Region *nearest(Origins origins, uint64_t address) const;
+  /// Whether the byte is in an element of an argument that an address of these origins may reach.
+  bool isInView(const Region &likeliest, Origins origins, uint64_t address) const;
   const Window &windowOf(const Region &region) const { return windows[&region - regions.data()]; }
 
 private:
@@ -64,6 +74,8 @@ private:
   std::span<const Region> regions;
   /// One for each region.
   std::vector<Window> windows;
+  /// The same, if views are checked.
+  std::vector<View> views;
   std::deque<Memory> memories;
   /// The regions in the order of their first bytes, and the one that reaches furthest so far.
   std::vector<std::pair<uint64_t, const Region *>> furthest;
@@ -87,6 +99,11 @@ Window locate(Warp &warp, uint64_t address, const Request &request, Origins orig
 Place placeOf(Warp &warp, unsigned lane, uint64_t address, const Request &request);
 uint64_t addressOf(const Warp &warp, const Address &address, unsigned lane);
 
+/// The optional checks and counts of an access that lies in an argument's storage.
+void inspectGlobal(Warp &warp, Element start, const Request &request, Origins origins);
+
+/// "x[3]". Also makes that the element that the fault is about.
+std::string nameElement(const Region &region, uint64_t address, Fault &fault);
 /// Says which argument and element, or which byte of shared memory, a fault is about.
 std::string nameLocation(const Warp &warp, Place place, Fault &fault);
 
@@ -98,8 +115,12 @@ public:
   /// Moves to the next group. Lanes whose address is bad belong to none.
   bool next();
   std::byte *host(unsigned lane) const { return memory->data + offsets[lane]; }
+  Element element(unsigned lane) const { return {region, memory->address + offsets[lane]}; }
+  /// What is to be shown the data of this group, if anything is.
+  Suspects *suspects() const;
 
   Memory *memory = nullptr;
+  const Region *region = nullptr;
   Mask mask = 0;
   PerLane<uint64_t> offsets;
   /// The lanes that were passed over so far.

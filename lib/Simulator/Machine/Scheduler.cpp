@@ -58,6 +58,8 @@ private:
     size_t before = resident.size();
     for (auto cluster = resident.begin(); cluster != resident.end();) {
       machine.pollInterrupt();
+      if (machine.suspects != nullptr)
+        machine.suspects->spendTurn();
       cluster->takeTurn();
       if (cluster->liveWarps != 0) {
         ++cluster;
@@ -117,6 +119,13 @@ private:
 
 } // namespace
 
-void runGrid(Machine &machine) { Scheduler(machine).run(); }
+Report runMachine(const Code &code, const Function &entry, const Launch &launch,
+                  Suspects *suspects) {
+  Machine machine(code, entry, launch, suspects);
+  Scheduler(machine).run();
+  return {std::move(machine.warnings),
+          machine.traffic ? machine.traffic->byLine() : std::vector<LineStatistics>(),
+          machine.meter ? machine.meter->total() : Work()};
+}
 
 } // namespace tilewright::sim

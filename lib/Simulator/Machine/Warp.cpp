@@ -32,6 +32,7 @@ Warp::Warp(Block &block, unsigned index)
 
 void Warp::run() {
   const Instruction *instructions = code.instructions.data();
+  const bool observesFloats = machine.meter || machine.tracesNans();
   while (pc < limit || choosePath()) {
     const Instruction &instruction = instructions[current = pc++];
     Mask mask = active;
@@ -42,8 +43,22 @@ void Warp::run() {
     }
     if (instruction.watch != kNoWatch)
       checkAccumulators(code.watches[instruction.watch]);
-    instruction.operation(*this, mask);
+    if (observesFloats && code.infos[current].floats != kNoFloats) [[unlikely]]
+      runObserved(instruction, mask);
+    else
+      instruction.operation(*this, mask);
   }
+}
+
+void Warp::runObserved(const Instruction &instruction, Mask mask) {
+  const FloatStatement &statement = code.floatStatements[code.infos[current].floats];
+  if (current == statement.begin && machine.meter)
+    machine.meter->count(statement.unit, uint64_t{statement.operations} * std::popcount(mask));
+  if (current == statement.begin && machine.tracesNans())
+    machine.suspects->noteOperands(*this, statement);
+  instruction.operation(*this, mask);
+  if (current + 1 == statement.end && machine.tracesNans())
+    machine.suspects->noteResult(*this, mask, statement);
 }
 
 void Warp::park(Mask mask, uint32_t at, Path::State state) {

@@ -36,6 +36,7 @@ struct BulkPiece {
   uint64_t globalOffset;
   uint32_t sharedOffset;
   uint32_t bytes;
+  const Region *region;
 };
 
 /// One thread's copies from shared to global memory.
@@ -154,6 +155,8 @@ private:
   void wakePaths(Path::State state);
   void spend(int amount);
   void checkAccumulators(const Watch &watch);
+  /// Runs an instruction of a statement whose arithmetic is counted or watched for NaNs.
+  void runObserved(const Instruction &instruction, Mask mask);
 
   /// Reaching this program counter calls for `choosePath`.
   uint32_t limit = 0;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "Machine/Operation.h"
-#include "tilewright/Simulator/Fault.h"
+#include "Numbers.h"
 
 #include <cstddef>
 #include <deque>
@@ -40,6 +40,7 @@ constexpr Origins kLoaded = Origins{1} << 62;
 constexpr Origins kOpaque = Origins{1} << 63;
 
 constexpr uint32_t kNoWatch = ~uint32_t{0};
+constexpr uint32_t kNoFloats = ~uint32_t{0};
 
 struct Instruction {
   Operation operation;
@@ -60,6 +61,26 @@ struct InstructionInfo {
   bool mayWriteGlobal = false;
   /// Some instruction reads a register that this one writes.
   bool isResultRead = false;
+  /// An index into `Code::floatStatements`.
+  uint32_t floats = kNoFloats;
+};
+
+/// A statement that computes a float in each lane from that lane's operands.
+struct FloatStatement {
+  struct Register {
+    Slot slot;
+    Type type;
+  };
+
+  Register result;
+  /// Without the literals, so that a NaN among those counts as made here.
+  std::vector<Register> operands;
+  Unit unit = Unit::Single;
+  /// In each lane.
+  unsigned operations = 0;
+  /// Its instructions.
+  uint32_t begin = 0;
+  uint32_t end = 0;
 };
 
 /// A `.loc`. Location 0 is unknown.
@@ -123,6 +144,7 @@ struct Code {
   std::vector<std::pair<Slot, uint32_t>> constants;
   std::vector<SpecialRegister> specials;
   std::vector<Watch> watches;
+  std::vector<FloatStatement> floatStatements;
 
   std::vector<std::byte> image;
   uint32_t frameBytes = 0;

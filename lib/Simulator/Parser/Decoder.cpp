@@ -13,7 +13,7 @@ const DecoderTable &decoders() {
   static const DecoderTable table = [] {
     DecoderTable all;
     for (auto *add : {addArithmetic, addAsyncCopies, addAtomics, addBarriers, addBitOperations,
-                      addComparisons, addControlFlow, addConversions, addLoadsAndStores,
+                      addComparisons, addControlFlow, addConversions, addLoadsAndStores, addMarks,
                       addMemoryBarriers, addMoves, addWarpCollectives, addWarpMma, addWarpgroupMma})
       add(all);
     return all;
@@ -71,6 +71,8 @@ void Decoder::decode(Builder &builder, Function &function, const Statement &stat
   decoder.flow.begin = builder.code.instructions.size();
   found->second(decoder);
   decoder.flow.end = builder.code.instructions.size();
+  if (decoder.info.floats != kNoFloats)
+    builder.code.floatStatements.back().end = decoder.flow.end;
   decoder.require(decoder.modifiers.empty());
   if (decoder.operandsUsed < decoder.operandLimit)
     decoder.fail("has too many operands");
@@ -271,6 +273,15 @@ void Decoder::emit(Operation operation) {
   builder.code.instructions.push_back(
       {std::move(operation), statement.guard, statement.isGuardNegated ? kAllLanes : 0});
   builder.code.infos.push_back(info);
+}
+
+FloatStatement &Decoder::noteFloats(Type result, std::span<const Type> operands) {
+  FloatStatement noted = {.result = {dest(0, result), result}, .begin = flow.begin};
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (const Operand &from = operand(i + 1); from.kind == Operand::Register && !from.isNegated)
+      noted.operands.push_back({source(from, operands[i]), operands[i]});
+  info.floats = builder.code.floatStatements.size();
+  return builder.code.floatStatements.emplace_back(std::move(noted));
 }
 
 Operation Decoder::retract() {

@@ -122,6 +122,9 @@ public:
   void emitCopy(Slot to, Slot from, unsigned rows = 1);
   /// Extends a 32-bit result over the upper half of a 64-bit destination.
   void fillUpperRow(const Operand &to, Type type);
+  /// Makes this a `FloatStatement`, of operand 0 from the next operands, which have these types.
+  /// Call it before anything is emitted.
+  FloatStatement &noteFloats(Type result, std::span<const Type> operands);
   /// Takes back the last operation, for a caller that wraps it.
   Operation retract();
 
@@ -163,6 +166,7 @@ void addComparisons(DecoderTable &table);
 void addControlFlow(DecoderTable &table);
 void addConversions(DecoderTable &table);
 void addLoadsAndStores(DecoderTable &table);
+void addMarks(DecoderTable &table);
 void addMemoryBarriers(DecoderTable &table);
 void addMoves(DecoderTable &table);
 void addWarpCollectives(DecoderTable &table);
@@ -172,8 +176,7 @@ void addWarpgroupMma(DecoderTable &table);
 /// What follows `cp.async.bulk`.
 void decodeBulkCopy(Decoder &decoder);
 
-/// The opcodes of the statements that the parser makes up.
-constexpr std::string_view kStartProgram = "<program>";
+/// The opcode of a statement that the parser makes up. That of a mark is its name in such brackets.
 constexpr std::string_view kReadClock = "<clock>";
 
 } // namespace tilewright::sim

@@ -10,7 +10,18 @@ namespace tilewright::sim {
 
 namespace {
 
-constexpr std::string_view kProgramMark = "// tilewright.program ";
+constexpr std::string_view kMarkPrefix = "// tilewright.";
+
+/// The name of the mark that the text starts with, or nothing.
+std::string_view findMark(std::string_view text) {
+  if (!text.starts_with(kMarkPrefix))
+    return {};
+  text.remove_prefix(kMarkPrefix.size());
+  for (std::string_view name : {"program ", "value ", "host ", "rebase "})
+    if (text.starts_with(name))
+      return text.substr(0, name.size() - 1);
+  return {};
+}
 
 bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
@@ -63,7 +74,7 @@ void Lexer::advance(size_t length) {
 void Lexer::skipBlanks() {
   while (true) {
     advance(rest.find_first_not_of(" \t\r\n"));
-    if (rest.starts_with("//") && !rest.starts_with(kProgramMark)) {
+    if (rest.starts_with("//") && findMark(rest).empty()) {
       advance(rest.find('\n'));
     } else if (rest.starts_with("/*")) {
       size_t end = rest.find("*/", 2);
@@ -80,13 +91,14 @@ Token Lexer::scan() {
   skipBlanks();
   if (rest.empty())
     return {Token::End, "", line};
+  if (std::string_view name = findMark(rest); !name.empty()) {
+    advance(kMarkPrefix.size() + name.size());
+    return {Token::Mark, name, line};
+  }
 
   Token::Kind kind = Token::Punctuation;
   size_t length = 1;
-  if (rest.starts_with(kProgramMark)) {
-    kind = Token::ProgramMark;
-    length = kProgramMark.size();
-  } else if (isDigit(rest[0])) {
+  if (isDigit(rest[0])) {
     kind = Token::Number;
     length = numberLength(rest);
   } else if (isWordCharacter(rest[0])) {

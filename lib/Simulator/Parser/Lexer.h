@@ -17,8 +17,8 @@ struct Token {
     /// With its quotes.
     String,
     Punctuation,
-    /// The comment that starts a program. Its operands follow as tokens.
-    ProgramMark,
+    /// One of the comments that Simulator.h lists, by its name. Its operands follow as tokens.
+    Mark,
   };
 
   Kind kind = End;

@@ -192,9 +192,9 @@ private:
   void parseStatement() {
     unsigned line = lexer.peek().line;
     Statement statement;
-    if (lexer.peek().kind == Token::ProgramMark) {
-      lexer.next();
-      statement.opcode = kStartProgram;
+    if (lexer.peek().kind == Token::Mark) {
+      std::string opcode = "<" + std::string(lexer.next().text) + ">";
+      statement.opcode = opcode;
       do
         statement.operands.push_back(operands.parseScalar());
       while (lexer.take(","));

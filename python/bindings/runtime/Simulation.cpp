@@ -1,16 +1,47 @@
 #include "Simulation.h"
 
+#include "tilewright/Runtime/Arguments.h"
+#include "tilewright/Support/Serialization.h"
+
 namespace tilewright::python {
 namespace {
 
-constexpr std::array<std::pair<const char *, sim::Severity sim::Checks::*>, 6> kChecks = {{
+constexpr std::array<std::pair<const char *, sim::Severity sim::Checks::*>, 9> kChecks = {{
     {"bounds", &sim::Checks::bounds},
     {"alignment", &sim::Checks::alignment},
     {"races", &sim::Checks::races},
     {"synchronization", &sim::Checks::synchronization},
     {"assertions", &sim::Checks::assertions},
     {"overflow", &sim::Checks::overflow},
+    {"unwritten", &sim::Checks::unwritten},
+    {"nan", &sim::Checks::nan},
+    {"views", &sim::Checks::views},
 }};
+
+/// By the short name of a dtype. The simulator takes any other type for an integer.
+sim::Format toFormat(std::string_view name) {
+  using enum sim::Format;
+  static const std::map<std::string_view, sim::Format> formats = {
+      {"fp8e4nv", E4M3}, {"fp8e5", E5M2}, {"fp16", F16},
+      {"bf16", BF16},    {"fp32", F32},   {"fp64", F64}};
+  auto found = formats.find(name);
+  return found != formats.end() ? found->second : None;
+}
+
+sim::Region makeRegion(std::string name, uint64_t begin, uint64_t bytes, uint64_t address,
+                       unsigned elementBytes, bool isReadOnly, std::string_view dtype,
+                       const std::optional<std::vector<std::pair<uint64_t, int64_t>>> &axes,
+                       int64_t hostOffset) {
+  sim::Region region = {std::move(name), begin, bytes, address, elementBytes, isReadOnly};
+  region.format = toFormat(dtype);
+  region.hostOffset = hostOffset;
+  if (axes) {
+    region.axes.emplace();
+    for (auto [size, stride] : *axes)
+      region.axes->push_back({size, stride});
+  }
+  return region;
+}
 
 sim::Checks toChecks(const CheckLevels &levels) {
   sim::Checks checks;
@@ -26,10 +57,9 @@ sim::Checks toChecks(const CheckLevels &levels) {
 }
 
 /// The callbacks take the GIL, so the run must not hold it.
-sim::Launch prepare(const std::vector<RegionTuple> &regions, const CheckLevels &checks) {
+sim::Launch prepare(const std::vector<sim::Region> &regions, const CheckLevels &checks) {
   sim::Launch launch;
-  for (const auto &[name, begin, bytes, address, elementBytes, isReadOnly] : regions)
-    launch.regions.push_back({name, begin, bytes, address, elementBytes, isReadOnly});
+  launch.regions = regions;
   launch.checks = toChecks(checks);
   launch.collectsStatistics = true;
   launch.isInterrupted = [] {
@@ -67,9 +97,32 @@ py::tuple toPython(const sim::Report &report) {
   return py::make_tuple(warnings, statistics);
 }
 
+py::dict toDict(const sim::Work &work) {
+  constexpr std::array kUnits = {"fp16",    "fp32",     "fp64",    "special",
+                                 "tensor8", "tensor16", "tensor32"};
+  py::dict operations;
+  for (size_t unit = 0; unit < kUnits.size(); ++unit)
+    operations[kUnits[unit]] = work.operations.at(unit);
+  return py::dict("bytes_loaded"_a = work.bytesLoaded, "bytes_stored"_a = work.bytesStored,
+                  "operations"_a = operations);
+}
+
+/// The facts of a launch, had its grid been on a device with this many multiprocessors.
+py::bytes factsOnDevice(std::string_view known, std::string_view interface,
+                        const runtime::Grid &grid, int64_t multiprocessors) {
+  runtime::Questions questions(deserialize<KernelInterface>(interface));
+  runtime::Answers answers = {};
+  questions.answer(grid, multiprocessors, answers);
+  auto facts = deserialize<Facts>(known);
+  Facts ofGrid = questions.decode(answers);
+  facts.fitsOneWave = ofGrid.fitsOneWave;
+  facts.hasManyPrograms = ofGrid.hasManyPrograms;
+  return serialize(facts);
+}
+
 py::tuple simulatePtx(const std::string &ptx, const std::string &entry,
                       const std::vector<uint32_t> &blocks, unsigned threads, unsigned sharedBytes,
-                      std::vector<std::string> parameters, const std::vector<RegionTuple> &regions,
+                      std::vector<std::string> parameters, const std::vector<sim::Region> &regions,
                       unsigned clusterSize, const CheckLevels &checks) {
   sim::Launch launch = prepare(regions, checks);
   if (blocks.size() > launch.blocks.size())
@@ -120,15 +173,31 @@ py::object toException(const sim::Fault &fault) {
 }
 
 py::tuple simulateKernel(const runtime::Kernel &kernel, const std::vector<int64_t> &arguments,
-                         const runtime::Grid &grid, const std::vector<RegionTuple> &regions,
-                         const CheckLevels &checks) {
+                         const runtime::Grid &grid, const std::vector<sim::Region> &regions,
+                         const CheckLevels &checks, const py::function &callHost,
+                         std::string_view measures) {
   runtime::Simulation simulation = {prepare(regions, checks)};
+  sim::Launch &launch = simulation.launch;
+  launch.collectsStatistics = measures == "traffic";
+  launch.measuresWork = measures.starts_with("work");
+  launch.skipsProducts = measures == "work without products";
+  if (launch.measuresWork)
+    launch.print = [](std::string_view) {};
+  launch.callHost = [&](const sim::HostCall &call) {
+    py::gil_scoped_acquire acquired;
+    py::list values;
+    for (const std::vector<uint64_t> &elements : call.values)
+      values.append(py::bytes(reinterpret_cast<const char *>(elements.data()),
+                              std::span(elements).size_bytes()));
+    callHost(call.number, values);
+  };
   {
     py::gil_scoped_release released;
     // The simulator refuses nothing.
     (void)kernel.launch(arguments, grid, {.simulation = &simulation});
   }
-  return toPython(simulation.report);
+  py::tuple reported = toPython(simulation.report);
+  return py::make_tuple(reported[0], reported[1], toDict(simulation.report.work));
 }
 
 void bindSimulator(py::module_ &module) {
@@ -136,6 +205,14 @@ void bindSimulator(py::module_ &module) {
   for (const auto &check : kChecks)
     names.append(check.first);
   module.attr("CHECKS") = py::tuple(names);
+  py::class_<sim::Region>(module, "Region")
+      .def(py::init(&makeRegion), "name"_a, "begin"_a, "size"_a, "address"_a, "element_bytes"_a,
+           "is_read_only"_a = false, "dtype"_a = "", "axes"_a = py::none(), "host_offset"_a = 0);
+  module.def("mark_unwritten", [](uint64_t address, uint64_t bytes) {
+    sim::markUnwritten({std::bit_cast<std::byte *>(address), bytes});
+  });
+  module.def("facts_on_device", factsOnDevice, "facts"_a, "interface"_a, "grid"_a,
+             "multiprocessors"_a);
   module.def("simulate", simulatePtx, "ptx"_a, "entry"_a, "blocks"_a, "threads"_a, "shared"_a,
              "params"_a, "regions"_a, "cluster"_a = 1, "checks"_a = CheckLevels());
   module.def("encode_tensor_map", encodeTensorMap, "base"_a, "element_bytes"_a, "extents"_a,

@@ -11,7 +11,7 @@ from tilewright import _runtime
 def region_of(name, tensor):
     storage = tensor.untyped_storage()
     size = tensor.element_size()
-    return (name, storage.data_ptr(), storage.nbytes(), tensor.data_ptr(), size, False)
+    return _runtime.Region(name, storage.data_ptr(), storage.nbytes(), tensor.data_ptr(), size)
 
 
 def simulate(

@@ -27,7 +27,7 @@ void runBriefly(const Module &module) {
               .sharedBytes = 2048,
               .parameters = parameters,
               .regions = {{"memory", address, memory.size(), address, 4}},
-              .checks = {kWarn, kWarn, kWarn, kWarn, kWarn, kWarn},
+              .checks = {kWarn, kWarn, kWarn, kWarn, kWarn, kWarn, kWarn, kWarn, kWarn},
               .isInterrupted = [] { return true; },
               .print = [](std::string_view) {},
               .collectsStatistics = true});

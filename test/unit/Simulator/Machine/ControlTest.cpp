@@ -14,6 +14,36 @@ void expectEach(Kernel &kernel, unsigned count, F expected) {
     ASSERT_EQ(kernel.out[i], static_cast<uint32_t>(expected(i))) << "at " << i;
 }
 
+TEST(Marks, TheHostGetsWholeValuesOnceAllWarpsHaveArrived) {
+  Kernel kernel(R"(
+    mul.wide.u32 %d1, %t, 3;
+    // tilewright.value 0, %t, %d1
+    st.global.u32 [%outAt], 1;
+    // tilewright.host 7, 2
+    st.global.u32 [%outAt], 2;
+  )",
+                64);
+  std::vector<HostCall> calls;
+  kernel.launch.callHost = [&](const HostCall &call) {
+    calls.push_back(call);
+    EXPECT_EQ(std::accumulate(kernel.out.begin(), kernel.out.end(), 0U), 64U);
+  };
+  kernel.run();
+  ASSERT_EQ(calls.size(), 1U);
+  EXPECT_EQ(calls[0].number, 7U);
+  EXPECT_EQ(calls[0].values.at(0).at(63), 189U);
+}
+
+TEST(Marks, ACallOfTheHostIsNoBarrier) {
+  Kernel kernel(R"(
+    st.shared.u32 [%smemAt], %t;
+    // tilewright.host 0, 2
+    ld.shared.u32 %r1, [%smem];
+  )",
+                64);
+  EXPECT_EQ(kernel.fault().kind, FaultKind::SharedRace);
+}
+
 TEST(Control, LanesLoopDifferentNumbersOfTimes) {
   Kernel kernel(R"(
     mov.u32 %r0, 0; mov.u32 %r1, 0;
