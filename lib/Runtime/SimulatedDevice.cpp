@@ -73,7 +73,11 @@ public:
     std::vector<std::byte> &memory = queue.simulation->workspace;
     memory.resize(size_t{kWorkspaceBytesPerMultiprocessor} * sim::kMultiprocessors);
     auto address = reinterpret_cast<uint64_t>(memory.data());
-    queue.simulation->launch.regions.push_back({"the workspace", address, memory.size(), address});
+    queue.simulation->launch.regions.push_back({.name = "the workspace",
+                                                .begin = address,
+                                                .bytes = memory.size(),
+                                                .address = address,
+                                                .isScratch = true});
     return address;
   }
 };

@@ -159,13 +159,33 @@ class Kernel:
         self,
         arguments: Sequence[int],
         grid: Sequence[int],
-        regions: Sequence[tuple[str, int, int, int, int, bool]],
+        regions: Sequence[Region],
         checks: dict[str, str],
+        call_host: Callable[[int, list[bytes]], None],
+        measures: str,
         /,
-    ) -> tuple[list[KernelFault], list[dict[str, Any]]]: ...
+    ) -> tuple[list[KernelFault], list[dict[str, Any]], dict[str, Any]]: ...
 
 # The simulator on any PTX
 
+class Region:
+    def __init__(
+        self,
+        name: str,
+        begin: int,
+        size: int,
+        address: int,
+        element_bytes: int,
+        is_read_only: bool = False,
+        dtype: str = "",
+        axes: Sequence[tuple[int, int]] | None = None,
+        host_offset: int = 0,
+    ) -> None: ...
+
+def mark_unwritten(address: int, size: int, /) -> None: ...
+def facts_on_device(
+    facts: bytes, interface: bytes, grid: Sequence[int], multiprocessors: int
+) -> bytes: ...
 def simulate(
     ptx: str | bytes,
     entry: str,
@@ -173,7 +193,7 @@ def simulate(
     threads: int,
     shared: int,
     params: Sequence[bytes],
-    regions: Sequence[tuple[str, int, int, int, int, bool]],
+    regions: Sequence[Region],
     cluster: int = 1,
     checks: dict[str, str] = ...,
 ) -> tuple[list[KernelFault], list[dict[str, Any]]]: ...

@@ -10,6 +10,7 @@
 #include "Variant.h"
 #include "tilewright/Runtime/Cuda/CudaDevice.h"
 #include "tilewright/Runtime/Kernel.h"
+#include "tilewright/Runtime/SimulatedDevice.h"
 #include "tilewright/Support/Serialization.h"
 
 #include <bit>
@@ -172,7 +173,7 @@ public:
 
     if (!variant.kernel->isLoaded())
       compiled.attr("load")();
-    if (classified.device == kHost)
+    if (&variant.kernel->device() == &simulatedDevice())
       report(py::handle(kernel).attr("_simulate").ptr(), specialization, variant.compiled, call,
              classified, grid);
     else

@@ -63,7 +63,8 @@ void bindCompilerInputs(py::module_ &module) {
                              [](const Gpu &gpu) { return gpu.has(Feature::TensorMaps); })
       .def_readonly("ptx_version", &Gpu::ptxVersion)
       .def_property_readonly("name", &Gpu::name)
-      .def_property_readonly("max_shared_bytes", &Gpu::maxSharedBytes);
+      .def_property_readonly("max_shared_bytes",
+                             [](const Gpu &gpu) { return gpu.maxSharedBytes(); });
   module.def(
       "pack_options",
       [](const Gpu &gpu, unsigned warps, unsigned stages, unsigned registers, bool cooperative,

@@ -278,6 +278,7 @@ Result cuDeviceGetAttribute(int *result, DeviceAttribute attribute, int) {
       {kMultiprocessorCount, sim::kMultiprocessors},
       {kMaxSharedPerBlockOptIn, (capability == 90 ? 227 : 99) * 1024},
       {kL2CacheSize, 4096},
+      {kClockRate, 1000000},
       {kMemoryClockRate, 1000000},
       {kMemoryBusWidth, 4096},
   };
