@@ -217,7 +217,7 @@ class Expressions:
         value = self.visit(node.value)
         style = self.visit(node.format_spec) if node.format_spec else ""
         if holds_values(value):
-            return shown(value, hex=str(style).endswith(("x", "X")))
+            return shown(value, style)
         conversion = f"!{chr(node.conversion)}" if node.conversion >= 0 else ""
         self._refuse_formatting(style)
         limits.check_operation("format", f"{{:{style}}}")

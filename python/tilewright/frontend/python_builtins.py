@@ -8,6 +8,7 @@ from typing import Any, Callable
 from tilewright import language as tl
 from tilewright.errors import CompilationError
 from tilewright.frontend.limits import counted
+from tilewright.language.printing import python_print
 from tilewright.language.values import describe
 
 
@@ -45,6 +46,6 @@ BUILTINS: dict[str, Any] = {
     "isinstance": _is_instance,
     "max": _extreme(max, tl.maximum),
     "min": _extreme(min, tl.minimum),
-    "print": tl.device_print,
+    "print": python_print,
     "range": tl.range,
 }

@@ -14,6 +14,11 @@ from tilewright.ir.function import MISSING, KernelFunction, is_ours
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 
+_UNDER_INTERPRETER = (
+    ". TRITON_INTERPRET=1 runs compiled code on the simulator, where plain Python can look at "
+    "values, as print and breakpoint() do, but cannot give the kernel a result."
+)
+
 
 class Unavailable:
     """Takes the place of a variable that control flow has left without one clear value."""
@@ -87,7 +92,9 @@ class Scope:
                 return BUILTINS[name]
         if value is MISSING:
             raise self.error(node, self._not_defined(name))
-        if not _is_compile_time(value, name, fn.__globals__):
+        # Triton's interpreter lets a kernel read any global.
+        is_let_in = self.builder.options.runs_python and not callable(value)
+        if not (is_let_in or _is_compile_time(value, name, fn.__globals__)):
             raise self.error(node, _not_compile_time(name, value))
         return self.dependencies.admit(value)
 
@@ -132,6 +139,8 @@ def _not_compile_time(name: str, value: Any) -> str:
         return (
             f"a kernel cannot call the plain Python function {name}; decorate it with @jit, "
             "or with @constexpr_function if it takes only compile-time values"
+            + _UNDER_INTERPRETER
+            * ir.builder().options.runs_python
         )
     return (
         f"a kernel can read {name} from outside only if it is a constexpr, found "

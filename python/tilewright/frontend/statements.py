@@ -8,6 +8,7 @@ from typing import Any, Sequence
 from tilewright import language as tl
 from tilewright.frontend import loops
 from tilewright.frontend.branches import Fork, unless_jumped
+from tilewright.frontend.debugger import call_on_host
 from tilewright.frontend.expressions import Expressions
 from tilewright.frontend.limits import measured
 from tilewright.frontend.structure import at_run_time
@@ -61,10 +62,10 @@ class Statements(Expressions):
         return side is not None
 
     def visit_Expr(self, node: ast.Expr) -> None:
-        if isinstance(node.value, ast.Call):
-            self.visit_Call(node.value, is_used=False)
-        else:
+        if not isinstance(node.value, ast.Call):
             self.visit(node.value)
+        elif not call_on_host(self, node.value):
+            self.visit_Call(node.value, is_used=False)
 
     def visit_Pass(self, node: ast.Pass) -> None:
         pass

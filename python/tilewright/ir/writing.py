@@ -38,7 +38,13 @@ class Options:
     `debug` turns on `assert` and `tl.device_assert`. `capability` is the target's compute
     capability, such as 90. `dot_precision` is the `input_precision` of a float32 `tl.dot` that
     names none.
+
+    For the simulator, `host_calls` is a list that gathers the Python which the kernel will call,
+    and `runs_python` says whether that may be any function.
     """
+
+    host_calls: list[Any] | None = None
+    runs_python = False
 
     def __init__(
         self, debug: bool = False, capability: int = 90, dot_precision: str | None = None

@@ -22,7 +22,7 @@ from tilewright.language.combining import associative_scan, reduce
 from tilewright.language.constants import constexpr, constexpr_type
 from tilewright.language.conversion import cast
 from tilewright.language.creation import arange, full, num_programs, program_id, zeros, zeros_like
-from tilewright.language.debugging import device_assert, device_print, static_assert, static_print
+from tilewright.language.debugging import device_assert, static_assert, static_print
 from tilewright.language.descriptors import (
     load_tensor_descriptor,
     make_tensor_descriptor,
@@ -111,6 +111,7 @@ from tilewright.language.operators import (
     sub,
     where,
 )
+from tilewright.language.printing import device_print
 from tilewright.language.random import (
     pair_uniform_to_normal,
     philox,

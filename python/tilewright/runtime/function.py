@@ -113,6 +113,7 @@ class JITFunction(KernelFunction, KernelInterface):
         program = generate(self, arguments, chosen.for_frontend())
         constants = {p.name: value for p, value in zip(self.params, values) if p.is_constexpr}
         fresh = Specialization(self, program, constants, chosen)
+        fresh.frontend_arguments = arguments
         guards = (*program.guards, (vars(self), "debug", self.debug))
         return self._specializations.setdefault(fresh.identity, fresh), guards
 

@@ -49,7 +49,9 @@ def _integer(
 
 def dot_precision() -> str | None:
     """The `input_precision` that the environment gives a float32 `tl.dot`."""
-    return settings.text("F32_DEFAULT") or os.environ.get("TRITON_F32_DEFAULT") or None
+    # Programs that were written for Triton's interpreter expect its full precision.
+    default = "ieee" if settings.interprets() else None
+    return settings.text("F32_DEFAULT") or os.environ.get("TRITON_F32_DEFAULT") or default
 
 
 class LaunchOptions:
@@ -75,17 +77,22 @@ class LaunchOptions:
         target = given.get("target")
         if not isinstance(target, (str, type(None))):
             raise TypeError(f'target must be a name such as "sm_80", found {target!r}')
-        self.place = place
         self.target = devices.target_for(place, target)
+        self.place = place = min(place, devices.HOST) if settings.interprets() else place
+        self.host_calls: list[Any] | None = [] if place == devices.HOST else None
         self.checked = settings.flag("CHECKED", default=place == devices.HOST)
-        self.debug = bool(given.get("debug", debug) or settings.flag("DEBUG") or self.checked)
+        self.asks_for_debug = bool(given.get("debug", debug) or settings.flag("DEBUG"))
+        self.debug = self.asks_for_debug or self.checked
 
     def for_frontend(self) -> ir.Options:
-        return ir.Options(
+        chosen = ir.Options(
             debug=self.debug,
             capability=self.target.capability,
             dot_precision=dot_precision(),
         )
+        chosen.host_calls = self.host_calls
+        chosen.runs_python = self.host_calls is not None and settings.interprets()
+        return chosen
 
     def for_compiler(self) -> bytes:
         return _runtime.pack_options(

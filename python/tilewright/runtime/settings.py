@@ -22,6 +22,11 @@ def flag(name: str, default: bool = False) -> bool:
     return _TRUTH.get(value, default)
 
 
+def interprets() -> bool:
+    """Whether TRITON_INTERPRET sends every launch to the simulator."""
+    return _TRUTH.get(os.environ.get("TRITON_INTERPRET", "").strip().lower(), False)
+
+
 def cache_directory() -> str:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.expanduser(text("CACHE_DIR")) or os.path.join(base, "tilewright")

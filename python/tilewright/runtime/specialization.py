@@ -31,6 +31,8 @@ class Specialization:
     No lock is taken: threads that race each do the work, and all keep the first result.
     """
 
+    frontend_arguments: Sequence[Any] = ()
+
     def __init__(
         self,
         function: KernelFunction,
@@ -52,7 +54,7 @@ class Specialization:
         """Equal for specialisations that make the same code and launch it in the same way."""
         how = self.options.place, self.is_cooperative, self.may_start_early
         what = repr((self.arguments, self.constants)), self.options.num_stages
-        return self._ir_hash, self._packed_options, how, what
+        return self._ir_hash, self._packed_options, how, what, tuple(self.options.host_calls or ())
 
     @property
     def interface(self) -> bytes:
@@ -86,6 +88,19 @@ class Specialization:
                 self._refusals[facts] = error.required, error.limit, error.name
                 raise
         return self._variants[facts]
+
+    @functools.cached_property
+    def as_for_gpu(self) -> Specialization:
+        """The same kernel as a GPU gets it, without the checks, but loaded on the simulator."""
+        import copy
+
+        from tilewright.frontend.kernel import generate
+
+        chosen = copy.copy(self.options)
+        chosen.place, chosen.host_calls = devices.HOST, None
+        chosen.checked, chosen.debug = False, chosen.asks_for_debug
+        program = generate(self.function, self.frontend_arguments, chosen.for_frontend())
+        return Specialization(self.function, program, self.constants, chosen)
 
     def trace(self, facts: bytes, listed: Sequence[str]) -> list[tuple[str, float, str]]:
         """Compiles a variant again. Gives each step's name, its time and, if listed, its code."""

@@ -8,7 +8,7 @@ import sys
 import threading
 
 from tilewright import _runtime
-from tilewright.runtime import arrays, devices
+from tilewright.runtime import arrays, devices, settings
 from tilewright.runtime.interface import KernelInterface
 from tilewright.tuning.config import QUANTILES, UNFIT, Config
 from tilewright.tuning.premises import Premises
@@ -152,7 +152,7 @@ class Autotuner(Tunable):
 
     def _timing_place(self, named: dict[str, Any], kwargs: dict[str, Any]) -> Place | None:
         """Where the launch would go, unless nothing can be timed there now."""
-        if kwargs.get("warmup") or _runtime.is_intercepting():
+        if kwargs.get("warmup") or _runtime.is_intercepting() or settings.interprets():
             return None
         memories = filter(None, map(arrays.describe, leaves(named.values())))
         places = [(memory[2], memory[6]) for memory in memories if memory[2] != devices.NOWHERE]
