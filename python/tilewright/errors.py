@@ -114,13 +114,15 @@ class KernelFault(_LocatedError):
     """A running kernel did something illegal, such as reading out of bounds.
 
     `kind` names the fault, `program` is the program's id, and `argument` and `offset` say which
-    element it touched. A race or a deadlock has another side: `other_program` at `other_calls`.
+    element it touched, whose coordinates are `index`. A race, a deadlock or a NaN has another
+    side: `other_program` at `other_calls`.
     """
 
     kind = ""
     program: tuple[int, ...] = ()
     argument: str | None = None
     offset: int | None = None
+    index: tuple[int, ...] | None = None
     other_program: tuple[int, ...] = ()
     other_calls: tuple[SourcePosition, ...] = ()
 

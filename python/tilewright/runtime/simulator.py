@@ -1,4 +1,4 @@
-"""Launches on CPU arrays: which memory a kernel may touch, and which checks stop it."""
+"""Launches on the simulator: which checks stop them, and how their faults are reported."""
 
 from __future__ import annotations
 
@@ -10,22 +10,23 @@ import warnings
 
 from tilewright import _runtime
 from tilewright.errors import KernelFault, SimulatorWarning, SourcePosition
-from tilewright.runtime import arrays, devices, extents, settings
+from tilewright.runtime import arrays, devices, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator, Tuple
+    from typing import Any, Iterator, Sequence
 
     from tilewright.runtime.launches import Launch
-
-    # (name, begin, bytes, address, bytes of an element, is read-only)
-    Region = Tuple[str, int, int, int, int, bool]
+    from tilewright.runtime.regions import Region
 
 _LEVELS = ("error", "warn", "off")
+_OFF_BY_DEFAULT = ("nan", "views")
 _LAUNCHING_MODULES = ("tilewright.", "torch._dynamo.")
 
 _levels: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("levels")
 _declared: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("declared")
+
+_has_marked_memory = False
 
 
 def _resolve(levels: dict[str, str]) -> dict[str, str]:
@@ -34,7 +35,8 @@ def _resolve(levels: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"the checks are all, {', '.join(_runtime.CHECKS)}; found {name!r}")
         if level not in _LEVELS:
             raise ValueError(f"a check is set to error, warn or off; found {name}={level!r}")
-    resolved = dict.fromkeys(_runtime.CHECKS, levels["all"]) if "all" in levels else {}
+    covered = [n for n in _runtime.CHECKS if n not in _OFF_BY_DEFAULT or levels.get("all") == "off"]
+    resolved = dict.fromkeys(covered, levels["all"]) if "all" in levels else {}
     return {**resolved, **{name: level for name, level in levels.items() if name != "all"}}
 
 
@@ -43,7 +45,16 @@ def _current_levels() -> dict[str, str]:
         entry.partition("=") for entry in settings.text("SIMULATOR_CHECKS").split(",") if entry
     )
     given = {name.strip(): level.strip() for name, _, level in entries}
-    return {**_resolve(given), **_levels.get({})}
+    levels = {"unwritten": "error", **_resolve(given), **_levels.get({})}
+    # The check costs time, and can find nothing yet.
+    return levels if _has_marked_memory else {**levels, "unwritten": "off"}
+
+
+def mark_unwritten(address: int, size: int) -> None:
+    """Fills fresh host memory with a pattern. A result that depends on it is then a fault."""
+    global _has_marked_memory
+    _has_marked_memory = True
+    _runtime.mark_unwritten(address, size)
 
 
 @contextlib.contextmanager
@@ -59,8 +70,9 @@ def _setting(variable: contextvars.ContextVar[Any], value: Any) -> Iterator[None
 def checks(**levels: str) -> Iterator[None]:
     """Sets the simulator's checks to "error", "warn" or "off", for launches inside the `with`.
 
-    The checks are `bounds`, `alignment`, `races`, `synchronization`, `assertions` and `overflow`;
-    `all` sets those that are not named. TILEWRIGHT_SIMULATOR_CHECKS does the same for a process.
+    The checks are `bounds`, `alignment`, `races`, `synchronization`, `assertions`, `overflow` and
+    `unwritten`, and `all` sets those that are not named. Two more, `nan` and `views`, are off until
+    they are named. TILEWRIGHT_SIMULATOR_CHECKS does the same for a process.
     """
     with _setting(_levels, {**_levels.get({}), **_resolve(levels)}):
         yield
@@ -77,22 +89,6 @@ def reachable(*tensors: Any) -> Iterator[None]:
             raise TypeError(f"expected tensors, found a {type(tensor).__name__}")
     with _setting(_declared, (*_declared.get(()), *tensors)):
         yield
-
-
-def _region(name: str, tensor: Any, address: int, size: int, is_read_only: bool) -> Region:
-    begin, end = extents.storage_of(tensor) or extents.mapping_around(address) or (address, address)
-    return name, begin, end - begin, address, size, is_read_only
-
-
-def _regions(launch: Launch) -> Iterator[Region]:
-    for each in launch.tensors:
-        size = each.type.element_ty.itemsize
-        yield _region(each.name, each.value, each.address, size, each.is_read_only)
-    for number, tensor in enumerate(_declared.get(())):
-        memory = arrays.describe(tensor)
-        if memory is not None and memory[2] == devices.HOST:
-            address, element = arrays.address_and_dtype(tensor)
-            yield _region(f"reachable[{number}]", tensor, address, element.itemsize, memory[5])
 
 
 def _warn(message: str) -> None:
@@ -112,14 +108,55 @@ def _warn_once_beside_a_gpu() -> None:
         )
 
 
+def reachable_tensors() -> tuple[Any, ...]:
+    return _declared.get(())
+
+
 def simulate(launch: Launch) -> None:
-    _warn_once_beside_a_gpu()
-    compiled = launch.compiled
-    faults, compiled.statistics = compiled._kernel.simulate(
-        launch.values, launch.grid, list(_regions(launch)), _current_levels()
-    )
-    for fault in faults:
-        _warn(str(fault))
+    from tilewright.runtime.regions import HostCopies, regions_of
+
+    if not settings.interprets():
+        _warn_once_beside_a_gpu()
+    compiled, regions = launch.compiled, regions_of(launch, reachable_tensors())
+    compiled._last_grid = launch.grid
+
+    def call_host(number: int, bits: list[bytes]) -> None:
+        from tilewright.runtime.pointers import pointers_into
+
+        calls = launch.specialization.options.host_calls or ()
+        calls[number].run(bits, functools.partial(pointers_into, regions))
+
+    levels, copies = _current_levels(), HostCopies(each for each in regions if each.place >= 0)
+    placed = [each.for_simulator(copies.offset_of(each)) for each in regions]
+    try:
+        faults, compiled.statistics, _ = compiled._kernel.simulate(
+            launch.values, launch.grid, placed, levels, call_host, "traffic"
+        )
+    except KernelFault as fault:
+        _describe_element(fault, regions)
+        raise
+    finally:
+        copies.write_back()
+    for each in faults:
+        _describe_element(each, regions)
+        _warn(str(each))
+
+
+def _describe_element(fault: KernelFault, regions: Sequence[Region]) -> None:
+    """Adds what the simulator does not know: the coordinates, and a likely cause."""
+    region = next((each for each in regions if each.name == fault.argument), None)
+    if region is None or region.shape is None or fault.offset is None:
+        return
+    name, shape = region.name, tuple(region.shape)
+    fault.index = region.index_of(fault.offset)
+    if fault.index is not None and fault.index != (fault.offset,):
+        fault.message += f"\n  {name}[{fault.offset}] is {list(fault.index)} in its shape {shape}."
+    if not region.is_contiguous:
+        strides = tuple(stride // region.element_bytes for stride in region.strides or ())
+        fault.message += (
+            f"\n  {name} is not contiguous: its strides are {strides}. "
+            "Index it by them, or pass a contiguous copy."
+        )
 
 
 def _program_of(site: dict[str, Any]) -> str:

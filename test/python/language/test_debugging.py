@@ -32,24 +32,74 @@ def test_prefix_stays_text(capfd):
     assert prefix in line
 
 
+@pytest.fixture(params=["simulator", "GPU"])
+def printer(request, monkeypatch):
+    """Runs a test again with the code that prints on a GPU, also where there is none."""
+    if request.param == "GPU":
+        monkeypatch.setattr("tilewright.language.printing.is_simulated", lambda: False)
+    elif DEVICE != "cpu":
+        pytest.skip("needs the simulator")
+    return request.param
+
+
 @difference
 @pytest.mark.parametrize(
-    ("body", "lines"),
+    "body",
     [
-        ("print(f'first = {n}')", ["idx () first: 1234"]),
-        ("tl.device_print(f'{n}')", ["idx (): 1234"]),
-        ("print(x)", ["idx (0): -7", "idx (1): 8"]),
-        ("print(f'{N} of 100%s: {n:.2f}, next {n + 1:x} done')", [
-            "idx () 4 of 100%s: 1234", "idx () next: 0x000004d3", "done"
-        ]),
-        ("print('a', n, 'b', n + 1, x.dtype)", ["idx () a: 1234", "idx () b: 1235", "int32"]),
-        ("print(f'at {(n, -n)}')", ["idx () at: (operand 0) 1234", "idx () at: (operand 1) -1234"]),
-        ("s = f'{n}'\nif n > 0:\n    s = f'{n + 1}'\nprint('s ' + s)", ["idx () s: 1235"]),
+        "print(f'first = {n}')",
+        "print('first', n, 'sum', n + 34)",
+        "print('done')\nprint()\nprint(n)",
+        "print(f'{N} of 100%s: {n:.2f}, next {n + 1:x} done')",
+        "print(f'{f:.3e}|{f:8.2f}|{f:<+8.1f}|{f:.1%}|{f}|{-n:06d}|{n:>7}|{n:#X}|{n:o}|{n = }')",
+        "print(f'at {(n, -n)}', (n,), n > 0, n < 0, None)",
+        "print('a', n, sep='', end='!')\nprint(n, f, sep=', ', flush=True)",
+        "s = f'{n}'\nif n > 0:\n    s = f'{n + 1}'\nprint('s ' + s)",
+        f"print({', '.join(f'n + {i}' for i in range(40))})",
+    ],
+)
+def test_scalars_print_as_in_python(capfd, printer, body):
+    exec(body, {"n": 1234, "f": 0.375, "N": 4})
+    expected = capfd.readouterr().out.splitlines()
+    assert printed(capfd, body, n=Raw(1234), f=Raw(0.375), N=4) == expected
+
+
+@difference
+@pytest.mark.parametrize(
+    ("body", "array", "elements"),
+    [
+        ("print(x)", ["[-7  8]"], ["idx (0): -7", "idx (1): 8"]),
+        ("print(x[:, None])", ["[[-7]", " [ 8]]"], ["idx (0, 0): -7", "idx (1, 0): 8"]),
+        ("print(f'h={x / 2:.2f}')", ["h=[-3.50 4.00]"], ["idx (0) h: -3.50", "idx (1) h: 4.00"]),
+        ("tl.device_print('a', x[:1], x.dtype)", ["a [-7] int32"], ["idx (0) a: -7", "int32"]),
     ],
 )  # fmt: skip
-def test_print_of_values_within_text(capfd, body, lines):
-    shown = printed(capfd, body, x=block([-7, 8]), n=Raw(1234), N=4)
-    assert sorted(shown) == sorted(f"pid (0, 0, 0) {line}" for line in lines)
+def test_blocks_print_as_arrays_or_by_element(capfd, printer, body, array, elements):
+    shown = printed(capfd, body, x=block([-7, 8]))
+    if printer == "simulator":
+        assert shown == array
+    else:
+        assert sorted(shown) == sorted(f"pid (0, 0, 0) {line}" for line in elements)
+
+
+def test_a_label_before_values_keeps_tritons_format(capfd):
+    shown = printed(capfd, "print('x', x)", x=block([-7, 8]))
+    assert sorted(shown) == ["pid (0, 0, 0) idx (0) x: -7", "pid (0, 0, 0) idx (1) x: 8"]
+
+
+@difference
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("print(f'{n:s}')", "Unknown format code 's'"),
+        ("print(f'{n:{n}}')", "a format must be known while compiling"),
+        ("print(f'{n:99999999}')", "at most 999"),
+        ("print(n, n, sep=n)", "sep must be a compile-time string"),
+        ("print(n, file='log')", "sys.stdout or sys.stderr"),
+    ],
+)
+def test_print_refuses_what_python_would(body, message):
+    with pytest.raises(tw.CompilationError, match=message):
+        run(body, n=Raw(1234))
 
 
 @difference
