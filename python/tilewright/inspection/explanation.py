@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import linecache
 import os
+import textwrap
 from collections import defaultdict
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple
 
 from tilewright import _runtime
-from tilewright.errors import AssemblerError
+from tilewright.inspection import cures
+from tilewright.inspection.resources import size_of
 from tilewright.ir.function import KernelFunction
 
-_WARP_SIZE = 32
+_CURE = "cure: "
+_WIDTH = 100
 
 
 class Remark(NamedTuple):
@@ -27,16 +30,9 @@ def remarks_of(kernel: _runtime.Kernel) -> list[Remark]:
     return [Remark(*fields) for fields in dict.fromkeys(kernel.remarks)]
 
 
-def _size(count: int) -> str:
-    for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
-        if count >= unit:
-            return f"{count / unit:.4g} {name}"
-    return f"{count} bytes"
-
-
 def _traffic(line: dict[str, Any]) -> str:
     parts = [
-        f"{_size(line[f'bytes_{how}'])} {how}"
+        f"{size_of(line[f'bytes_{how}'])} {how}"
         for how in ("loaded", "stored")
         if line[f"bytes_{how}"]
     ]
@@ -56,19 +52,33 @@ def _notes(
 ) -> dict[tuple[str, int], list[str]]:
     notes = defaultdict(list)
     for file, line, name, text in remarks_of(kernel):
-        # The manual lists a cure under the name of each refusal.
+        # The manual has more on each refusal under its name.
         notes[file, line].append(f"{text} [{name}]" if name.startswith("no-") else text)
+        if cure := cures.cure_for(name, text):
+            notes[file, line].append(_CURE + cure)
     for entry in statistics:
+        beside = notes[entry["file"], entry["line"]]
+        has_cure = any(note.startswith(_CURE) for note in beside)
         if text := _traffic(entry):
-            notes[entry["file"], entry["line"]].append(f"last run: {text}")
-    return notes
+            beside.append(f"last run: {text}")
+        if entry["uncoalesced_requests"] and not has_cure:
+            beside.append(_CURE + cures.UNCOALESCED)
+    return {place: texts for place, texts in notes.items() if texts}
 
 
 def _annotated(number: int, source: str, notes: list[str]) -> Iterator[str]:
     yield f"{number:5}  {source}".rstrip()
-    indent = " " * (len(source) - len(source.lstrip()))
+    indent = " " * (7 + len(source) - len(source.lstrip()))
     for note in notes:
-        yield f"{'':5}  {indent}^ {note}"
+        lead = indent + ("  " if note.startswith(_CURE) else "^ ")
+        width = max(_WIDTH, len(indent) + _WIDTH // 2)
+        yield from textwrap.wrap(
+            note,
+            width,
+            initial_indent=lead,
+            subsequent_indent=indent + "  ",
+            break_on_hyphens=False,
+        )
 
 
 def _assumptions(names: list[str], facts: dict[str, Any]) -> Iterator[str]:
@@ -88,24 +98,6 @@ def _assumptions(names: list[str], facts: dict[str, Any]) -> Iterator[str]:
         yield "a grid that fits the GPU at once"
 
 
-def _resources(
-    plan: dict[str, Any], registers: Callable[[], tuple[int, int]] | None
-) -> Iterator[str]:
-    cluster = f", in clusters of {plan['cluster_size']}" if plan["cluster_size"] > 1 else ""
-    yield f"thread block: {plan['threads'] // _WARP_SIZE} warps{cluster}"
-    yield f"shared memory: {_size(plan['shared_bytes'])}"
-    if registers is None:
-        yield "registers: unknown without a GPU or ptxas"
-        return
-    try:
-        count, spills = registers()
-        # The assembler counts spills together with the arrays of `sin` and `printf`.
-        local = f"{spills} spilled or in arrays" if spills else "0 spilled"
-        yield f"registers: {count} per thread, {local}"
-    except AssemblerError as error:
-        yield f"registers: unknown, as ptxas said: {error}"
-
-
 def explain(
     function: KernelFunction,
     kernel: _runtime.Kernel,
@@ -115,14 +107,17 @@ def explain(
     names: list[str],
     facts: bytes,
     statistics: list[dict[str, Any]],
-    registers: Callable[[], tuple[int, int]] | None,
+    resources: Iterable[str],
 ) -> str:
-    """`names` are the run-time arguments'. `registers` gives those used, and the words spilled."""
+    """`names` are the run-time arguments'. `resources` are the last lines."""
     notes = _notes(kernel, statistics)
     build = ", checked build" if is_checked else ""
     lines = [f"{function.__name__} for {target}{build}"]
-    if assumed := ", ".join(_assumptions(names, _runtime.unpack_facts(facts))):
+    known = _runtime.unpack_facts(facts)
+    if assumed := ", ".join(_assumptions(names, known)):
         lines.append(f"compiled for: {assumed}")
+    if not known["allows_conditions"]:
+        lines.append(cures.FAILED_CONDITIONS)
     lines.append("")
     for number, source in enumerate(function.src.rstrip("\n").split("\n"), function.line):
         lines += _annotated(number, source, notes.pop((function.file, number), []))
@@ -135,4 +130,4 @@ def explain(
             lines += ["", f"in {os.path.basename(file)}:"]
             shown = file
         lines += _annotated(number, linecache.getline(file, number).rstrip(), notes[file, number])
-    return "\n".join([*lines, "", *general, *_resources(kernel.plan, registers)])
+    return "\n".join([*lines, "", *general, *resources])

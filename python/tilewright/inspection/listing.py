@@ -22,7 +22,8 @@ def _unquote(text: str) -> str:
 
 def with_source_lines(ptx: str) -> str:
     """Puts the line of Python beside each `.loc` that moves to another line."""
-    files = {number: _unquote(name) for number, name in _FILE.findall(ptx)}
+    # In a checked build, the name of a helper's file goes on with the calls that led there.
+    files = {n: _unquote(name).partition(", called from ")[0] for n, name in _FILE.findall(ptx)}
     lines, previous = [], None
     for line in ptx.split("\n"):
         found = _LOCATION.match(line)

@@ -6,12 +6,12 @@ import functools
 from types import SimpleNamespace
 
 from tilewright import _runtime
-from tilewright.errors import DriverError
+from tilewright.errors import CompilationError, DriverError
 from tilewright.runtime import cache, devices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Mapping, Protocol
+    from typing import Any, Callable, Mapping, Protocol, Sequence
 
     from tilewright.inspection.explanation import Remark
     from tilewright.language.dtypes import dtype
@@ -26,8 +26,12 @@ if TYPE_CHECKING:
         ir: str
         arguments: list[tuple[str, dtype]]
 
+        @property
+        def interface(self) -> bytes: ...
+        @property
+        def as_for_gpu(self) -> Family: ...
         def variant(self, facts: bytes) -> CompiledKernel: ...
-        def stages(self, facts: bytes) -> dict[str, str]: ...
+        def trace(self, facts: bytes, listed: Sequence[str]) -> list[tuple[str, float, str]]: ...
 
 
 _WORD_BYTES = 4
@@ -48,6 +52,7 @@ class CompiledKernel:
         self.specialization, self.facts, self._kernel = specialization, facts, kernel
         self.name, self.hash = kernel.entry, key
         self.statistics: list[dict[str, Any]] = []
+        self._last_grid: tuple[int, int, int] | None = None
         options, plan = specialization.options, kernel.plan
         self.metadata = SimpleNamespace(
             name=self.name,
@@ -114,21 +119,48 @@ class CompiledKernel:
         return self._resource_use[1] // _WORD_BYTES
 
     def explain(self) -> None:
-        """Prints the kernel's source with, beside each line, what the compiler did with it."""
+        """Prints the kernel's source with, beside each line, what the compiler did with it.
+
+        For a kernel on the simulator, that is what it does for a GPU.
+        """
+        from tilewright.inspection import resources
         from tilewright.inspection.explanation import explain
 
-        family = self.specialization
+        shown = self._as_for_gpu()
+        family, grid = shown.specialization, self._last_grid
+        target, schedule = family.options.target, resources.schedule_in(shown.asm["planned"])
+        registers = (lambda: (shown.n_regs, shown.n_spills)) if shown._can_assemble else None
+        last = list(resources.describe_resources(target, shown._kernel.plan, schedule, registers))
+        if grid:
+            last.append(resources.describe_grid(target, schedule, grid[0] * grid[1] * grid[2]))
         text = explain(
             family.function,
-            self._kernel,
-            target=self.metadata.target,
+            shown._kernel,
+            target=target.name,
             is_checked=family.options.checked,
             names=[name for name, _ in family.arguments],
-            facts=self.facts,
+            facts=shown.facts,
             statistics=self.statistics,
-            registers=(lambda: (self.n_regs, self.n_spills)) if self._can_assemble else None,
+            resources=last,
         )
         print(text)
+
+    def _as_for_gpu(self) -> CompiledKernel:
+        from tilewright.inspection.gpus import architecture_of
+
+        if self.specialization.options.place != devices.HOST:
+            return self
+        try:
+            family = self.specialization.as_for_gpu
+        except CompilationError:
+            # With a breakpoint in it, there is only the simulator's build.
+            return self
+        if self._last_grid is None:
+            return family.variant(self.facts)
+        count = architecture_of(family.options.target.capability).multiprocessors
+        count *= family.options.target.has_tensor_maps
+        facts = _runtime.facts_on_device(self.facts, family.interface, self._last_grid, count)
+        return family.variant(facts)
 
     def load(self) -> None:
         """Makes the kernel ready to run, which its first launch would otherwise do."""

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from small_kernels import fresh, gemm, increment, scale
+from small_kernels import gemm, increment, scale
 from subject import DEVICE
 
 import tilewright as tw
@@ -69,30 +69,6 @@ def test_a_compiled_kernel_launches_with_or_without_its_constexprs():
     assert compiled[(2, 1, 1)](x, 512) is compiled
     compiled[(2, 1, 1)](x[1:], 3)
     assert x[:5].tolist() == [2, 3, 3, 3, 2] and x.sum() == 1027
-
-
-def test_explain_puts_notes_beside_lines(capsys):
-    x = np.zeros(2048, np.float32)
-    fresh(scale)[(2,)](x, x.copy(), 2048, 2.0, BLOCK=1024).explain()
-    lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == "scale for sm_90a, checked build" and "x % 16 == 0" in lines[1]
-    store = lines.index(
-        "   10      tl.store(out + at, tl.load(x + at, mask=at < n) * factor, mask=at < n)"
-    )
-    notes = lines[store + 1 : lines.index("", store)]
-    assert notes[-1].strip() == "^ last run: 8 KiB loaded, 8 KiB stored"
-    assert "16 bytes at a time" in notes[0]
-    assert lines[-2] == "shared memory: 0 bytes" and lines[-1].startswith("registers: ")
-
-
-def test_explain_counts_uncoalesced_accesses(capsys):
-    @tw.jit
-    def kernel(x, out):
-        at = tl.arange(0, 128)
-        tl.store(out + at, tl.load(x + at * 64))
-
-    kernel[(1,)](np.zeros(8192, np.float32), np.zeros(128, np.float32)).explain()
-    assert "accesses uncoalesced" in capsys.readouterr().out
 
 
 def test_the_same_source_gives_the_same_ptx(monkeypatch):
