@@ -12,7 +12,7 @@ from typing import Any, Sequence
 
 import tilewright
 from tilewright import _runtime
-from tilewright.cli import c_launcher, signature
+from tilewright.cli import c_launcher, signature, simulate
 from tilewright.inspection import listing, ptxas
 from tilewright.runtime import CompiledKernel, cache, devices, settings
 from tilewright.runtime.interface import innermost
@@ -146,6 +146,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=tilewright.__version__)
     commands = parser.add_subparsers(required=True, dest="command")
 
+    commands.add_parser("simulate", help="run a program for Triton and a GPU, without either")
+
     explain = _add_kernel_command(commands, "explain", "show what the compiler does with each line")
     explain.set_defaults(run=_explain)
 
@@ -169,6 +171,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    # What follows is the program's, and is not for argparse to read.
+    if argv and argv[0] == "simulate":
+        return simulate.main(argv[1:])
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)

@@ -24,7 +24,8 @@ LAYERS = [
     {"testing", "tools"},
     {"tuning"},
     {"__init__"},
-    {"cli", "compat", "jax", "torch"},
+    {"compat", "jax", "torch"},
+    {"cli"},
     {"__main__"},
 ]
 

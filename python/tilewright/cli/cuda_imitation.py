@@ -1,0 +1,222 @@
+"""Makes PyTorch on the CPU look to a program like PyTorch with one GPU.
+
+Every tensor is made on the CPU, and tells the program that it is on `cuda:0`. PyTorch and
+tilewright themselves are told the truth, so they take their paths for the CPU. docs/debugging.md
+lists what is not imitated.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+import time
+from types import SimpleNamespace
+from typing import Any, Callable
+
+import torch
+from torch.utils import _device
+
+from tilewright.inspection.gpus import WARP_SIZE, architecture_of
+from tilewright.runtime import devices, simulator
+
+_GPU = torch.device("cuda", 0)
+_TOLD_THE_TRUTH = ("torch", "tilewright")
+_FACTORIES = """
+    arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_permuted
+    empty_strided eye full full_like hamming_window hann_window kaiser_window linspace logspace
+    normal ones ones_like rand rand_like randint randint_like randn randn_like randperm
+    scalar_tensor tensor tril_indices triu_indices zeros zeros_like
+"""
+_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
+# Marking touches every page, which a cache that is sized for a GPU's memory could not afford.
+_MAX_MARKED_BYTES = 1 << 30
+
+
+def _names_gpu(device: Any) -> bool:
+    if isinstance(device, (str, torch.device)):
+        return torch.device(device).type == "cuda"
+    return type(device) is int
+
+
+def _has_host_memory(tensor: Any) -> bool:
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
+    return (
+        is_plain
+        and tensor.is_cpu
+        and tensor.layout == torch.strided
+        and torch._C._has_storage(tensor)
+    )
+
+
+def _moved_to_gpu(tensor: torch.Tensor) -> torch.Tensor:
+    """Notes that moving it to the GPU again would make no copy."""
+    if _has_host_memory(tensor):
+        vars(tensor.untyped_storage())["is_on_imitated_gpu"] = True
+    return tensor
+
+
+def _factory(make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def on_cpu(*args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("pin_memory", None)
+        is_for_gpu = _names_gpu(kwargs.get("device"))
+        tensor = make(*args, **({**kwargs, "device": "cpu"} if is_for_gpu else kwargs))
+        if "empty" in make.__name__ and "out" not in kwargs and _has_host_memory(tensor):
+            storage = tensor.untyped_storage()
+            if storage.nbytes() <= _MAX_MARKED_BYTES:
+                simulator.mark_unwritten(storage.data_ptr(), storage.nbytes())
+        return _moved_to_gpu(tensor) if is_for_gpu else tensor
+
+    return on_cpu
+
+
+def _imitate_transfers() -> None:
+    """A transfer makes a copy, so that a kernel's writes do not show in the original."""
+    convert = torch.Tensor.to
+
+    def to(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        device = kwargs.get("device", args[0] if args else None)
+        is_for_gpu = _names_gpu(device)
+        if is_for_gpu:
+            kwargs.update({"device": "cpu"} if "device" in kwargs else {})
+            args = args if "device" in kwargs else ("cpu", *args[1:])
+        result = convert(tensor, *args, **kwargs)
+        if (
+            result is tensor
+            and isinstance(device, (str, torch.device, int))
+            and _has_host_memory(tensor)
+        ):
+            is_on_gpu = hasattr(tensor.untyped_storage(), "is_on_imitated_gpu")
+            if not (is_for_gpu and is_on_gpu) and (is_for_gpu or _is_called_by_program()):
+                result = tensor.clone()
+        return _moved_to_gpu(result) if is_for_gpu else result
+
+    _replace(
+        torch.Tensor,
+        to=to,
+        cuda=lambda self, device=None, non_blocking=False, **how: to(self, _GPU, **how),
+        cpu=lambda self, **how: convert(self, "cpu", copy=_is_called_by_program(), **how),
+        pin_memory=lambda self, *_: self.clone(),
+    )
+
+
+def _is_called_by_program() -> bool:
+    """Whether the caller's caller is neither PyTorch nor tilewright."""
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] not in _TOLD_THE_TRUTH
+
+
+def _pretend(owner: Any, name: str, imitation: Any) -> None:
+    real = getattr(owner, name)
+
+    @functools.wraps(real)
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        return (imitation if _is_called_by_program() else real)(*args, **kwargs)
+
+    setattr(owner, name, choose)
+
+
+def _pretend_attribute(name: str, value: Any) -> None:
+    real = getattr(torch.Tensor, name).__get__
+
+    def read(tensor: Any) -> Any:
+        return value if _is_called_by_program() and not tensor.is_meta else real(tensor)
+
+    setattr(torch.Tensor, name, property(read))
+
+
+def _replace(owner: Any, **members: Any) -> None:
+    for name, member in members.items():
+        setattr(owner, name, member)
+
+
+def _nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+class _Event:
+    """Launches are over when they return, so this is the host's clock."""
+
+    __init__ = synchronize = wait = _nothing
+
+    def record(self, stream: Any = None) -> None:
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, end: _Event) -> float:
+        return 1e3 * (end._seconds - self._seconds)
+
+
+class _Stream(contextlib.nullcontext):
+    cuda_stream, device = 0, _GPU
+    synchronize = wait_stream = wait_event = _nothing
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        super().__init__(self)
+
+
+def _properties(device: Any = None) -> SimpleNamespace:
+    simulated, target = devices.device_at(devices.HOST), devices.target_for(devices.HOST, None)
+    return SimpleNamespace(
+        name=f"tilewright's simulator of {target.name}",
+        major=target.capability // 10,
+        minor=target.capability % 10,
+        multi_processor_count=simulated.multiprocessors,
+        max_threads_per_multi_processor=WARP_SIZE * architecture_of(target.capability).warps,
+        shared_memory_per_block_optin=target.max_shared_bytes,
+        total_memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        warp_size=WARP_SIZE,
+    )
+
+
+def _imitate_cuda_module() -> None:
+    imitations: dict[str, Any] = {
+        **dict.fromkeys(["is_available", "is_bf16_supported"], lambda *_, **__: True),
+        **dict.fromkeys(["synchronize", "set_device", "reset_peak_memory_stats"], _nothing),
+        **dict.fromkeys(["current_stream", "default_stream", "stream"], _Stream),
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "get_device_properties": _properties,
+        "get_device_name": lambda device=None: _properties().name,
+        "get_device_capability": lambda device=None: (_properties().major, _properties().minor),
+    }
+    for name, imitation in imitations.items():
+        _pretend(torch.cuda, name, imitation)
+    _replace(torch.cuda, Event=_Event, Stream=_Stream, device=_Stream)
+
+
+def install() -> None:
+    # This list of PyTorch's must hold the real functions, and is made only once.
+    _device._device_constructors()
+    for owner, names in ((torch, _FACTORIES), (torch.Tensor, _METHODS)):
+        _replace(owner, **{name: _factory(getattr(owner, name)) for name in names.split()})
+    _imitate_transfers()
+    _pretend_attribute("is_cuda", True)
+    _pretend_attribute("device", _GPU)
+    _imitate_cuda_module()
+
+    # Behind `set_default_device` and `with torch.device(...)`.
+    enter = _device.DeviceContext.__init__
+    _replace(
+        _device.DeviceContext,
+        __init__=lambda self, device: enter(self, "cpu" if _names_gpu(device) else device),
+    )
+    generator = torch.Generator
+
+    class Generator(generator):  # type: ignore[misc, valid-type]
+        def __new__(cls, device: Any = "cpu") -> Any:
+            return super().__new__(cls)
+
+    _replace(torch, Generator=Generator)
+
+    driver = importlib.import_module("triton.runtime.driver").active
+    target = driver.get_current_target
+    _replace(
+        driver,
+        get_active_torch_device=lambda: _GPU,
+        get_current_target=lambda: type(target())("cuda", target().arch, WARP_SIZE),
+    )
