@@ -1,4 +1,4 @@
-"""The simulator, with every check on, against Triton's interpreter.
+"""The simulator, with its default checks, against Triton's interpreter.
 
     python simulator_speed.py [--subjects tilewright,triton] [--scale 10]
 

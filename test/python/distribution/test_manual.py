@@ -23,8 +23,8 @@ from tilewright.runtime import options
 ROOT = Path(__file__).resolve().parents[3]
 PAGES = ["README.md", "docs/programming-model.md", "docs/debugging.md", "docs/tools.md"]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
-# This line of `explain` depends on which assembler is installed.
-REGISTERS = re.compile(r"^registers: .*", re.MULTILINE)
+# These lines of `explain` depend on which assembler is installed.
+REGISTERS = re.compile(r"^(?:registers|occupancy): .*", re.MULTILINE)
 
 
 def blocks_of(page):
