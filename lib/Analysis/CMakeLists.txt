@@ -7,6 +7,7 @@ tilewright_compiler_library(Analysis
     Index/Formulas.cpp
     Index/IndexChains.cpp
     Index/Magnitudes.cpp
+    Index/Neighbours.cpp
     Index/Polynomial.cpp
     Index/Signs.cpp
     Index/StrideRules.cpp

@@ -1,6 +1,7 @@
 #include "tilewright/Analysis/Interface.h"
 
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Index/Neighbours.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -21,15 +22,18 @@ unsigned beforeDivision(unsigned divisors, Value by) {
 /// Follows the arithmetic behind addresses and masks back to the arguments.
 class Questions {
 public:
+  explicit Questions(Neighbours neighbours) : neighbours(std::move(neighbours)) {}
+
   void askAbout(const GlobalAccess &access, bool feedsDots) {
     if (!tile::isBlock(access.pointer))
       return;
     unsigned vector = kVectorBytes / tile::pointeeBytesOf(access.pointer);
     // TMA is slow on rows that start within a sector, and `cp.async` can copy as little as 4 bytes.
     unsigned others = feedsDots ? vector * 2 | vector / 2 | vector / 4 : 0;
-    ask(access.pointer, {{vector | others}, /*inAddress=*/true});
+    uint32_t along = neighbours.bitsIn(access.pointer);
+    ask(access.pointer, {{along ? vector | others : 1}, /*inAddress=*/true, along});
     if (access.mask)
-      ask(access.mask, {{vector}, /*inAddress=*/false});
+      ask(access.mask, {{vector}, /*inAddress=*/false, along});
     while (!pending.empty())
       passOn(pending.pop_back_val());
   }
@@ -45,6 +49,8 @@ private:
   struct Question {
     ArgumentFacts facts;
     bool inAddress = false;
+    /// The bits of the block's index along which the access's vectors may lie.
+    uint32_t along = 0;
 
     bool operator==(const Question &) const = default;
   };
@@ -52,12 +58,18 @@ private:
   void ask(Value value, Question question) {
     if (!isa<IntegerType, tile::PointerType>(tile::elementTypeOf(value)))
       return;
+    // A block that is the same throughout each vector cannot cut one short in a mask. In an address
+    // it matters only if all its elements can be aligned. So no GEMM asks what divides its rows.
+    if (tile::isBlock(value) && !question.along &&
+        (!question.inAddress || neighbours.counts(value)))
+      question.facts.divisor = 1;
     auto [entry, isNew] = questions.try_emplace(value);
     Question before = entry->second;
     entry->second = {{before.facts.divisor | question.facts.divisor,
                       before.facts.isOne || question.facts.isOne,
                       before.facts.isNonNegative || question.facts.isNonNegative},
-                     before.inAddress || question.inAddress};
+                     before.inAddress || question.inAddress,
+                     before.along | question.along};
     if (isNew || entry->second != before)
       pending.push_back(value);
   }
@@ -69,8 +81,7 @@ private:
     Question question = questions[value];
     // Only a factor or a divisor gains from being one.
     if (op && !isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, arith::ExtSIOp>(op))
-      question.facts.isOne =
-          question.inAddress && isa<arith::MulIOp, arith::DivSIOp, arith::RemSIOp>(op);
+      question.facts.isOne = question.inAddress && isa<arith::MulIOp, arith::DivSIOp>(op);
     if (isa_and_nonnull<arith::DivSIOp>(op) && !tile::isBlock(value))
       question.facts.divisor = beforeDivision(question.facts.divisor, op->getOperand(1));
     else if (isa_and_nonnull<arith::DivSIOp, arith::ShRSIOp, tile::CastPointerOp>(op))
@@ -83,20 +94,35 @@ private:
           question.facts.divisor >>=
               std::min(constant.getValue().countr_zero(), bitsOf(kCacheLineBytes));
     for (Value input : inputsOf(value))
-      ask(input, question);
+      ask(input, {question.facts, question.inAddress, alongInput(value, input, question.along)});
   }
 
+  static uint32_t alongInput(Value value, Value input, uint32_t along) {
+    Operation *op = value.getDefiningOp();
+    if (std::optional<LinearMap> map = op ? tile::sourceIndexMap(op) : std::nullopt) {
+      uint32_t reached = 0;
+      for (unsigned bit = 0; bit < map->bits(); ++bit)
+        reached |= (along >> bit & 1) * (*map)[bit];
+      return reached;
+    }
+    // A quotient's runs of equal elements are of use along any axis.
+    bool isKept = llvm::equal(tile::shapeOf(input), tile::shapeOf(value)) &&
+                  !isa_and_nonnull<arith::DivSIOp, arith::ShRSIOp>(op);
+    return isKept ? along : uint32_t(tile::elementsOf(input) - 1);
+  }
+
+  Neighbours neighbours;
   DenseMap<Value, Question> questions;
   SmallVector<Value> pending;
 };
 
 } // namespace
 
-KernelInterface interfaceOf(func::FuncOp kernel) {
+KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) {
   KernelInterface interface;
   interface.arguments.resize(kernel.getNumArguments());
   AliasAnalysis aliases(kernel);
-  Questions questions;
+  Questions questions(Neighbours(kernel, ones));
 
   // A pointer made from an integer may come from any argument that was turned into one.
   llvm::SmallBitVector escaped(kernel.getNumArguments());

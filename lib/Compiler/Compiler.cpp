@@ -138,9 +138,9 @@ private:
 
 } // namespace
 
-KernelInterface inspect(std::string_view tileIR) {
+KernelInterface inspect(std::string_view tileIR, const std::vector<bool> &ones) {
   KernelInterface interface;
-  runRecoverably([&] { interface = interfaceOf(Source(tileIR).kernel()); });
+  runRecoverably([&] { interface = interfaceOf(Source(tileIR).kernel(), ones); });
   return interface;
 }
 

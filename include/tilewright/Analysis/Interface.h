@@ -7,6 +7,7 @@
 
 namespace tilewright {
 
-KernelInterface interfaceOf(mlir::func::FuncOp kernel);
+/// `ones` says for each argument whether it is one, or is empty if that is not yet known.
+KernelInterface interfaceOf(mlir::func::FuncOp kernel, const std::vector<bool> &ones);
 
 } // namespace tilewright

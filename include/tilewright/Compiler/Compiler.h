@@ -54,8 +54,9 @@ struct Trace {
   std::vector<Step> steps;
 };
 
-/// Says which arguments the kernel reads and writes, and which facts it would use.
-KernelInterface inspect(std::string_view tileIR);
+/// Says which arguments the kernel reads and writes, and which facts it would use. It asks for
+/// fewer once `ones` says, for each argument, whether it is one.
+KernelInterface inspect(std::string_view tileIR, const std::vector<bool> &ones = {});
 
 /// Compiles the module's one function, and adds to `trace` if there is one.
 CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,

@@ -1,7 +1,9 @@
 // Facts about a launch's arguments, which choose among the variants of one kernel.
 //
 // The compiler first says which facts would change the code (`KernelInterface`). The launcher
-// answers only those, so a kernel has few variants.
+// answers only those, so a kernel has few variants. Which axis is contiguous shows only once it is
+// known which strides are one, so before a variant is compiled the compiler is asked again, and the
+// answers that it no longer wants are dropped.
 
 #pragma once
 

@@ -38,11 +38,11 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-py::bytes inspectKernel(const std::string &ir) {
+py::bytes inspectKernel(const std::string &ir, const std::vector<bool> &ones) {
   std::string interface;
   {
     py::gil_scoped_release released;
-    interface = serialize(inspect(ir));
+    interface = serialize(inspect(ir, ones));
   }
   return interface;
 }
@@ -72,7 +72,7 @@ py::list traceKernel(const std::string &ir, const std::string &facts, const std:
 
 PYBIND11_MODULE(_compiler, module) {
   py::register_local_exception_translator(translate);
-  module.def("inspect", inspectKernel, "ir"_a);
+  module.def("inspect", inspectKernel, "ir"_a, "ones"_a = std::vector<bool>());
   module.def("compile", compileKernel, "ir"_a, "facts"_a, "options"_a);
   module.def("trace", traceKernel, "ir"_a, "facts"_a, "options"_a, "listed"_a);
 }
