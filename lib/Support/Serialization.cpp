@@ -77,8 +77,9 @@ void fields(auto &archive, Is<Gpu> auto &value) {
   archive(capability, ptxVersion);
 }
 void fields(auto &archive, Is<Options> auto &value) {
-  auto &[gpu, warps, stages, registers, cooperative, fuses, checked, verifies, libdevice] = value;
-  archive(gpu, warps, stages, registers, cooperative, fuses, checked, verifies, libdevice);
+  auto &[gpu, warps, stages, registers, cooperative, fuses, flushes, checked, verifies, libdevice] =
+      value;
+  archive(gpu, warps, stages, registers, cooperative, fuses, flushes, checked, verifies, libdevice);
 }
 
 /// The first byte, which tells the types apart.

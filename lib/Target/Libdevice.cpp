@@ -28,7 +28,7 @@ Error checkDeclarations(const Module &module, const Module &library) {
 
 bool needsLibdevice(const Module &module) { return any_of(module, isWanted); }
 
-Error linkLibdevice(Module &module, StringRef path) {
+Error linkLibdevice(Module &module, StringRef path, bool flushDenormals) {
   auto unreadable = [&](const std::string &reason) {
     return createStringError("cannot read libdevice at '" + path + "': " + reason);
   };
@@ -44,7 +44,7 @@ Error linkLibdevice(Module &module, StringRef path) {
 
   library->setTargetTriple(module.getTargetTriple());
   library->setDataLayout(module.getDataLayout());
-  module.addModuleFlag(Module::Override, "nvvm-reflect-ftz", 1);
+  module.addModuleFlag(Module::Override, "nvvm-reflect-ftz", flushDenormals);
   auto internalize = [](Module &linked, const StringSet<> &names) {
     for (StringRef name : names.keys())
       if (GlobalValue *value = linked.getNamedValue(name); value && !value->isDeclaration())

@@ -11,6 +11,6 @@ namespace tilewright {
 bool needsLibdevice(const llvm::Module &module);
 
 /// Defines those functions, as internal ones that flush denormals. Only they are parsed.
-llvm::Error linkLibdevice(llvm::Module &module, llvm::StringRef path);
+llvm::Error linkLibdevice(llvm::Module &module, llvm::StringRef path, bool flushDenormals);
 
 } // namespace tilewright

@@ -85,7 +85,8 @@ Error optimizeModule(Module &module, const Options &options) {
   Error unlinked = Error::success();
   Error fatal = catchErrors(module.getContext(), [&] {
     if (hasLibdevice)
-      unlinked = joinErrors(std::move(unlinked), linkLibdevice(module, options.libdevicePath));
+      unlinked = joinErrors(std::move(unlinked),
+                            linkLibdevice(module, options.libdevicePath, options.flushDenormals));
     if (!unlinked)
       runPasses(module, options.gpu, hasLibdevice);
   });

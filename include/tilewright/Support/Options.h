@@ -20,6 +20,8 @@ struct Options {
   bool isCooperative = false;
   /// Whether a multiply and an add may become one FMA.
   bool fuseMultiplyAdd = true;
+  /// Whether libdevice and the approximate `f32` functions take denormals for zero.
+  bool flushDenormals = true;
   /// Trap on what PTX no longer shows: a broken promise, or an index chain that overflows.
   bool checked = false;
   /// Run the IR verifier after every pass.

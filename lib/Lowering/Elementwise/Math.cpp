@@ -43,7 +43,8 @@ Value *divideByReciprocal(Builder &builder, Value *dividend, Value *divisor) {
 }
 
 /// Null unless the hardware has the function for `f32`.
-Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef operands) {
+Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef operands,
+                             bool flushDenormals) {
   auto call = [&](intrinsic::ID id, ValuesRef arguments) {
     return builder.CreateIntrinsic(builder.getFloatTy(), id, arguments);
   };
@@ -56,6 +57,9 @@ Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef op
     Value *root = call(intrinsic::nvvm_ex2_approx_ftz, builder.CreateFMul(operands[0], factor));
     return builder.CreateFMul(root, root);
   }
+  // These instructions flush denormals, which libdevice does only if it is told to.
+  if (!flushDenormals && !isa<mlir::arith::DivFOp>(op))
+    return nullptr;
   intrinsic::ID id = llvm::StringSwitch<intrinsic::ID>(op->getName().stripDialect())
                          .Case("divf", intrinsic::nvvm_div_full)
                          .Case("exp2", intrinsic::nvvm_ex2_approx_ftz)
@@ -70,7 +74,8 @@ Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef op
 Value *emitWideFunction(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
   llvm::Type *type = operands[0]->getType();
   if (type->isFloatTy()) {
-    if (Value *result = emitSingleInstruction(emitter.builder, op, operands))
+    if (Value *result =
+            emitSingleInstruction(emitter.builder, op, operands, emitter.options.flushDenormals))
       return result;
   } else if (isa<mlir::arith::DivFOp>(op)) {
     return emitter.builder.CreateFDiv(operands[0], operands[1]);
