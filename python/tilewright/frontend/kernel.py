@@ -20,16 +20,19 @@ MAX_CALL_DEPTH = 48
 _WORK_OF_A_CALL = 4
 
 
-def generate(function: KernelFunction, arguments: Sequence[Any], options: ir.Options) -> Program:
+def generate(
+    function: KernelFunction, arguments: Sequence[Any], options: ir.Options, name: str | None = None
+) -> Program:
     """Writes the IR of `function`, or raises `CompilationError`. Threads may call this at once.
 
     `arguments` has one entry for each parameter: a `dtype` or `pointer_type` for a run-time value,
     a `descriptor_type`, `constexpr(value)` or None for a compile-time value, or a tuple of these.
+    `name` is that of the kernel in the IR, if it is not the function's.
     """
     writer = _KernelWriter(function, options)
     try:
         with writer.builder:
-            return writer.write(arguments)
+            return writer.write(arguments, name or function.__name__)
     except CompilationError as error:
         if error.calls:
             raise error.with_traceback(None) from error.__cause__
@@ -67,7 +70,7 @@ class _KernelWriter:
         self.arguments: list[tuple[str, tl.dtype]] = []
         self.dependencies = Dependencies(function)
 
-    def write(self, arguments: Sequence[Any]) -> Program:
+    def write(self, arguments: Sequence[Any], name: str) -> Program:
         function = self.function
         if len(arguments) != len(function.params) or function.rest_name:
             raise CompilationError(
@@ -79,7 +82,7 @@ class _KernelWriter:
             for parameter, argument in zip(function.params, arguments)
         }
         self._run(function, variables)
-        name = _symbol(function.__name__)
+        name = _symbol(name)
         text = self.builder.module(name, [name for name, _ in self.arguments])
         return Program(name, text, self.arguments, self.dependencies.guards())
 
