@@ -8,6 +8,7 @@ _T = TypeVar("_T")
 
 HOST: int
 NOWHERE: int
+MANY_PROGRAMS: int
 CHECKS: tuple[str, ...]
 
 def connect(
@@ -31,7 +32,11 @@ class BoundLaunch:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 def attach_launcher(
-    kernel: Launchable, parameters: tuple[Any, ...], positional: int, options: tuple[str, ...]
+    kernel: Launchable,
+    parameters: tuple[Any, ...],
+    positional: int,
+    options: tuple[str, ...],
+    hooks: Sequence[list[Any]],
 ) -> None: ...
 def attach_heuristics(kernel: Launchable, /) -> None: ...
 def attach_tuner(kernel: Launchable, /) -> None: ...
@@ -83,6 +88,7 @@ def pack_options(
     max_registers: int,
     cooperative: bool,
     fuses: bool,
+    flushes: bool,
     checked: bool,
     verifies: bool,
     libdevice: bytes,
@@ -90,6 +96,8 @@ def pack_options(
 def unpack_interface(interface: bytes, /) -> list[tuple[bool, bool]]: ...
 def accesses_elsewhere(interface: bytes, /) -> tuple[bool, bool]: ...
 def facts_for(interface: bytes, values: Sequence[int], disjoint: bool) -> bytes: ...
+def narrow_facts(facts: bytes, interface: bytes) -> bytes: ...
+def asks_for_ones(interface: bytes, /) -> bool: ...
 def restrict_facts(
     facts: bytes, allows_conditions: bool = True, cluster_limit: int = 16
 ) -> bytes: ...

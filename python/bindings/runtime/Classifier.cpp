@@ -105,7 +105,7 @@ void Classifier::add(PyObject *value, py::list *types, unsigned depth) {
   if (PyTuple_Check(value))
     return addTuple(value, types, depth);
   Tensor tensor;
-  if (viewTensor(value, tensor))
+  if (viewTensor(value, tensor, declaredElement()))
     return addPointer(value, tensor, types);
   if (PyFloat_Check(value))
     return addNumber(value, types);
@@ -113,7 +113,7 @@ void Classifier::add(PyObject *value, py::list *types, unsigned depth) {
     return addDescriptor(value, types);
   if (isInstance(value, package.constexprType) || isInstance(value, package.kernelType))
     return addConstant(value, types);
-  if (readTensor(value, parameter->name, tensor))
+  if (readTensor(value, parameter->name, tensor, declaredElement()))
     return addPointer(value, tensor, types);
   if (py::object number = asPythonNumber(value))
     return addNumber(number.ptr(), types);
@@ -149,13 +149,14 @@ void Classifier::addDescriptor(PyObject *descriptor, py::list *types) {
   static PyObject *const kStrides = internName("strides");
   static PyObject *const kBlockShape = internName("block_shape");
   static PyObject *const kPadding = internName("padding");
+  static PyObject *const kRounds = internName("round_f32_to_tf32");
 
   py::object base = own(PyObject_GetAttr(descriptor, kBase));
   py::tuple shape = tupleAttribute(descriptor, kShape);
   py::tuple strides = tupleAttribute(descriptor, kStrides);
   py::tuple block = tupleAttribute(descriptor, kBlockShape);
   Tensor tensor;
-  if (!readTensor(base.ptr(), parameter->name, tensor))
+  if (!readTensor(base.ptr(), parameter->name, tensor, declaredElement()))
     throw py::type_error(subject() + " is a descriptor whose base is no tensor");
   if (shape.empty() || strides.size() != shape.size() || block.size() != shape.size())
     throw py::value_error(subject() + " is a descriptor whose shape, strides and block_shape "
@@ -164,6 +165,7 @@ void Classifier::addDescriptor(PyObject *descriptor, py::list *types) {
   key.add(kDescriptor);
   constants.add(key, block.ptr(), parameter->name);
   constants.add(key, own(PyObject_GetAttr(descriptor, kPadding)).ptr(), parameter->name);
+  constants.add(key, own(PyObject_GetAttr(descriptor, kRounds)).ptr(), parameter->name);
   addPointer(base.ptr(), tensor, types);
   auto addAll = [&](const py::tuple &numbers, size_t count, const ScalarType &type) {
     for (size_t axis = 0; axis < count; ++axis) {

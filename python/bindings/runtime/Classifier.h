@@ -50,6 +50,10 @@ private:
   void settleDevice();
 
   std::string subject() const;
+  /// What the parameter is annotated to point to, or null.
+  const ScalarType *declaredElement() const {
+    return parameter->isPointer ? parameter->type : nullptr;
+  }
 
   Constants &constants;
   Description *description;

@@ -43,6 +43,9 @@ py::object tryShortcut(Shortcut &shortcut, Call &call) {
   static PyObject *const kRun = internName("run");
   if (_PyType_Lookup(Py_TYPE(shortcut.kernel), kRun) != shortcut.plainRun)
     return {};
+  for (PyObject *hooks : shortcut.hooks)
+    if (PyList_GET_SIZE(hooks) != 0)
+      return {};
   py::object state = own(PyObject_GenericGetDict(shortcut.kernel, nullptr));
   if (PyDict_GetItemWithError(state.ptr(), kRun))
     return {};

@@ -2,7 +2,7 @@
 //
 // It means `kernel.run(..., grid=grid, warmup=False)`. A kernel object may have a *shortcut*, which
 // does in C++ what its `run` would do, for calls like those seen before. The shortcut is passed
-// over when a subclass or an instance replaces `run`.
+// over when a subclass or an instance replaces `run`, and while `run` has hooks to call.
 
 #pragma once
 
@@ -28,6 +28,8 @@ public:
   const std::shared_ptr<const Signature> signature;
   /// Owns every object that the shortcut points to, so the garbage collector need see only this.
   py::list kept;
+  /// Lists of hooks, which only `run` calls.
+  std::vector<PyObject *> hooks;
 
 protected:
   PyObject *keep(py::handle object) {

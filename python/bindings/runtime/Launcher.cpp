@@ -134,9 +134,11 @@ class Launcher final : public Shortcut {
 public:
   /// `signatureObjects` owns what the signature points to.
   Launcher(py::handle kernel, std::shared_ptr<const Signature> signature,
-           py::handle signatureObjects)
+           py::handle signatureObjects, const std::vector<py::list> &hookLists)
       : Shortcut(kernel, std::move(signature)) {
     keep(signatureObjects);
+    for (const py::list &list : hookLists)
+      hooks.push_back(keep(list));
   }
 
   py::object launch(Call &call, PyObject * /*state*/) override {
@@ -203,7 +205,8 @@ private:
          ++slot)
       if (call[slot]) {
         key.add(slot);
-        constants.add(key, call[slot], signature->slotNames[slot]);
+        py::object items = PyDict_Check(call[slot]) ? own(PyDict_Items(call[slot])) : py::object();
+        constants.add(key, items ? items.ptr() : call[slot], signature->slotNames[slot]);
       }
     key.add(classified.device);
     key.add(hashSettings());
@@ -262,7 +265,7 @@ private:
 /// Each parameter is (name, (default,) or (), is constexpr, annotated type or "", specialises,
 /// specialises on alignment). `options` starts with "stream" and "target".
 void attachLauncher(py::handle kernel, const py::tuple &parameters, unsigned positional,
-                    const py::tuple &options) {
+                    const py::tuple &options, const std::vector<py::list> &hooks) {
   if (parameters.size() + options.size() > Signature::kMaxSlots)
     throw py::value_error("a kernel has at most 512 parameters");
   auto signature = std::make_shared<Signature>();
@@ -288,9 +291,9 @@ void attachLauncher(py::handle kernel, const py::tuple &parameters, unsigned pos
     slotsByName[signature->slotNames[slot]] = slot;
   signature->slotsByName = slotsByName.ptr();
   signature->blankArguments = blankArguments.ptr();
-  attach(kernel,
-         std::make_shared<Launcher>(
-             kernel, signature, py::make_tuple(parameters, options, slotsByName, blankArguments)));
+  attach(kernel, std::make_shared<Launcher>(
+                     kernel, signature,
+                     py::make_tuple(parameters, options, slotsByName, blankArguments), hooks));
 }
 
 py::object launch(py::handle kernel, py::handle grid, bool isWarmup, const py::tuple &positional,
@@ -309,7 +312,7 @@ py::object launch(py::handle kernel, py::handle grid, bool isWarmup, const py::t
 
 void bindLauncher(py::module_ &module) {
   module.def("attach_launcher", attachLauncher, "kernel"_a, "parameters"_a, "positional"_a,
-             "options"_a);
+             "options"_a, "hooks"_a);
   module.def("stream_handle",
              [](py::handle stream) { return std::bit_cast<uint64_t>(readStream(stream)); });
   module.def("launch", launch, "kernel"_a, "grid"_a, "warmup"_a, "args"_a, "kwargs"_a);

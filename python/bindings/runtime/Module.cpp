@@ -6,6 +6,9 @@
 #include "tilewright/Runtime/DiskCache.h"
 #include "tilewright/Support/Serialization.h"
 
+#include <algorithm>
+#include <bit>
+
 namespace tilewright::python {
 namespace {
 
@@ -55,6 +58,17 @@ py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &value
   return serialize(facts);
 }
 
+/// The facts, less the divisors that `interface` does not ask about.
+py::bytes narrowFacts(std::string_view bytes, std::string_view interface) {
+  auto facts = deserialize<Facts>(bytes);
+  std::vector<ArgumentUse> uses = deserialize<KernelInterface>(interface).arguments;
+  for (size_t index = 0; index < facts.arguments.size(); ++index) {
+    unsigned &divisor = facts.arguments[index].divisor;
+    divisor = std::bit_floor((uses.at(index).wanted.divisor | 1) & (2 * divisor - 1));
+  }
+  return serialize(facts);
+}
+
 void bindCompilerInputs(py::module_ &module) {
   py::class_<Gpu>(module, "Target")
       .def(py::init(&Gpu::forDevice), "capability"_a, "driver_version"_a)
@@ -67,12 +81,12 @@ void bindCompilerInputs(py::module_ &module) {
   module.def(
       "pack_options",
       [](const Gpu &gpu, unsigned warps, unsigned stages, unsigned registers, bool cooperative,
-         bool fuses, bool checked, bool verifies, const std::string &libdevice) {
+         bool fuses, bool flushes, bool checked, bool verifies, const std::string &libdevice) {
         return py::bytes(serialize(Options{gpu, warps, stages, registers, cooperative, fuses,
-                                           checked, verifies, libdevice}));
+                                           flushes, checked, verifies, libdevice}));
       },
       "target"_a, "num_warps"_a, "num_stages"_a, "max_registers"_a, "cooperative"_a, "fuses"_a,
-      "checked"_a, "verifies"_a, "libdevice"_a);
+      "flushes"_a, "checked"_a, "verifies"_a, "libdevice"_a);
   module.def("unpack_interface", [](std::string_view bytes) {
     py::list arguments;
     for (const ArgumentUse &use : deserialize<KernelInterface>(bytes).arguments)
@@ -83,7 +97,13 @@ void bindCompilerInputs(py::module_ &module) {
     auto interface = deserialize<KernelInterface>(bytes);
     return std::pair(interface.readsElsewhere, interface.writesElsewhere);
   });
+  module.attr("MANY_PROGRAMS") = kManyPrograms;
   module.def("facts_for", factsFor, "interface"_a, "values"_a, "disjoint"_a);
+  module.def("narrow_facts", narrowFacts, "facts"_a, "interface"_a);
+  module.def("asks_for_ones", [](std::string_view bytes) {
+    return std::ranges::any_of(deserialize<KernelInterface>(bytes).arguments,
+                               [](const ArgumentUse &use) { return use.wanted.isOne; });
+  });
   module.def("unpack_facts", [](std::string_view bytes) {
     auto facts = deserialize<Facts>(bytes);
     py::list arguments;

@@ -149,7 +149,7 @@ void *Tensor::currentStream() const {
   return current;
 }
 
-bool viewTensor(PyObject *object, Tensor &tensor) {
+bool viewTensor(PyObject *object, Tensor &tensor, const ScalarType *declared) {
   const TorchType &type = torchTypeOf(object);
   const dlpack::ExchangeApi *api = type.api;
   if (!api)
@@ -160,6 +160,8 @@ bool viewTensor(PyObject *object, Tensor &tensor) {
     return false;
   }
   const ScalarType *element = elementOf(view);
+  if (!element && declared && declared->bytes * 8 == view.bits * view.lanes)
+    element = declared;
   int device = deviceOf(view);
   if (!element || device == kNowhere)
     return false;
@@ -170,8 +172,8 @@ bool viewTensor(PyObject *object, Tensor &tensor) {
   return address != 0 || span.isEmpty();
 }
 
-bool readTensor(PyObject *object, PyObject *name, Tensor &tensor) {
-  if (viewTensor(object, tensor))
+bool readTensor(PyObject *object, PyObject *name, Tensor &tensor, const ScalarType *declared) {
+  if (viewTensor(object, tensor, declared))
     return true;
   py::object result = own(PyObject_CallFunctionObjArgs(package.describe, object, name, nullptr));
   if (result.is_none())
@@ -180,9 +182,14 @@ bool readTensor(PyObject *object, PyObject *name, Tensor &tensor) {
       result.cast<std::tuple<uint64_t, std::string_view, int, py::handle, py::handle, bool,
                              uint64_t, uint64_t, uint64_t>>();
   const ScalarType *element = findScalarType(elementName);
+  if (!element && declared &&
+      py::getattr(object, "itemsize", py::none()).equal(py::int_(declared->bytes)))
+    element = declared;
   if (!element)
-    throw py::type_error("argument '" + py::cast<std::string>(name) + "' has elements of type " +
-                         std::string(elementName) + ", which kernels cannot use");
+    throw py::type_error(
+        "argument '" + py::cast<std::string>(name) + "' has elements of type " +
+        std::string(elementName) +
+        ", which kernels cannot use. To pass its bits, use a view of another type.");
   Span span = spanOf(address, element->bytes, shape, strides);
   Span storage = {begin, end};
   // What a framework says of the storage cannot be true if the array itself does not lie in it.

@@ -59,9 +59,10 @@ struct Tensor {
 };
 
 /// Returns false, with no error set, unless the exchange API can give the object as a tensor.
-bool viewTensor(PyObject *object, Tensor &tensor);
+bool viewTensor(PyObject *object, Tensor &tensor, const ScalarType *declared = nullptr);
 
-/// Returns false if the object is no tensor. Errors name the argument `name`.
-bool readTensor(PyObject *object, PyObject *name, Tensor &tensor);
+/// Returns false if the object is no tensor. Errors name the argument `name`. Elements of a type
+/// that kernels lack count as `declared`, if they are of its size.
+bool readTensor(PyObject *object, PyObject *name, Tensor &tensor, const ScalarType *declared);
 
 } // namespace tilewright::python

@@ -34,8 +34,8 @@ _BUFFER_KINDS.update(dict.fromkeys("efd", "f"))
 class MockTensor:
     """Stands for an aligned tensor that overlaps no other, when a kernel is only compiled."""
 
-    def __init__(self, dtype: Any, shape: Sequence[int] = (1,)) -> None:
-        self.dtype, self.shape = dtype, tuple(shape)
+    def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
+        self.dtype, self.shape = dtype, (1,) if shape is None else tuple(shape)
 
     def data_ptr(self) -> int:
         return 0
@@ -59,9 +59,25 @@ class TensorWrapper:
         self.base, self.dtype = base, dtype
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("shape", "stride", "device", "data_ptr", "element_size"):
+        if name not in ("shape", "stride", "device", "data", "data_ptr", "element_size"):
             raise AttributeError(f"a TensorWrapper has no attribute {name!r}; use its `base`")
         return getattr(self.base, name)
+
+    def clone(self) -> TensorWrapper:
+        return TensorWrapper(self.base.clone(), self.dtype)
+
+    def cpu(self) -> TensorWrapper:
+        return self.to("cpu")
+
+    def to(self, device: Any) -> TensorWrapper:
+        return TensorWrapper(self.base.to(device=device), self.dtype)
+
+    def new_empty(self, sizes: Sequence[int]) -> TensorWrapper:
+        return TensorWrapper(self.base.new_empty(sizes), self.dtype)
+
+    def copy_(self, other: TensorWrapper) -> TensorWrapper:
+        self.base.copy_(other.base)
+        return self
 
     def __repr__(self) -> str:
         return f"TensorWrapper[{self.dtype}]({self.base!r})"
@@ -94,9 +110,9 @@ def _name_of_kind(kind: str, size: int) -> str:
     return _element_name("bool" if kind == "b" else f"{_KINDS.get(kind, kind)}{size * 8}")
 
 
-def _placeholder(element: str) -> Memory:
+def _placeholder(element: str, offset: int = 0) -> Memory:
     """Is empty, so it overlaps nothing. A null address would rule out TMA."""
-    return _PLACEHOLDER_ADDRESS, element, NOWHERE, (0,), None, False, 0
+    return _PLACEHOLDER_ADDRESS + offset, element, NOWHERE, (0,), None, False, 0
 
 
 def has_no_memory(kind: type) -> bool:
@@ -120,7 +136,7 @@ def describe(value: Any, name: str = "tensor") -> Memory | None:
     if torch is not None and isinstance(value, torch.Tensor):
         return _from_torch(torch, value, name)
     if isinstance(value, MockTensor):
-        return _placeholder(_element_name(value.dtype))
+        return _placeholder(_element_name(value.dtype), value.data_ptr())
     if isinstance(value, TensorWrapper):
         return _from_wrapper(value, name)
     # NumPy's scalars, and its array type itself, have the attributes of arrays.

@@ -17,6 +17,7 @@ class TensorDescriptor:
 
     `strides` count elements. The last is 1, and the base and the other strides are multiples of
     16 bytes. A load outside `shape` gives `padding`, "zero" or "nan"; a store there is dropped.
+    With `round_f32_to_tf32`, a load rounds its float32 elements to the nearest TF32 value.
     A configuration's `pre_hook` may set `block_shape` before each launch.
     """
 
@@ -27,21 +28,28 @@ class TensorDescriptor:
         strides: Sequence[int],
         block_shape: Sequence[int],
         padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> None:
         self.base, self.shape, self.strides = base, shape, strides
         self.block_shape, self.padding = block_shape, padding
+        self.round_f32_to_tf32 = round_f32_to_tf32
         self._validate()
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         """Describes the whole of a tensor."""
         if hasattr(tensor, "stride"):
             strides = tensor.stride()
         else:
             strides = [stride // tensor.itemsize for stride in tensor.strides]
-        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, padding)
+        return TensorDescriptor(
+            tensor, tensor.shape, strides, block_shape, padding, round_f32_to_tf32
+        )
 
     def __repr__(self) -> str:
         return (
@@ -69,3 +77,4 @@ class TensorDescriptor:
             f"strides that are multiples of {ALIGNMENT} bytes",
         )
         require(self.padding == "zero" or element.is_floating(), "floats to pad with NaN")
+        require(not self.round_f32_to_tf32 or element.is_fp32(), "float32 to round to TF32")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from types import SimpleNamespace
 
 from tilewright import _runtime
 from tilewright.ir.function import KernelFunction
 from tilewright.language import dtypes
-from tilewright.language.constants import constexpr, like
+from tilewright.language.constants import constexpr, like, unwrap
 from tilewright.runtime import options, simulator
 from tilewright.runtime.descriptor import TensorDescriptor
 from tilewright.runtime.interface import KernelInterface
@@ -33,8 +34,21 @@ def _frontend_argument(kind: Any, value: Any, is_const: bool) -> Any:
         return dtype
     if isinstance(value, TensorDescriptor):
         block_shape = [int(size) for size in value.block_shape]
-        return dtypes.descriptor_type(dtype.element_ty, block_shape, value.padding)
+        return dtypes.descriptor_type(
+            dtype.element_ty, block_shape, value.padding, bool(value.round_f32_to_tf32)
+        )
     return dtypes.pointer_type(dtype.element_ty, const=is_const)
+
+
+def _type_name(argument: Any) -> Any:
+    """The entry in a signature for what `_frontend_argument` gave."""
+    if isinstance(argument, tuple):
+        return tuple(map(_type_name, argument))
+    if isinstance(argument, dtypes.pointer_type):
+        return f"*{argument.element_ty.short_name}"
+    if isinstance(argument, dtypes.descriptor_type):
+        return f"tensordesc<{argument.element_ty.short_name}{list(argument.block_shape)}>"
+    return argument.short_name if isinstance(argument, dtypes.dtype) else "constexpr"
 
 
 def _annotated_type(parameter: Parameter) -> str:
@@ -46,6 +60,11 @@ def _annotated_type(parameter: Parameter) -> str:
 
 class JITFunction(KernelFunction, KernelInterface):
     """A function in the kernel language, which is compiled when it is first launched."""
+
+    _specialization_type = Specialization
+    _option_names: tuple[str, ...] = options.OPTION_NAMES
+    # While one of these lists holds anything, every launch goes through `run`.
+    _hook_lists: tuple[list[Any], ...] = ()
 
     def __init__(
         self,
@@ -62,7 +81,12 @@ class JITFunction(KernelFunction, KernelInterface):
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
         self.version, self.debug, self.noinline = version, debug, noinline
-        self.launch_metadata = launch_metadata
+        self._repr, self.launch_metadata = repr, launch_metadata
+        self._pre_run_hooks: list[Callable[..., Any]] = []
+        self._attach_launcher()
+
+    def _attach_launcher(self) -> None:
+        """Starts afresh, with nothing compiled."""
         self._specializations: dict[tuple[Any, ...], Specialization] = {}
 
         def is_in(chosen: list[str | int], parameter: Parameter) -> bool:
@@ -79,10 +103,27 @@ class JITFunction(KernelFunction, KernelInterface):
             )
             for parameter in self.params
         )
-        _runtime.attach_launcher(self, parameters, fn.__code__.co_argcount, options.OPTION_NAMES)
+        positional, hooks = self.fn.__code__.co_argcount, [self._pre_run_hooks, *self._hook_lists]
+        _runtime.attach_launcher(self, parameters, positional, self._option_names, hooks)
+
+    @property
+    def pre_run_hooks(self) -> list[Callable[..., Any]]:
+        return self._pre_run_hooks
+
+    @pre_run_hooks.setter
+    def pre_run_hooks(self, hooks: Iterable[Callable[..., Any]]) -> None:
+        self._pre_run_hooks[:] = hooks
+
+    def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
+        """Has `hook` called with the arguments of each launch or warm-up, before it is made."""
+        if not callable(hook):
+            raise TypeError(f"a hook is a function, found {hook!r}")
+        self._pre_run_hooks.append(hook)
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
         """Launches the kernel or, with `warmup`, only compiles it."""
+        for hook in self._pre_run_hooks:
+            hook(*args, **kwargs)
         return _runtime.launch(self, grid, warmup, args, kwargs)
 
     _plain_run = run
@@ -110,16 +151,33 @@ class JITFunction(KernelFunction, KernelInterface):
             _frontend_argument(kind, value, parameter.is_const)
             for kind, value, parameter in zip(kinds, values, self.params)
         ]
-        program = generate(self, arguments, chosen.for_frontend())
+        signature = dict(zip(self.arg_names, map(_type_name, arguments)))
+        program = generate(
+            self, arguments, chosen.for_frontend(), self._name_for(signature, values)
+        )
         constants = {p.name: value for p, value in zip(self.params, values) if p.is_constexpr}
-        fresh = Specialization(self, program, constants, chosen)
+        fresh = self._specialization_type(self, program, constants, chosen, signature)
         guards = (*program.guards, (vars(self), "debug", self.debug))
         return self._specializations.setdefault(fresh.identity, fresh), guards
 
+    def _name_for(self, signature: dict[str, Any], values: list[Any]) -> str:
+        if self._repr is None:
+            return self.__name__
+        named = zip(self.arg_names, values)
+        constants = {name: unwrap(v) for name, v in named if signature[name] == "constexpr"}
+        name = self._repr(SimpleNamespace(signature=signature, constants=constants))
+        if not isinstance(name, str):
+            raise TypeError(f"the `repr` of {self.__name__} must give a string, found {name!r}")
+        return name
+
     def _on_miss(self, kinds: list[Any], named: dict[str, Any], place: int) -> Any:
         """The launcher calls this for types, constants, options or settings that are new to it."""
-        hidden = set(self.arg_names).difference(options.SHARED_WITH_PARAMETERS) | {"stream"}
-        given = {n: named[n] for n in options.OPTION_NAMES if n in named and n not in hidden}
+        given = {
+            name: named[name]
+            for name in self._option_names
+            if name in named and name != "stream"
+            if name not in self.arg_names or options.is_also_option(name, named[name])
+        }
         return self.specialize(kinds, [named[name] for name in self.arg_names], given, place)
 
     def _simulate(self, *fields: Any) -> None:
@@ -139,7 +197,8 @@ def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
 
     `do_not_specialize` lists the arguments, by name or position, whose values must never cause a
     new compilation; `do_not_specialize_on_alignment`, those whose alignment must not. `debug`
-    turns on `assert` and `tl.device_assert`. `noinline`, `version`, `repr` and `launch_metadata`
-    are accepted for Triton's sake and have no effect.
+    turns on `assert` and `tl.device_assert`. `repr` gives the name that profilers show, from an
+    object whose `signature` and `constants` are dicts by parameter. `noinline`, `version` and
+    `launch_metadata` are accepted for Triton's sake and change no code.
     """
     return functools.partial(JITFunction, **settings) if fn is None else JITFunction(fn, **settings)

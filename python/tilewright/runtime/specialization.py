@@ -28,8 +28,11 @@ def _compiler() -> Any:
 class Specialization:
     """Holds the tile IR, and compiles a variant of it for each set of facts about the arguments.
 
+    `signature` has the name of each parameter's type, and `constants` each constexpr's value.
     No lock is taken: threads that race each do the work, and all keep the first result.
     """
+
+    _variant_type = CompiledKernel
 
     def __init__(
         self,
@@ -37,13 +40,19 @@ class Specialization:
         program: Program,
         constants: dict[str, Any],
         options: LaunchOptions,
+        signature: dict[str, Any] | None = None,
     ) -> None:
         self.function, self.constants, self.options = function, constants, options
-        self.ir, self.arguments = program.ir_text, program.arguments
+        self.ir, self.arguments, self.signature = (
+            program.ir_text,
+            program.arguments,
+            signature or {},
+        )
         self.is_cooperative, self.may_start_early = options.is_cooperative, options.may_start_early
-        self._ir_hash = cache.digest(self.ir)
+        self._ir_hash = cache.digest(self.ir, options.libdevice_contents())
         self._packed_options = options.for_compiler()
         self._interface = b""
+        self._narrower: dict[str, bytes] = {}
         self._variants: dict[bytes, CompiledKernel] = {}
         self._refusals: dict[bytes, tuple[int, int, str]] = {}
 
@@ -77,26 +86,46 @@ class Specialization:
         return devices.device_at(place).multiprocessors
 
     def variant(self, facts: bytes) -> CompiledKernel:
+        """Compiles one only if the facts are new in a way that can change the code."""
+        facts = _runtime.narrow_facts(facts, self._interface_given(facts))
         if facts in self._refusals:
             raise OutOfResources(*self._refusals[facts])
-        if facts not in self._variants:
-            try:
-                self._variants.setdefault(facts, self._compile(facts))
-            except OutOfResources as error:
-                self._refusals[facts] = error.required, error.limit, error.name
-                raise
-        return self._variants[facts]
+        return self._variants.get(facts) or self._add_variant(facts)
 
     def trace(self, facts: bytes, listed: Sequence[str]) -> list[tuple[str, float, str]]:
         """Compiles a variant again. Gives each step's name, its time and, if listed, its code."""
         return _compiler().trace(self.ir, facts, self._packed_options, list(listed))
 
-    def _compile(self, facts: bytes) -> CompiledKernel:
-        packed = self._packed_options
-        key = cache.digest(self._ir_hash, facts, packed)
-        code = cache.cached("kernel", key, lambda: _compiler().compile(self.ir, facts, packed))
+    def _interface_given(self, facts: bytes) -> bytes:
+        """The compiler asks for fewer divisors once it knows which axes are contiguous."""
+        if not _runtime.asks_for_ones(self.interface):
+            return self.interface
+        ones = [is_one for _, is_one, _ in _runtime.unpack_facts(facts)["arguments"]]
+        key = cache.digest(self._ir_hash, bytes(ones))
+        if key not in self._narrower:
+            self._narrower[key] = cache.cached(
+                "interface", key, lambda: _compiler().inspect(self.ir, ones)
+            )
+        return self._narrower[key]
+
+    def _add_variant(self, facts: bytes) -> CompiledKernel:
+        try:
+            return self._variants.setdefault(facts, self._load_or_compile(facts))
+        except OutOfResources as error:
+            self._refusals[facts] = error.required, error.limit, error.name
+            raise
+
+    def _key(self, facts: bytes) -> str:
+        return cache.digest(self._ir_hash, facts, self._packed_options)
+
+    def _compile(self, facts: bytes) -> bytes:
+        return _compiler().compile(self.ir, facts, self._packed_options)
+
+    def _load_or_compile(self, facts: bytes) -> CompiledKernel:
+        key = self._key(facts)
+        code = cache.cached("kernel", key, functools.partial(self._compile, facts))
         device = devices.device_at(self.options.place)
-        compiled = CompiledKernel(self, facts, key, _runtime.Kernel(code, device))
+        compiled = self._variant_type(self, facts, key, _runtime.Kernel(code, device))
         # The target may be one with more shared memory than the GPU that runs its code.
         if self.options.place >= 0 and compiled.metadata.shared > device.max_shared_bytes:
             raise OutOfResources(compiled.metadata.shared, device.max_shared_bytes, "shared memory")

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from tilewright.tuning.trials import Trials
 
 
+# Each is called once a key has its config: with the tuner, the key and `Search.seconds`.
+listeners: list[Callable[[Autotuner, Any, float | None], None]] = []
+
 # Two searches at once would spoil each other's timings.
 _searching = threading.RLock()
 
@@ -203,6 +206,8 @@ class Autotuner(Tunable):
                 search.finish(live.race.timings(), live.race.contenders)
             self.configs_timings = search.timings
             config = self.cache[key] = self._found[key] = best_of(search.timings)
+            for listener in listeners:
+                listener(self, key, search.seconds)
             return config, None
 
     @property

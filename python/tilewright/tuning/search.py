@@ -84,6 +84,8 @@ class Search:
         )
         self._start = time.monotonic()
         self.timings: Timings = {}
+        # How long the search took, or None if it timed nothing.
+        self.seconds: float | None = None
         self.live: LiveRace | None = None
 
     def start(
@@ -118,12 +120,13 @@ class Search:
             self.timings = dict.fromkeys(fit or self._configs, _UNTIMED)
             return
         self.timings = {config: measured.get(config, _UNTIMED) for config in self._configs}
+        self.seconds = time.monotonic() - self._start
         if self._name_on_disk:
             rows = [list(map(float, times)) for times in self.timings.values()]
             cache.disk_cache().put(self._name_on_disk, json.dumps(rows).encode())
         if settings.flag("PRINT_AUTOTUNING", os.environ.get("TRITON_PRINT_AUTOTUNING") == "1"):
-            seconds, best = time.monotonic() - self._start, best_of(self.timings)
-            print(f"tuned {self._name} for {self._key} in {seconds:.2f} s: {best}")
+            best = best_of(self.timings)
+            print(f"tuned {self._name} for {self._key} in {self.seconds:.2f} s: {best}")
 
     def _find_name_on_disk(self, tuner: Tunable, named: dict[str, Any], gpu: str) -> str | None:
         kernel = innermost(tuner)
