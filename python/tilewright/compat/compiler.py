@@ -6,20 +6,26 @@ So it follows its launch plan, and gets the variant that is right for each call'
 
 from __future__ import annotations
 
+import abc
 import ast
 import functools
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any, Callable, Mapping
 
 import tilewright as tw
-from tilewright.compat import accesses, inductor
+from tilewright.compat import accesses, driver, functions, inductor, variants
 from tilewright.compat.driver import GPUTarget
 from tilewright.language.dtypes import dtype_from_name
-from tilewright.runtime import cache, options
+from tilewright.runtime import cache
 from tilewright.tools import TensorDescriptor
 
 _DESCRIPTOR = "tensordesc<"
 _ALIGNED, _ODD = 16, 3
+
+
+class _TypedFunction(functions.JITFunction):
+    # As in Triton, they hear only of kernels that are launched by way of `jit`.
+    calls_jit_hooks = False
 
 
 class ASTSource:
@@ -52,8 +58,10 @@ class ASTSource:
         )
         typed.__kwdefaults__ = fn.__kwdefaults__
         typed.__annotations__ = {name: self.type_of(name) for name in self.fn.arg_names}
-        return tw.jit(
+        return _TypedFunction(
             typed,
+            repr=self.fn._repr,
+            launch_metadata=self.fn.launch_metadata,
             do_not_specialize=self.fn.do_not_specialize,
             do_not_specialize_on_alignment=self.fn.do_not_specialize_on_alignment,
         )
@@ -96,7 +104,7 @@ class _Listings(dict):
         )
 
 
-class CompiledKernel:
+class CompiledKernel(abc.ABC):  # noqa: B024
     """What `compile` returns. Inductor pickles its attributes, apart from `run`."""
 
     def __init__(self, src: ASTSource, target: GPUTarget | None, options: dict[str, Any]) -> None:
@@ -117,19 +125,9 @@ class CompiledKernel:
         kernel, chosen, examples = self.src.typed_function(), self.options, self.src.examples()
         compiled = kernel.warmup(**examples, **chosen)
         self.n_regs, self.n_spills = compiled.n_regs, compiled.n_spills
-        constants = [(list(examples).index(n), value) for n, value in self.src.fixed().items()]
+        self.run, self._kernel = variants.raw_launcher(kernel, self.src.fixed(), chosen), kernel
 
-        def run(x: int, y: int, z: int, stream: Any, *rest: Any) -> None:
-            # The first five are handles and hooks of Triton's launcher, which also ignores what is
-            # passed for a constant: Inductor gives -1 for None.
-            args = list(rest[5:])
-            for position, value in constants:
-                args[position] = value
-            kernel[x, y, z](*args, stream=stream, **chosen)
-
-        self.run, self._kernel = run, kernel
-
-    def launch_metadata(self, *_: Any) -> None:
+    def launch_metadata(self, *_: Any) -> None:  # noqa: B027
         """Its presence tells Inductor which form of `run` this is."""
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
@@ -147,6 +145,13 @@ class CompiledKernel:
         return launch
 
 
+CompiledKernel.register(variants.Variant)
+
+
+def max_shared_mem(device: int) -> int:
+    return driver.active.get_device_properties(device)["max_shared_mem"]
+
+
 def compile(
     src: ASTSource, target: GPUTarget | None = None, options: Mapping[str, Any] | None = None
 ) -> CompiledKernel:
@@ -156,35 +161,11 @@ def compile(
     return CompiledKernel(src, target, dict(options or {}))
 
 
-class Backend:
-    """What PyTorch asks of the compiler for a target."""
-
-    def __init__(self, target: GPUTarget) -> None:
-        self.target = target
-
-    def hash(self) -> str:
-        return f"{self.target.backend}-{self.target.arch}"
-
-    def parse_options(self, given: Mapping[str, Any]) -> SimpleNamespace:
-        defaults = {"num_warps": options.DEFAULT_WARPS, "num_stages": options.DEFAULT_STAGES}
-        return SimpleNamespace(**{**dict.fromkeys(options.OPTION_NAMES), **defaults, **given})
-
-    load_dialects = staticmethod(accesses.load_dialects)
-
-    def get_codegen_implementation(self) -> None:
-        pass
-
-
-def make_backend(target: GPUTarget) -> Backend:
-    inductor.prepare()
-    return Backend(target)
-
-
 @functools.lru_cache(maxsize=None)
 def triton_key() -> str:
     """Keeps what Inductor caches for this compiler apart from what it caches for any other."""
     return f"tilewright-{tw.__version__}-{cache.digest()}"
 
 
-class FileCacheManager:
-    """Libraries derive from this to mend Triton's cache, which tilewright does not use."""
+class CacheManager:
+    """Libraries derive from this to mend or share Triton's cache, which tilewright does not use."""

@@ -81,8 +81,21 @@ class Driver:
 
         return do_bench
 
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A tensor whose clearing empties the L2 cache."""
+        import torch
 
-active = Driver()
+        size = 4 * devices.device_at(_place()).l2_bytes
+        return torch.empty(size, dtype=torch.int8, device=self.get_active_torch_device())
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
+
+    def set_current_device(self, device: int) -> None:
+        self.get_device_interface().set_device(device)
+
+
+active = default = Driver()
 
 # With a "cpu" entry, Inductor compiles kernels for CPU tensors too, which run on the simulator.
 BACKENDS = {name: SimpleNamespace(driver=Driver) for name in ("nvidia", "cpu")}
@@ -91,3 +104,7 @@ BACKENDS = {name: SimpleNamespace(driver=Driver) for name in ("nvidia", "cpu")}
 def set_active(driver: Any) -> None:
     if not isinstance(driver, Driver):
         raise ValueError(f"tilewright runs on NVIDIA GPUs and on its simulator, found {driver!r}")
+
+
+def reset_active() -> None:
+    """There is only the one driver."""

@@ -11,9 +11,6 @@ from typing import Any, Iterable, Sequence
 
 from tilewright.compat import modules
 
-# Holds a `triton` package and its metadata, for other processes and for `importlib.metadata`.
-_PATH_ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
-
 _packages: set[str] = set()
 _plain_import = builtins.__import__
 
@@ -47,7 +44,7 @@ def is_redirected_in(module_name: str) -> bool:
 
 def redirect_in_children() -> None:
     entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([_PATH_ENTRY, *entries]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([modules.PATH_ENTRY, *entries]))
 
 
 def redirect_everywhere() -> None:
@@ -55,7 +52,7 @@ def redirect_everywhere() -> None:
         return
     sys.meta_path.insert(0, _Importer())
     # PyTorch gives `sys.path` to its compiling processes, in place of PYTHONPATH.
-    sys.path.insert(0, _PATH_ENTRY)
+    sys.path.insert(0, modules.PATH_ENTRY)
     redirect_in_children()
     modules.rename_language()
 

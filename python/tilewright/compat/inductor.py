@@ -4,26 +4,45 @@ from __future__ import annotations
 
 import functools
 import sys
+import warnings
 from typing import Any, Callable
 
 from tilewright import language as tl
 from tilewright.language.constants import constexpr_function
 
 # Inductor relies on private names of Triton, and on others in each release.
-SUPPORTED_RELEASES = ("2.11", "2.12", "2.13", "2.14")
+OLDEST_RELEASE, NEWEST_RELEASE = (2, 11), (2, 16)
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
+@functools.lru_cache(maxsize=None)
+def _check(version: str) -> None:
+    tried = "{}.{} to {}.{}".format(*OLDEST_RELEASE, *NEWEST_RELEASE)
+    advice = (
+        "To leave torch.compile to Triton, name the other packages in "
+        "tilewright.compat.install(only=[...])."
+    )
+    if release_of(version) < OLDEST_RELEASE:
+        raise RuntimeError(
+            f"tilewright does not support torch.compile in PyTorch {version}, only in {tried}. "
+            + advice
+        )
+    if release_of(version) > NEWEST_RELEASE:
+        warnings.warn(
+            f"tilewright has been tried with torch.compile in PyTorch {tried}, and this is "
+            f"{version}. {advice}",
+            stacklevel=1,
+        )
 
 
 def prepare() -> None:
     helpers = sys.modules.get("torch._inductor.runtime.triton_helpers")
     if helpers is None:
         return
-    version = sys.modules["torch"].__version__
-    if ".".join(version.split(".")[:2]) not in SUPPORTED_RELEASES:
-        raise RuntimeError(
-            f"tilewright does not support torch.compile in PyTorch {version}, only in "
-            f"{', '.join(SUPPORTED_RELEASES)}. To leave torch.compile to Triton, name the other "
-            "packages in tilewright.compat.install(only=[...])."
-        )
+    _check(str(sys.modules["torch"].__version__))
     for name, value in list(vars(helpers).items()):
         if getattr(value, "__triton_builtin__", False):
             setattr(helpers, name, _with_boxed_constants(value))

@@ -4,83 +4,162 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import tilewright as tw
 from tilewright import tuning
-from tilewright.compat import accesses, compiler, driver, functions
-from tilewright.ir.function import is_ours
+from tilewright.compat import (
+    accesses,
+    backend,
+    binding,
+    blas,
+    compiler,
+    driver,
+    functions,
+    futures,
+    gluon,
+    knobs,
+    proton,
+    variants,
+)
+from tilewright.ir.function import Parameter, is_ours
 from tilewright.language.constants import must_use_result
 
-# The language is that of 3.6, but libraries refuse kernels that earlier releases miscompile.
-VERSION = "3.7.1"
+# Holds a `triton` package and its metadata, for other processes and for `importlib.metadata`.
+PATH_ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
-# These packages, and the modules in them, are tilewright's own under a second name.
-_ALIASED = ("triton.language.", "triton.testing.", "triton.tools.")
+with open(os.path.join(PATH_ENTRY, "triton.egg-info", "PKG-INFO"), encoding="ascii") as _file:
+    VERSION = dict(line.split(": ") for line in _file.read().splitlines())["Version"]
+
+_LANGUAGE, _GLUON = "triton.language", "triton.experimental.gluon"
+
+# These, and the language with all the modules in it, are tilewright's own under a second name.
+_ALIASES = {
+    "triton.knobs": "tilewright.compat.knobs",
+    "triton.testing": "tilewright.compat.testing",
+    "triton.tools.mxfp": "tilewright.compat.mxfp",
+    "triton.tools.ragged_tma": "tilewright.compat.ragged",
+    "triton.tools.tensor_descriptor": "tilewright.tools.tensor_descriptor",
+    "triton.runtime._async_compile": "tilewright.compat.futures",
+}
 
 
 def _names(source: Any, names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names.split()}
 
 
+def _all_as(value: Any, names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), value)
+
+
+class _NeverRaised(tw.TilewrightError):
+    """An error of a part of Triton that is not here."""
+
+
 _JIT = {
     **_names(functions, "jit JITFunction constexpr_function ConstexprFunction"),
     **_names(tw, "KernelInterface MockTensor TensorWrapper reinterpret"),
 }
-_RUN_TIME_ERRORS = {"OutOfResources": tw.OutOfResources, "PTXASError": tw.AssemblerError}
+_RUN_TIME_ERRORS = {
+    "OutOfResources": tw.OutOfResources,
+    "PTXASError": tw.AssemblerError,
+    **_all_as(_NeverRaised, "AutotunerError InterpreterError"),
+}
 _TUNING = {
     **_names(tuning, "autotune Autotuner heuristics Heuristics"),
     **_RUN_TIME_ERRORS,
     "Config": functions.Config,
 }
 _COMPILATION_ERRORS = {
-    "CompilationError": tw.CompilationError,
+    **_all_as(tw.CompilationError, "CompilationError UnsupportedLanguageConstruct"),
     "CompileTimeAssertionFailure": tw.StaticAssertionError,
 }
-_COMPILER = _names(compiler, "compile ASTSource CompiledKernel make_backend")
-_NO_HOOKS = SimpleNamespace(launch_enter_hook=None, launch_exit_hook=None)
+_COMPILER = {
+    **_names(compiler, "compile ASTSource CompiledKernel max_shared_mem"),
+    "make_backend": backend.make_backend,
+    "LazyDict": variants.LazyDict,
+}
+_BACKEND = {"GPUTarget": driver.GPUTarget, "BaseBackend": backend.Backend}
+_CACHES = _all_as(compiler.CacheManager, "CacheManager FileCacheManager RemoteCacheBackend")
+_DECORATORS = {"must_use_result": must_use_result, "aggregate": tw.aggregate}
+_GLUON_JIT = {**_names(gluon, "jit GluonJITFunction"), **_names(functions, "constexpr_function")}
+_MARKS = {
+    **_all_as(proton.scope, "scope cpu_timed_scope state metadata_state"),
+    **_all_as(proton.ignore, "enter_scope exit_scope enter_state exit_state"),
+}
 
 _CONTENTS: dict[str, dict[str, Any]] = {
     "triton": {
         **_JIT,
         **_TUNING,
+        **_DECORATORS,
         **_names(tw, "cdiv next_power_of_2 set_allocator CompilationError"),
+        **_names(futures, "AsyncCompileMode FutureKernel"),
         "__version__": VERSION,
         "compile": compiler.compile,
-        "must_use_result": must_use_result,
         "TritonError": tw.TilewrightError,
     },
     "triton._C": {},
-    "triton._C.libtriton": {},
+    "triton._C.libtriton": {"nvidia": SimpleNamespace(cublas=blas)},
     "triton._C.libtriton.ir": _names(accesses, "context load_dialects"),
     "triton._utils": _names(accesses, "find_paths_if get_iterable_path"),
-    "triton.backends": {"backends": driver.BACKENDS, "BaseBackend": compiler.Backend},
-    "triton.backends.compiler": {"GPUTarget": driver.GPUTarget, "BaseBackend": compiler.Backend},
+    "triton.backends": {**_BACKEND, "backends": driver.BACKENDS, "DriverBase": driver.Driver},
+    "triton.backends.compiler": _BACKEND,
+    "triton.backends.driver": _all_as(driver.Driver, "DriverBase GPUDriver"),
+    "triton.backends.nvidia": {},
+    "triton.backends.nvidia.compiler": _names(backend, "get_ptxas ptx_get_version"),
+    "triton.backends.nvidia.driver": {
+        **_names(backend, "libcuda_dirs"),
+        "CudaDriver": driver.Driver,
+    },
     "triton.compiler": {**_COMPILER, **_COMPILATION_ERRORS},
     "triton.compiler.compiler": _COMPILER,
     "triton.compiler.errors": _COMPILATION_ERRORS,
     "triton.errors": {"TritonError": tw.TilewrightError},
-    "triton.knobs": {"runtime": _NO_HOOKS},
-    "triton.runtime": {**_JIT, **_TUNING},
-    "triton.runtime.autotuner": _TUNING,
-    "triton.runtime.cache": _names(compiler, "triton_key FileCacheManager"),
+    "triton.experimental": {},
+    **{f"{_GLUON}.{name}": {} for name in gluon.SUBMODULES},
+    _GLUON: {**_GLUON_JIT, **_DECORATORS},
+    f"{_GLUON}._runtime": _GLUON_JIT,
+    "triton.profiler": {
+        **_MARKS,
+        **_names(proton, "start profile DEFAULT_PROFILE_NAME"),
+        **_all_as(proton.ignore, "activate deactivate finalize"),
+    },
+    "triton.profiler.viewer": _names(proton, "parse print_tree read"),
+    "triton.runtime": {**_JIT, **_TUNING, "RemoteCacheBackend": compiler.CacheManager},
+    "triton.runtime._allocation": _names(tw, "set_allocator"),
+    "triton.runtime.autotuner": {**_TUNING, **_names(functions, "JITFunction"), "driver": driver},
+    "triton.runtime.cache": {**_CACHES, "triton_key": compiler.triton_key, "knobs": knobs},
     # Triton has an object and a module of this name, and code reaches for either.
-    "triton.runtime.driver": {**_names(driver, "active set_active"), "driver": driver},
+    "triton.runtime.driver": {
+        **_names(driver, "active default set_active reset_active"),
+        "driver": driver,
+    },
     "triton.runtime.errors": _RUN_TIME_ERRORS,
-    "triton.runtime.jit": {**_JIT, **_names(accesses, "mangle_type native_specialize_impl")},
+    "triton.runtime.interpreter": _names(functions, "InterpretedFunction"),
+    "triton.runtime.jit": {
+        **_JIT,
+        **_names(accesses, "mangle_type native_specialize_impl"),
+        **_names(variants, "JitFunctionInfo serialize_specialization_data"),
+        "compute_cache_key": binding.compute_cache_key,
+        "JITCallable": functions.JITCallable,
+        "KernelParam": Parameter,
+    },
+    "triton.tools": {"TensorDescriptor": tw.tools.TensorDescriptor},
 }
 
 
 def exists(name: str) -> bool:
-    if not f"{name}.".startswith(_ALIASED):
-        return name in _CONTENTS
+    if not f"{name}.".startswith(f"{_LANGUAGE}."):
+        return name in _CONTENTS or name in _ALIASES
     return exists(name.rpartition(".")[0]) and _is_module(_own_name(name))
 
 
 def _own_name(name: str) -> str:
-    return "tilewright" + name[len("triton") :]
+    return _ALIASES.get(name, "tilewright" + name[len("triton") :])
 
 
 def _is_module(name: str) -> bool:
@@ -94,15 +173,17 @@ def stand_in(name: str) -> ModuleType:
     if name not in _CONTENTS:
         return importlib.import_module(_own_name(name))
 
-    def submodule(attribute: str) -> ModuleType:
-        if not exists(f"{name}.{attribute}"):
-            raise AttributeError(f"tilewright has no stand-in for {name}.{attribute}")
-        return stand_in(f"{name}.{attribute}")
+    def other(attribute: str) -> Any:
+        if exists(f"{name}.{attribute}"):
+            return stand_in(f"{name}.{attribute}")
+        if name.startswith(_GLUON):
+            return gluon.inert(attribute)
+        raise AttributeError(f"tilewright has no stand-in for {name}.{attribute}")
 
     module = ModuleType(name, f"tilewright's stand-in for {name}.")
     names = {key: value for key, value in _CONTENTS[name].items() if not exists(f"{name}.{key}")}
     spec = ModuleSpec(name, None, origin=__file__, is_package=True)
-    vars(module).update(names, __getattr__=submodule, __spec__=spec, __path__=[], __file__=__file__)
+    vars(module).update(names, __getattr__=other, __spec__=spec, __path__=[], __file__=__file__)
     return module
 
 
