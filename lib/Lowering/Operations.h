@@ -42,6 +42,9 @@ void emit(Emitter &emitter, tile::PrefetchOp op);
 // Atomics.cpp
 void emit(Emitter &emitter, tile::AtomicUpdateOp op);
 void emit(Emitter &emitter, tile::AtomicCasOp op);
+void emit(Emitter &emitter, tile::AtomicLoadOp op);
+void emit(Emitter &emitter, tile::AtomicPollOp op);
+void emit(Emitter &emitter, tile::AtomicStoreOp op);
 
 // SharedMemory.cpp
 void emit(Emitter &emitter, tile::ToSharedOp op);

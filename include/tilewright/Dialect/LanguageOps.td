@@ -245,7 +245,7 @@ def Tile_AtomicUpdateOp : Tile_Op<"atomic_update",
     [Tile_GlobalAccessOp, Tile_AtomicOp, Elementwise, AllTypesMatch<["value", "result"]>,
      MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Updates memory atomically and gives the old value, or zero where masked off";
-  let description = [{ Floats take `add` and `exchange` only. }];
+  let description = [{ Floats take `add` and `exchange`, and those of 16 bits `max` and `min`. }];
   let extraClassDeclaration = !strconcat(kReads, kWrites);
   let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$value,
                        Tile_UpdateAttr:$update, Tile_OrderAttr:$order, Tile_ScopeAttr:$scope);
@@ -271,6 +271,53 @@ def Tile_AtomicCasOp : Tile_Op<"atomic_cas",
   let example = [{
     %old = tile.atomic_cas %p, %i, %i {order = #tile.order<acq_rel>, scope = #tile.scope<gpu>}
         : (!tile.ptr<i32>, i32, i32) -> i32
+  }];
+}
+
+def Tile_AtomicLoadOp : Tile_Op<"atomic_load",
+    [Tile_GlobalAccessOp, Tile_AtomicOp, Elementwise, MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Reads memory that other programs may be writing, and gives zero where masked off";
+  let description = [{ Its write effect keeps it from being merged, moved or dropped. }];
+  let extraClassDeclaration = kReads;
+  let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_OrderAttr:$order,
+                       Tile_ScopeAttr:$scope);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = kFunctional;
+  let example = [{
+    %y = tile.atomic_load %p, %flag {order = #tile.order<acquire>, scope = #tile.scope<gpu>}
+        : (!tile.ptr<i32>, i1) -> i32
+  }];
+}
+
+def Tile_AtomicPollOp : Tile_Op<"atomic_poll",
+    [Tile_GlobalAccessOp, Tile_AtomicOp, Elementwise, AllTypesMatch<["expected", "result"]>,
+     MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Repeats an `atomic_load` until it gives `expected`, and gives the last value read";
+  let description = [{
+    It also stops once `timeout` nanoseconds, an unsigned `i64`, have passed since the operation
+    began. Only the thread that owns an element waits for it.
+  }];
+  let extraClassDeclaration = kReads;
+  let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$expected,
+                       Optional<Tile_Value>:$timeout, Tile_OrderAttr:$order, Tile_ScopeAttr:$scope);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = kFunctional;
+  let example = [{
+    %y = tile.atomic_poll %p, %flag, %i {order = #tile.order<acquire>, scope = #tile.scope<gpu>}
+        : (!tile.ptr<i32>, i1, i32) -> i32
+  }];
+}
+
+def Tile_AtomicStoreOp : Tile_Op<"atomic_store",
+    [Tile_GlobalAccessOp, Tile_AtomicOp, SameOperandsShape, MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Writes memory that other programs may be reading or writing";
+  let extraClassDeclaration = kWrites;
+  let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Value:$value,
+                       Tile_OrderAttr:$order, Tile_ScopeAttr:$scope);
+  let assemblyFormat = kFunctional;
+  let example = [{
+    tile.atomic_store %p, %flag, %i {order = #tile.order<release>, scope = #tile.scope<gpu>}
+        : (!tile.ptr<i32>, i1, i32) -> ()
   }];
 }
 

@@ -18,7 +18,7 @@ bool isImpureAssembly(Operation *op) {
 /// Whether the operation may give a value that another program wrote.
 bool polls(Operation *op) {
   auto load = dyn_cast<tile::LoadOp>(op);
-  return (load && load.getIsVolatile()) || isImpureAssembly(op) ||
+  return (load && load.getIsVolatile()) || isImpureAssembly(op) || isa<tile::AtomicPollOp>(op) ||
          (isa<tile::AtomicOp>(op) && !op->use_empty());
 }
 
@@ -71,8 +71,9 @@ bool mustStayResident(func::FuncOp kernel, const Options &options) {
            auto assembly = dyn_cast<tile::InlineAsmOp>(op);
            if (assembly && !assembly.mayAccessMemory())
              return false;
-           return polls(op) && (op->getParentOfType<scf::WhileOp>() ||
-                                (assembly && assembly.getText().contains("bra")));
+           return polls(op) &&
+                  (isa<tile::AtomicPollOp>(op) || op->getParentOfType<scf::WhileOp>() ||
+                   (assembly && assembly.getText().contains("bra")));
          });
 }
 

@@ -67,7 +67,8 @@ Scratch scratchOf(Operation *op, Team team) {
       })
       .Case([](GatherOp gather) { return holding(gather.getSource()); })
       .Case([](HistogramOp histogram) { return holding(histogram.getResult()); })
-      .Case<AtomicUpdateOp, AtomicCasOp>([&](auto atomic) { return ofAtomic(atomic, team); })
+      .Case<AtomicUpdateOp, AtomicCasOp, AtomicLoadOp, AtomicPollOp>(
+          [&](auto atomic) { return ofAtomic(atomic, team); })
       .Default(Scratch{});
 }
 

@@ -1,4 +1,4 @@
-// Each element is updated by its owner, who then tells the other holders the old value.
+// Each element is accessed by its owner, who then tells the other holders the old value.
 
 #include "Collective/Shuffles.h"
 #include "Operations.h"
@@ -20,11 +20,12 @@ public:
   using Instruction =
       llvm::function_ref<Values(Value *address, llvm::ArrayRef<unsigned> registers)>;
 
-  Atomic(Emitter &emitter, mlir::Operation *op, Order order, tile::Scope scope)
-      : emitter(emitter), builder(emitter.builder), op(op),
-        layout(emitter.layout(op->getResult(0))),
-        element(lowerType(builder, tile::elementTypeOf(op->getResult(0)))), order(order),
-        scope(tile::stringifyScope(scope)) {}
+  /// `data` has the type and the layout of the elements that `op` reads or writes.
+  template <typename Op>
+  Atomic(Emitter &emitter, Op op, mlir::Value data)
+      : emitter(emitter), builder(emitter.builder), op(op), layout(emitter.layout(data)),
+        element(lowerType(builder, tile::elementTypeOf(data))), order(op.getOrder()),
+        scope(tile::stringifyScope(op.getScope())) {}
 
   /// Runs `instruction` for each run whose mask, if there is one, is set.
   void emit(mlir::Value mask, const Run &run, Instruction instruction) {
@@ -42,7 +43,31 @@ public:
     fenceFor(Order::Release);
     Values old = emitRuns(mask, run, instruction);
     fenceFor(Order::Acquire);
-    emitter.define(op->getResult(0), op->use_empty() ? old : tellCopies(old));
+    for (mlir::Value result : op->getResults())
+      emitter.define(result, result.use_empty() ? old : tellCopies(old));
+  }
+
+  Value *load(Value *address) {
+    llvm::Type *word = builder.getIntNTy(8 * bytesOf(element));
+    std::string text = opcode("ld", untyped()) + " $0, [$1];";
+    return asElements(emitPtx(builder, text, word, address, Effects::Memory))[0];
+  }
+
+  void store(Value *address, Value *value) {
+    emitPtx(builder, opcode("st", untyped()) + " [$0], $1;", {address, asRegisters(value)[0]});
+  }
+
+  /// Loads until `isLast` says so of an element, and gives that one.
+  Value *poll(Value *address, llvm::function_ref<Value *(Value *)> isLast) {
+    llvm::Function *kernel = builder.GetInsertBlock()->getParent();
+    auto *loop = llvm::BasicBlock::Create(builder.getContext(), "poll", kernel);
+    auto *after = llvm::BasicBlock::Create(builder.getContext(), "polled", kernel);
+    builder.CreateBr(loop);
+    builder.SetInsertPoint(loop);
+    Value *found = load(address);
+    builder.CreateCondBr(isLast(found), after, loop);
+    builder.SetInsertPoint(after);
+    return found;
   }
 
   /// `atom`, or `red` where that is enough, on elements of any type.
@@ -65,8 +90,7 @@ public:
 
   Value *compareAndSwap(Value *address, Value *expected, Value *desired) {
     Values operands = {address, asRegisters(expected)[0], asRegisters(desired)[0]};
-    std::string text =
-        opcode("atom", "cas.b" + llvm::Twine(8 * bytesOf(element))) + " $0, [$1], $2, $3;";
+    std::string text = opcode("atom", "cas." + untyped()) + " $0, [$1], $2, $3;";
     return asElements(emitPtx(builder, text, operands[1]->getType(), operands, Effects::Memory))[0];
   }
 
@@ -91,6 +115,8 @@ private:
   std::string opcode(llvm::StringRef name, const llvm::Twine &operation) const {
     return (name + "." + tile::stringifyOrder(order) + "." + scope + ".global." + operation).str();
   }
+
+  std::string untyped() const { return "b" + std::to_string(8 * bytesOf(element)); }
 
   /// The bits, never as constants: an integer immediate cannot stand for a float.
   Values asRegisters(ValuesRef elements) {
@@ -210,22 +236,41 @@ bool checkWidth(Emitter &emitter, mlir::Operation *op, unsigned leastBytes) {
   return false;
 }
 
+/// Whether the GPU has no instruction for this update, so that it takes a loop of swaps.
+bool needsRetries(Update update, mlir::Type type, const Gpu &gpu) {
+  if (update == Update::Add)
+    return type.isBF16() && !gpu.has(Feature::BfloatAtomics);
+  return isa<mlir::FloatType>(type) && (update == Update::Max || update == Update::Min);
+}
+
+Value *updatedFloat(Builder &builder, Update update, Value *old, Value *operand) {
+  if (update == Update::Add)
+    return builder.CreateFAdd(old, operand);
+  return update == Update::Max ? builder.CreateMaxNum(old, operand)
+                               : builder.CreateMinNum(old, operand);
+}
+
+Value *nanoseconds(Builder &builder) {
+  return emitPtx(builder, "mov.u64 $0, %globaltimer;", builder.getInt64Ty(), {},
+                 Effects::Ordered)[0];
+}
+
 } // namespace
 
 void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
   mlir::Type type = tile::elementTypeOf(op.getResult());
-  bool addsFloats = op.getUpdate() == Update::Add && isa<mlir::FloatType>(type);
-  if (!checkWidth(emitter, op, addsFloats ? 2 : 4))
+  bool computesFloats = op.getUpdate() != Update::Exchange && isa<mlir::FloatType>(type);
+  if (!checkWidth(emitter, op, computesFloats ? 2 : 4))
     return;
   Values values = emitter.registers(op.getValue());
-  Atomic atomic(emitter, op, op.getOrder(), op.getScope());
+  Atomic atomic(emitter, op, op.getResult());
   atomic.emit(op.getMask(), longestRun(emitter, op),
               [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
                 Values elements =
                     llvm::map_to_vector<8>(registers, [&](unsigned reg) { return values[reg]; });
-                if (type.isBF16() && !emitter.options.gpu.has(Feature::BfloatAtomics))
+                if (needsRetries(op.getUpdate(), type, emitter.options.gpu))
                   return {atomic.retry(address, [&](Value *old) {
-                    return emitter.builder.CreateFAdd(old, elements[0]);
+                    return updatedFloat(emitter.builder, op.getUpdate(), old, elements[0]);
                   })};
                 return atomic.update(spell(op.getUpdate(), type, elements.size()), address,
                                      elements);
@@ -237,9 +282,42 @@ void emit(Emitter &emitter, tile::AtomicCasOp op) {
     return;
   Values expected = emitter.registers(op.getExpected());
   Values values = emitter.registers(op.getValue());
-  Atomic atomic(emitter, op, op.getOrder(), op.getScope());
+  Atomic atomic(emitter, op, op.getResult());
   atomic.emit({}, {}, [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
     return {atomic.compareAndSwap(address, expected[registers[0]], values[registers[0]])};
+  });
+}
+
+void emit(Emitter &emitter, tile::AtomicLoadOp op) {
+  Atomic atomic(emitter, op, op.getResult());
+  atomic.emit(op.getMask(), {}, [&](Value *address, llvm::ArrayRef<unsigned>) -> Values {
+    return {atomic.load(address)};
+  });
+}
+
+void emit(Emitter &emitter, tile::AtomicPollOp op) {
+  Builder &builder = emitter.builder;
+  Values expected = emitter.registers(op.getExpected());
+  Values timeouts = op.getTimeout() ? emitter.registers(op.getTimeout()) : Values();
+  Value *start = op.getTimeout() ? nanoseconds(builder) : nullptr;
+  Atomic atomic(emitter, op, op.getResult());
+  atomic.emit(op.getMask(), {}, [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
+    return {atomic.poll(address, [&](Value *found) {
+      Value *matches = builder.CreateICmpEQ(found, expected[registers[0]]);
+      if (!start)
+        return matches;
+      Value *waited = builder.CreateSub(nanoseconds(builder), start);
+      return builder.CreateOr(matches, builder.CreateICmpUGE(waited, timeouts[registers[0]]));
+    })};
+  });
+}
+
+void emit(Emitter &emitter, tile::AtomicStoreOp op) {
+  Values values = emitter.registers(op.getValue());
+  Atomic atomic(emitter, op, op.getValue());
+  atomic.emit(op.getMask(), {}, [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
+    atomic.store(address, values[registers[0]]);
+    return {values[registers[0]]};
   });
 }
 
