@@ -43,12 +43,12 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: dtypes.dtype = float32,
+    out_dtype: dtypes.dtype | None = None,
 ) -> tensor:
     """The matrix product of an (M, K) and a (K, N) block, plus `acc`. Leading axes are batches.
 
     The operands have one dtype, except that 8-bit floats may mix. The result is int32 for int8,
-    float64 for float64, and else float32; `out_dtype=tl.float16` rounds it to float16.
+    float64 for float64, and else float32; `out_dtype=tl.float16`, or such an `acc`, rounds it.
 
     `input_precision` says how float32 is multiplied. "tf32" keeps 10 bits of each mantissa and is
     the fastest; "tf32x3", "bf16x3" and "bf16x6" add up several products for more bits; "ieee"
@@ -73,7 +73,8 @@ def dot(
             f"found {list(a.shape)} and {list(b.shape)}"
         )
     shape = (*a.shape[:-1], b.shape[-1])
-    wide, result = _result_types(a.dtype, b.dtype, expect_dtype(out_dtype))
+    wanted = expect_dtype(out_dtype or getattr(acc, "dtype", float32))
+    wide, result = _result_types(a.dtype, b.dtype, wanted)
     if acc is None:
         acc = constant(0, wide, shape)
     elif not isinstance(acc, tensor) or acc.shape != shape or acc.dtype is not result:
