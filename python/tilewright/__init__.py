@@ -14,6 +14,7 @@ from tilewright.errors import (
     TilewrightError,
 )
 from tilewright.ir.source import from_source
+from tilewright.language.aggregates import aggregate
 from tilewright.language.constants import cdiv, constexpr_function, next_power_of_2
 from tilewright.runtime import (
     CompiledKernel,
@@ -39,7 +40,7 @@ __version__ = "0.1.0"
 
 # fmt: off
 __all__ = [
-    "jit", "autotune", "heuristics", "Config", "constexpr_function", "from_source",
+    "jit", "autotune", "heuristics", "Config", "constexpr_function", "aggregate", "from_source",
     "cdiv", "next_power_of_2", "reinterpret", "set_allocator", "checks", "reachable",
     "JITFunction", "KernelInterface", "CompiledKernel", "MockTensor", "TensorWrapper",
     "TilewrightError", "CompilationError", "StaticAssertionError", "OutOfResources",

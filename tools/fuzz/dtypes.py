@@ -55,11 +55,6 @@ class DType:
             return self
         return F32 if self.is_float else I32
 
-    @property
-    def without_bf16(self) -> DType:
-        """The type in which `maximum`, `minimum` and `cumsum` work."""
-        return F32 if self is BF16 else self
-
 
 BOOL = DType("int1", "bool", 1)
 I8, I16, I32, I64 = (DType(f"int{bits}", "int", bits) for bits in (8, 16, 32, 64))

@@ -11,6 +11,7 @@ from tilewright.frontend.dependencies import HOST_LIBRARIES
 from tilewright.frontend.scope import suggestion
 from tilewright.frontend.structure import leaves
 from tilewright.ir.function import KernelFunction, is_ours
+from tilewright.language.aggregates import Aggregate
 from tilewright.language.operators import is_single_pointer
 from tilewright.language.values import describe
 
@@ -57,7 +58,9 @@ def formatted_value(values: Any) -> CompilationError:
 
 def assignment_to_part(owner: Any) -> CompilationError:
     advice = "make a new value with tl.where"
-    if is_single_pointer(owner):
+    if isinstance(owner, Aggregate):
+        advice = "make a changed copy with tl.aggregate_replace"
+    elif is_single_pointer(owner):
         advice = "write to memory with tl.store(pointer + offsets, value)"
     return CompilationError(f"cannot assign to a part of {describe(owner)}; {advice}")
 

@@ -11,7 +11,7 @@ from typing import Any, Callable
 from tilewright import ir
 from tilewright.errors import CompilationError
 from tilewright.frontend.scope import Scope, State, Unavailable
-from tilewright.frontend.structure import Mismatch, combine, placeholder
+from tilewright.frontend.structure import Mismatch, at_run_time, combine, placeholder
 from tilewright.ir.function import MISSING
 from tilewright.language import cast, int1, item, tensor
 from tilewright.language.values import describe
@@ -98,7 +98,11 @@ class Fork(Branch):
 
     def _merge_results(self, first: Any, second: Any) -> Any:
         if first is MISSING or second is MISSING:
-            return self._merge_one_side(int(first is MISSING), first, second)
+            side, results = int(first is MISSING), (first, second)
+            # A path that has reached the end without a result gives zeros, and so no constant.
+            if self.states[1 - side].returned is not False:
+                results = at_run_time(results)
+            return self._merge_one_side(side, *results)
         try:
             return self.merge(first, second)
         except Mismatch:

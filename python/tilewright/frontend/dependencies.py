@@ -24,8 +24,10 @@ from types import CodeType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any, Iterable, Tuple
 
 from tilewright import ir
+from tilewright.frontend.structure import leaves
 from tilewright.ir.function import MISSING, KernelFunction, home_of, is_ours
 from tilewright.ir.source import fingerprint, nested_code
+from tilewright.language.aggregates import Aggregate
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 from tilewright.language.values import Composite
@@ -147,6 +149,8 @@ class Dependencies:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """An attribute as the kernel holds it, or `MISSING`."""
+        if isinstance(owner, Aggregate) and name not in owner.aggregate_fields:
+            self.reach(type(owner), name)
         is_frozen = _is_fixed(owner) or type(owner) is tuple
         if is_frozen or name in getattr(type(owner), "_fields", ()):
             return unwrap(getattr(owner, name, MISSING))
@@ -165,6 +169,8 @@ class Dependencies:
 
     def admit(self, value: Any) -> Any:
         """A value from outside as the kernel holds it. Watches what needs no attribute to read."""
+        if isinstance(value, Aggregate):
+            self.reach(value)
         if (
             value is MISSING
             or _is_fixed(value)
@@ -231,6 +237,10 @@ class Dependencies:
                 value = self._pending.popleft()
                 if isinstance(value, str):
                     self._names[value] = None
+                if isinstance(value, Aggregate):
+                    self._found("class", type(value))
+                    for name, part in zip(value.aggregate_fields, value.parts):
+                        self._found(name, part if not leaves(part) else MISSING)
                 if not _is_fixed(value) and id(value) not in self._reached:
                     self._reached[id(value)] = value
                     self._open(value)
@@ -307,7 +317,7 @@ class Dependencies:
             self._read(len, vars(owner))  # For `hasattr`, and `getattr` with a default.
             for name, member in list(vars(owner).items()):
                 is_implicit = name.endswith("__") if is_class else name == "__getattr__"
-                if is_implicit and isinstance(member, FunctionType):
+                if is_implicit and isinstance(member, (FunctionType, KernelFunction)):
                     self._found(name, member)
             self._pending += owner.__bases__ if is_class else ()
 

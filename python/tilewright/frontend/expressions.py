@@ -8,97 +8,26 @@ from __future__ import annotations
 
 import ast
 import operator
-from types import ModuleType
-from typing import Any, Callable, Iterator
+from types import MethodType, ModuleType
+from typing import Any, Iterator
 
 from tilewright import language as tl
 from tilewright.errors import CompilationError
-from tilewright.frontend import advice, limits
-from tilewright.frontend.branches import Branch, scalar_condition
+from tilewright.frontend import advice, limits, operators
+from tilewright.frontend.branches import Fork, scalar_condition
 from tilewright.frontend.dependencies import is_inlined
 from tilewright.frontend.python_builtins import check_conversion
 from tilewright.frontend.scope import Scope
-from tilewright.frontend.structure import Mismatch, is_number, leaves
+from tilewright.frontend.structure import Mismatch, at_run_time, is_number
 from tilewright.ir.function import MISSING, KernelFunction, is_ours
 from tilewright.language import tensor
+from tilewright.language.aggregates import Aggregate
 from tilewright.language.constants import unwrap
-from tilewright.language.operators import expect_bools
 from tilewright.language.text import holds_values, joined, shown
-from tilewright.language.values import Composite, describe
+from tilewright.language.values import Composite, boxed, describe, type_of
 
-_BINARY: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-}
-
-
-def _not(value: Any) -> Any:
-    return ~expect_bools(value, "the operand of `not`") if isinstance(value, tensor) else not value
-
-
-def _contains(value: Any, values: Any) -> Any:
-    if hasattr(values, "__next__"):
-        values = limits.counted(values)
-    if not leaves((value, values)):
-        return value in values
-    return _connect(False, (value == each for each in values))
-
-
-def _is(left: Any, right: Any) -> Any:
-    """A bool that an assignment or an argument has made a run-time value is still that bool."""
-    for value, other in ((left, right), (right, left)):
-        if isinstance(value, tensor) and value.type is tl.int1 and isinstance(other, bool):
-            return value == other
-    return left is right
-
-
-def _connect(is_and: bool, operands: Iterator[Any]) -> Any:
-    """`and` or `or`. Only a compile-time operand can cut the evaluation short."""
-    value: Any = is_and
-    pending = []
-    for value in operands:
-        if isinstance(value, tensor):
-            pending.append(value)
-        elif bool(value) != is_and:
-            return value
-    if not pending:
-        return value
-    value = pending[0]
-    for other in pending[1:]:
-        value = (tl.logical_and if is_and else tl.logical_or)(value, other)
-    return value
-
-
-_UNARY: dict[type, Callable[[Any], Any]] = {
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Not: _not,
-}
-
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: _is,
-    ast.IsNot: lambda left, right: _not(_is(left, right)),
-    ast.In: _contains,
-    ast.NotIn: lambda value, values: _not(_contains(value, values)),
-}
+# Making this many numbers run-time values takes as long as writing one operation.
+_ITEMS_IN_AN_OPERATION = 3
 
 
 def _implied_attribute(owner: Any, name: str) -> Any:
@@ -109,7 +38,7 @@ def _implied_attribute(owner: Any, name: str) -> Any:
         if name == "values" and isinstance(owner, tuple):
             return owner
         if name == "type":
-            return tl.constexpr_type(owner)
+            return type_of(owner)
         # A helper's parameter is a number or a scalar, by what the caller passes.
         if is_number(owner) and hasattr(tensor, name):
             return getattr(tl.to_tensor(owner), name)
@@ -123,6 +52,8 @@ class Expressions:
         self.scope = scope
         self._shows_types = False
         """Whether a run-time value formats as its type, as it does for `tl.static_print`."""
+        self.constexprs: set[str] = set()
+        """The names that were annotated `tl.constexpr` ahead of their assignment."""
 
     def visit(self, node: Any) -> Any:
         method = getattr(self, "visit_" + type(node).__name__, None)
@@ -130,24 +61,39 @@ class Expressions:
             raise self.scope.error(node, f"{_construct(node)} is not supported in a kernel")
         return method(node)
 
+    def assign(self, target: Any, value: Any) -> None:
+        """Like `bind`, but numbers become run-time values, unless their name is a constexpr."""
+        if isinstance(target, (ast.Tuple, ast.List)):
+            for part, item in self._unpacked(target, value):
+                self.assign(part, item)
+        elif isinstance(target, ast.Name) and target.id in self.constexprs:
+            self.bind(target, value)
+        else:
+            if isinstance(value, tuple):
+                self.scope.builder.spend(len(limits.measured(value)) // _ITEMS_IN_AN_OPERATION)
+            self.bind(target, at_run_time(value))
+
     def bind(self, target: Any, value: Any) -> None:
-        """Assigns to a name, to a tuple of targets, or to an item of a tuple."""
+        """Gives `value` to a name, to a tuple of targets, or to an item of a tuple."""
         if isinstance(target, ast.Name):
             self.scope.state.variables[target.id] = value
         elif isinstance(target, (ast.Tuple, ast.List)):
-            self._unpack(target, value)
-        elif isinstance(target, ast.Subscript):
-            owner, index = self.visit(target.value), self.visit(target.slice)
+            for part, item in self._unpacked(target, value):
+                self.bind(part, item)
+        else:
+            owner = self.visit(target.value)
+            is_item = isinstance(target, ast.Subscript)
+            index: Any = self.visit(target.slice) if is_item else None
             self.scope.point_at(target)
+            if not (is_item or isinstance(owner, Aggregate)):
+                raise CompilationError("a kernel can assign only to names and tuples of them")
             if not isinstance(owner, tuple):
                 raise advice.assignment_to_part(owner)
             items = list(owner)
             items[index] = value
             self.bind(target.value, tuple(items))
-        else:
-            raise self.scope.error(target, "a kernel can assign only to names and tuples of them")
 
-    def _unpack(self, target: Any, value: Any) -> None:
+    def _unpacked(self, target: Any, value: Any) -> list[tuple[ast.expr, Any]]:
         targets = target.elts
         star = next((at for at, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
         if isinstance(value, tuple) and star is not None and len(value) >= len(targets) - 1:
@@ -157,8 +103,8 @@ class Expressions:
         if not isinstance(value, tuple) or len(value) < len(targets):
             message = f"expected a tuple of {len(targets)} values, found {describe(value)}"
             raise self.scope.error(target, message)
-        for each, item in zip(targets, value):
-            self.bind(each.value if isinstance(each, ast.Starred) else each, item)
+        parts = [each.value if isinstance(each, ast.Starred) else each for each in targets]
+        return list(zip(parts, value))
 
     def _items(self, nodes: list[Any]) -> list[Any]:
         items: list[Any] = []
@@ -182,6 +128,12 @@ class Expressions:
     def visit_Name(self, node: ast.Name) -> Any:
         return self.scope.look_up(node)
 
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.visit(node.value)
+        self.scope.point_at(node)
+        self.assign(node.target, value)
+        return self.scope.look_up(node.target)
+
     def visit_Tuple(self, node: ast.Tuple) -> Any:
         items = tuple(self._items(node.elts))
         self.scope.point_at(node)
@@ -200,10 +152,15 @@ class Expressions:
                 if all(self.visit(test) for test in clause.ifs):
                     yield from items(clauses[1:])
 
-        outer = self.scope.state.variables
-        self.scope.state.variables = dict(outer)
+        outer = dict(self.scope.state.variables)
         result = tuple(items(node.generators))
-        self.scope.state.variables = outer
+        # The targets end with the comprehension, but what `:=` sets in it does not.
+        variables = self.scope.state.variables
+        for part in (part for clause in node.generators for part in ast.walk(clause.target)):
+            if isinstance(part, ast.Name) and part.id in outer:
+                variables[part.id] = outer[part.id]
+            elif isinstance(part, ast.Name):
+                variables.pop(part.id, None)
         return limits.measured(result)
 
     visit_GeneratorExp = visit_ListComp
@@ -265,7 +222,7 @@ class Expressions:
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         operand = self.visit(node.operand)
         self.scope.point_at(node)
-        return _UNARY[type(node.op)](operand)
+        return unwrap(operators.UNARY[type(node.op)](operand))
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         # A long sum leans to the left, and would overflow Python's stack if walked recursively.
@@ -279,11 +236,11 @@ class Expressions:
 
     def apply(self, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
         self.scope.point_at(node)
-        operation = _BINARY[type(node.op)]
+        operation = operators.BINARY[type(node.op)]
         if isinstance(left, str) and operation is operator.mod:
             self._refuse_formatting(right)
-        elif isinstance(left, tensor) or isinstance(right, tensor):
-            return operation(left, right)
+        elif isinstance(left, (tensor, Aggregate)) or isinstance(right, (tensor, Aggregate)):
+            return operators.apply(operation, left, right)
         limits.check_operation(operation.__name__, left, right)
         limits.charge_for_reading(left, right)
         result = operation(left, right)
@@ -298,17 +255,17 @@ class Expressions:
                 self.scope.point_at(node)
                 if not isinstance(comparison, (ast.Is, ast.IsNot)):
                     limits.charge_for_reading(left, right)
-                yield _COMPARISONS[type(comparison)](left, right)
+                yield operators.apply(operators.COMPARISONS[type(comparison)], left, right)
                 left = right
 
-        return _connect(True, links())
+        return operators.connect(True, links())
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         def operands() -> Iterator[Any]:
             yield from map(self.visit, node.values)
             self.scope.point_at(node)
 
-        return _connect(isinstance(node.op, ast.And), operands())
+        return operators.connect(isinstance(node.op, ast.And), operands())
 
     def condition(self, node: ast.expr) -> Any:
         """A bool, or a run-time int1 scalar."""
@@ -320,10 +277,11 @@ class Expressions:
         condition = self.condition(node.test)
         if not isinstance(condition, tensor):
             return self.visit(node.body if condition else node.orelse)
-        branch, values = Branch(condition), []
-        for region, side in zip(branch.regions, (node.body, node.orelse)):
-            with region:
-                values.append(self.visit(side))
+        # Each side has its own variables, which `:=` may set.
+        branch = Fork(self.scope, condition)
+        values: list[Any] = []
+        branch.run(0, lambda: values.append(self.visit(node.body)))
+        branch.run(1, lambda: values.append(self.visit(node.orelse)))
         self.scope.point_at(node)
         try:
             result = branch.merge(*values)
@@ -349,9 +307,13 @@ class Expressions:
         if not callable(function):
             raise CompilationError(f"expected a function to call, found {describe(function)}")
         if not is_used and hasattr(function, "result_must_be_used"):
-            raise CompilationError(
-                f"{function.__name__} changes nothing, so its result must be used"
-            )
+            message = f"{function.__name__} changes nothing, so its result must be used"
+            raise CompilationError(". ".join(filter(None, [message, function.result_must_be_used])))
+        return self.call(function, args, kwargs)
+
+    def call(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, MethodType) and isinstance(function.__func__, KernelFunction):
+            function, args = function.__func__, [function.__self__, *args]
         check_conversion(function, args)
         advice.refuse_host_function(function, (*args, *kwargs.values()))
         # What stands for Triton's `constexpr_function` is ours, but runs the user's Python.
@@ -369,7 +331,21 @@ class Expressions:
         if function is str or isinstance(getattr(function, "__self__", None), str):
             self._refuse_formatting(operands)
         self.scope.dependencies.reach(function, *operands)
+        if hasattr(function, "__triton_builtin__"):
+            args, kwargs = _as_for_a_builtin(function, args, kwargs)
         return unwrap(limits.measured(limits.call(function, args, kwargs)))
+
+
+def _as_for_a_builtin(
+    function: Any, args: list[Any], kwargs: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments that Triton would give to a function marked by `tl.core.builtin`."""
+    import inspect
+
+    named = {name: boxed(value) for name, value in kwargs.items()}
+    if "_semantic" in inspect.signature(function).parameters:
+        named["_semantic"] = None
+    return [*map(boxed, args)], named
 
 
 _CONSTRUCTS = {
@@ -379,7 +355,6 @@ _CONSTRUCTS = {
     "DictComp": "a dict",
     "FunctionDef": "a nested function",
     "ImportFrom": "import",
-    "NamedExpr": ":=",
     "Set": "a set",
     "SetComp": "a set",
 }

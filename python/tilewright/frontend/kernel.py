@@ -13,6 +13,7 @@ from tilewright.frontend.scope import Scope
 from tilewright.frontend.statements import Statements
 from tilewright.ir.function import KernelFunction
 from tilewright.language.constants import like
+from tilewright.language.descriptors import descriptor_of_type
 from tilewright.language.dtypes import descriptor_type
 
 MAX_CALL_DEPTH = 48
@@ -93,8 +94,7 @@ class _KernelWriter:
             base = self._receive(name, tl.pointer_type(argument.element_ty))
             shape = [self._receive(f"{name}.shape[{at}]", tl.int32) for at in axes]
             strides = [*(self._receive(f"{name}.strides[{at}]", tl.int64) for at in axes[:-1]), 1]
-            block_shape, padding = argument.block_shape, argument.padding
-            return tl.make_tensor_descriptor(base, shape, strides, block_shape, padding)
+            return descriptor_of_type(argument, base, shape, strides)
         if not isinstance(argument, tl.dtype):
             return self.dependencies.admit_argument(argument)
         if is_const and isinstance(argument, tl.pointer_type):

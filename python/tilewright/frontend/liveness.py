@@ -52,8 +52,11 @@ class _Liveness:
             return at_break if isinstance(node, ast.Break) else at_continue
         if isinstance(node, ast.If):
             sides = (node.body, node.orelse)
-            reads = [self.before_all(side, live, at_break, at_continue) for side in sides]
-            return any(reads) or self._reads(node.test)
+            reading = [self.before_all(side, live, at_break, at_continue) for side in sides]
+            return any(reading) or self._reads(node.test)
+        if isinstance(node, ast.With):
+            reads = any(map(self._reads, node.items))
+            return self.before_all(node.body, live, at_break, at_continue) or reads
         if isinstance(node, (ast.For, ast.While)):
             if (node, live) not in self._at_loop:
                 self._at_loop[node, live] = self._before_loop(node, live)

@@ -11,6 +11,7 @@ from tilewright.errors import CompilationError
 from tilewright.frontend.dependencies import Dependencies
 from tilewright.frontend.python_builtins import BUILTINS
 from tilewright.ir.function import MISSING, KernelFunction, is_ours
+from tilewright.language.aggregates import Aggregate
 from tilewright.language.constants import constexpr, unwrap
 from tilewright.language.dtypes import dtype
 
@@ -112,9 +113,11 @@ def _is_compile_time(value: Any, name: str, namespace: dict[str, Any]) -> bool:
         return True
     return (
         hasattr(value, "is_constexpr_function")
+        or hasattr(value, "__triton_builtin__")
+        or isinstance(value, Aggregate)
         or value is constexpr
         or is_ours(value)
-        or (isinstance(value, type) and issubclass(value, tuple))
+        or (isinstance(value, type) and issubclass(value, (tuple, Aggregate)))
         or "constexpr" in str(_annotations(namespace).get(name))
     )
 

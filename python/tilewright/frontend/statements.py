@@ -6,21 +6,46 @@ import ast
 from typing import Any, Sequence
 
 from tilewright import language as tl
+from tilewright.errors import CompilationError
 from tilewright.frontend import loops
 from tilewright.frontend.branches import Fork, unless_jumped
 from tilewright.frontend.expressions import Expressions
-from tilewright.frontend.limits import measured
-from tilewright.frontend.structure import at_run_time
 from tilewright.ir.function import MISSING
 from tilewright.language import tensor
 from tilewright.language.values import describe
 
-# Making this many numbers run-time values takes as long as writing one operation.
-_ITEMS_IN_AN_OPERATION = 3
+# No variable of the user's can have this name.
+_CONDITION = "the condition of the loop"
 
 
 class _End(ast.stmt):
     """The end of a function, after which no variable is read."""
+
+
+class _Test(ast.stmt):
+    """Evaluates a loop's condition into a variable."""
+
+    _fields = ("target", "test")
+    target: ast.Name
+    test: ast.expr
+
+
+class _Iteration(ast.stmt):
+    """A loop's body, at whose end `continue` lands."""
+
+    _fields = ("body",)
+    body: list[ast.stmt]
+
+
+def _test_before_each_iteration(loop: ast.While) -> tuple[_Test, ast.While]:
+    """`while test: body` as `c = test; while c: body; c = test`, so the body sees what it sets."""
+    name = f"{_CONDITION} at {loop.lineno}"
+    test, iteration = _Test(), _Iteration()
+    test.target, test.test, iteration.body = ast.Name(name, ast.Store()), loop.test, loop.body
+    rotated = ast.While(ast.Name(name, ast.Load()), [iteration, test], [])
+    for node in (test, test.target, iteration, rotated, rotated.test):
+        ast.copy_location(node, loop)
+    return test, rotated
 
 
 class Statements(Expressions):
@@ -69,22 +94,22 @@ class Statements(Expressions):
     def visit_Pass(self, node: ast.Pass) -> None:
         pass
 
-    def _assigned(self, node: ast.expr) -> Any:
+    def _value(self, node: ast.expr) -> Any:
         value = self.visit(node)
         self.scope.point_at(node)
-        if isinstance(value, tuple):
-            self.scope.builder.spend(len(measured(value)) // _ITEMS_IN_AN_OPERATION)
-        return at_run_time(value)
+        return value
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        value = self._assigned(node.value)
+        value = self._value(node.value)
         for target in node.targets:
-            self.bind(target, value)
+            self.assign(target, value)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        is_constexpr = self._is_constexpr(node.annotation)
         if node.value is not None:
-            is_constexpr = self._is_constexpr(node.annotation)
-            self.bind(node.target, (self.visit if is_constexpr else self._assigned)(node.value))
+            (self.bind if is_constexpr else self.assign)(node.target, self._value(node.value))
+        elif is_constexpr and isinstance(node.target, ast.Name):
+            self.constexprs.add(node.target.id)
 
     def _is_constexpr(self, annotation: ast.expr) -> bool:
         aliased = self.scope.function.fn.__globals__.get(getattr(annotation, "id", ""))
@@ -92,7 +117,7 @@ class Statements(Expressions):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         value = self.apply(node, self.visit(node.target), self.visit(node.value))
-        self.bind(node.target, at_run_time(value))
+        self.assign(node.target, value)
 
     def visit_Assert(self, node: ast.Assert) -> None:
         if self.scope.builder.options.debug:
@@ -108,7 +133,7 @@ class Statements(Expressions):
         )
 
     def visit_Return(self, node: ast.Return) -> None:
-        result = self._assigned(node.value) if node.value else None
+        result = self._value(node.value) if node.value else None
         self.scope.state.result = result
         self.visit__End(node)
 
@@ -128,9 +153,36 @@ class Statements(Expressions):
 
     def visit_While(self, node: ast.While) -> None:
         self._refuse_else(node)
+        if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test)):
+            first_test, node = _test_before_each_iteration(node)
+            self.visit(first_test)
         loops.write_while(
             self.scope, node, lambda: self.condition(node.test), lambda: self.run(node.body)
         )
+
+    def visit__Test(self, node: _Test) -> None:
+        self.bind(node.target, self.condition(node.test))
+
+    def visit__Iteration(self, node: _Iteration) -> None:
+        loops.run_iteration(self.scope, lambda: self.run(node.body))
+
+    def visit_With(self, node: ast.With) -> None:
+        managers = []
+        for item in node.items:
+            manager = self._value(item.context_expr)
+            if not (hasattr(manager, "__enter__") and hasattr(manager, "__exit__")):
+                raise CompilationError(
+                    f"`with` needs an object with __enter__ and __exit__, found {describe(manager)}"
+                )
+            entered = self.call(self.scope.dependencies.attribute(manager, "__enter__"), [], {})
+            if item.optional_vars:
+                self.bind(item.optional_vars, entered)
+            managers.append(manager)
+        self.run(node.body)
+        # Paths that have jumped also come by here, and skip only the statements that follow.
+        self.scope.point_at(node)
+        for manager in reversed(managers):
+            self.call(self.scope.dependencies.attribute(manager, "__exit__"), [None] * 3, {})
 
     def visit_For(self, node: ast.For) -> None:
         self._refuse_else(node)

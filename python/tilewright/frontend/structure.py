@@ -21,7 +21,7 @@ def is_number(value: Any) -> bool:
 
 
 def at_run_time(value: Any) -> Any:
-    """`value` after an assignment or a return, which make run-time scalars of numbers."""
+    """`value` after an assignment, which makes run-time scalars of numbers."""
     if isinstance(value, tuple):
         return like(value, map(at_run_time, value))
     return to_tensor(value) if is_number(value) else value
@@ -57,11 +57,18 @@ def _conformed(value: Any, other: Any) -> tensor:
     """`value` as a run-time value. A number takes the type of `other` if it can."""
     if is_number(value) and isinstance(other, tensor) and not other.dtype.is_ptr():
         element = other.dtype
-        if literal_type(value).kind <= element.kind and (
+        if literal_type(value).kind() <= element.kind() and (
             element.is_floating() or fits(value, element)
         ):
             return constant(value, element, other.shape)
     return to_tensor(value)
+
+
+def _is_same_constant(a: Any, b: Any) -> bool:
+    if type(a) is not type(b) or isinstance(a, (tensor, tuple, Composite)):
+        return False
+    # The two zeros are equal, but not the same.
+    return repr(a) == repr(b) if isinstance(a, float) else bool(a == b)
 
 
 def combine(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:
@@ -70,9 +77,9 @@ def combine(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:
         return a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return like(a, [combine(x, y, join) for x, y in zip(a, b)])
-    if isinstance(a, Composite) and isinstance(b, Composite) and repr(a) == repr(b):
+    if isinstance(a, Composite) and isinstance(b, Composite) and a.is_like(b):
         return a.with_parts(combine(a.parts, b.parts, join))
-    if type(a) is type(b) and not isinstance(a, (tensor, tuple)) and a == b:
+    if _is_same_constant(a, b):
         return a
     if all(is_number(each) or isinstance(each, tensor) for each in (a, b)):
         a, b = _conformed(a, b), _conformed(b, a)

@@ -45,6 +45,12 @@ class Parameter:
         self.is_const = self.annotation.rpartition(".")[2] == "const"
 
 
+class HasJitMethods:
+    """The base of the classes whose jit functions are methods."""
+
+    __slots__ = ()
+
+
 class KernelFunction:
     """A kernel or a helper: its parameters, its source and its syntax tree.
 
@@ -83,7 +89,7 @@ class KernelFunction:
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         # A kernel kept in an ordinary class is not a method of that class's objects.
-        return MethodType(self, instance) if isinstance(instance, writing.Value) else self
+        return MethodType(self, instance) if isinstance(instance, HasJitMethods) else self
 
     @property
     def tree(self) -> ast.FunctionDef:

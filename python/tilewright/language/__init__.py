@@ -8,13 +8,17 @@ from __future__ import annotations
 from builtins import slice, tuple
 
 from tilewright.language import extra, indexing, math, matmul, operators, target_info
+from tilewright.language.aggregates import aggregate_replace
 from tilewright.language.atomics import (
     atomic_add,
     atomic_and,
     atomic_cas,
+    atomic_load,
     atomic_max,
     atomic_min,
     atomic_or,
+    atomic_poll,
+    atomic_store,
     atomic_xchg,
     atomic_xor,
 )
@@ -50,14 +54,23 @@ from tilewright.language.dtypes import (
     int64,
     pi32_t,
     pointer_type,
+    str_to_ty,
+    tuple_type,
     uint8,
     uint16,
     uint32,
     uint64,
     void,
 )
+from tilewright.language.dtypes import descriptor_type as tensor_descriptor_type
 from tilewright.language.elementwise import inline_asm_elementwise, map_elementwise
-from tilewright.language.hints import assume, max_constancy, max_contiguous, multiple_of
+from tilewright.language.hints import (
+    assume,
+    expect_zero,
+    max_constancy,
+    max_contiguous,
+    multiple_of,
+)
 from tilewright.language.library import cdiv, sigmoid, softmax, swizzle2d
 from tilewright.language.loops import condition, range, static_range
 from tilewright.language.math import (
@@ -149,7 +162,9 @@ from tilewright.language.shapes import (
     ravel,
     reshape,
     split,
+    squeeze,
     trans,
+    unsqueeze,
     view,
 )
 from tilewright.language.sorting import bitonic_merge, sort, topk
@@ -162,8 +177,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     # Types
-    "constexpr", "tensor", "dtype", "pointer_type", "block_type", "constexpr_type", "const",
-    "get_int_dtype", "tuple", "slice", "void", "int1", "int8", "int16", "int32", "int64", "uint8",
+    "constexpr", "tensor", "dtype", "pointer_type", "block_type", "constexpr_type", "tuple_type",
+    "tensor_descriptor_type", "const", "get_int_dtype", "str_to_ty", "aggregate_replace",
+    "tuple", "slice", "void", "int1", "int8", "int16", "int32", "int64", "uint8",
     "uint16", "uint32", "uint64", "float8e4nv", "float8e5", "float8e4b15", "float8e4b8",
     "float8e5b16", "float16", "bfloat16", "float32", "float64", "pi32_t", "TRITON_MAX_TENSOR_NUMEL",
     # The grid
@@ -171,14 +187,14 @@ __all__ = [
     # Making blocks
     "arange", "full", "zeros", "zeros_like", "to_tensor", "cast",
     # Shapes
-    "broadcast", "broadcast_to", "expand_dims", "reshape", "view", "ravel", "item", "trans",
-    "permute", "join", "split", "interleave", "cat", "flip", "gather",
+    "broadcast", "broadcast_to", "expand_dims", "unsqueeze", "squeeze", "reshape", "view", "ravel",
+    "item", "trans", "permute", "join", "split", "interleave", "cat", "flip", "gather",
     # Memory
     "load", "store", "debug_barrier", "make_block_ptr", "advance", "make_tensor_descriptor",
     "tensor_descriptor", "load_tensor_descriptor", "store_tensor_descriptor",
     # Atomics
     "atomic_add", "atomic_max", "atomic_min", "atomic_and", "atomic_or", "atomic_xor",
-    "atomic_xchg", "atomic_cas",
+    "atomic_xchg", "atomic_cas", "atomic_load", "atomic_store", "atomic_poll",
     # Arithmetic
     "add", "sub", "mul", "cdiv", "fdiv", "div_rn", "fma", "umulhi", "pow", "abs", "minimum",
     "maximum", "clamp", "PropagateNan", "where", "logical_and", "logical_or",
@@ -203,7 +219,7 @@ __all__ = [
     # Your own operations
     "map_elementwise", "inline_asm_elementwise",
     # Debugging
-    "static_print", "static_assert", "device_print", "device_assert",
+    "static_print", "static_assert", "device_print", "device_assert", "expect_zero",
     # Modules
     "math", "extra", "target_info",
 ]  # fmt: skip

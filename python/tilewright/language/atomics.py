@@ -1,38 +1,48 @@
-"""Atomic updates of global memory."""
+"""Atomic accesses to global memory."""
 
 from __future__ import annotations
 
 from tilewright.errors import CompilationError
-from tilewright.language.conversion import bits_of, cast, coerce
-from tilewright.language.dtypes import pointer_type
-from tilewright.language.memory import access_mask, expect_pointers
+from tilewright.language.conversion import bits_of, cast, coerce, common_shape, expand
+from tilewright.language.dtypes import int1, pointer_type, uint64
+from tilewright.language.memory import access_mask, as_stored, debug_barrier, expect_pointers
 from tilewright.language.operators import where
 from tilewright.language.padding import live_elements, padded_axes, repeat_into_padding
-from tilewright.language.values import effect_builder, emit, expect_choice, tensor
+from tilewright.language.values import (
+    constant,
+    effect_builder,
+    emit,
+    expect_choice,
+    expect_scalar_integer,
+    tensor,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _ORDERS = {name: name or "acq_rel" for name in (None, "relaxed", "acquire", "release", "acq_rel")}
+_LOAD_ORDERS = {name: name or "acquire" for name in (None, "relaxed", "acquire")}
+_STORE_ORDERS = {name: name or "release" for name in (None, "relaxed", "release")}
 _SCOPES = {name: name or "gpu" for name in (None, "cta", "gpu", "sys")}
 
 # update: (the widths of integers that it takes, the widths of floats)
 _WIDTHS = {
     "add": ((32, 64), (16, 32, 64)),
-    "max": ((32, 64), (32, 64)),
-    "min": ((32, 64), (32, 64)),
+    "max": ((32, 64), (16, 32, 64)),
+    "min": ((32, 64), (16, 32, 64)),
     "xchg": ((32, 64), (32, 64)),
     "and": ((32, 64), ()),
     "or": ((32, 64), ()),
     "xor": ((32, 64), ()),
     "cas": ((16, 32, 64), (16, 32, 64)),
+    "poll": ((16, 32, 64), ()),
 }
 
 
 def _target(update: str, pointer: Any) -> tensor:
     effect_builder(f"tl.atomic_{update}")
-    pointer = expect_pointers(pointer, writing=True)
+    pointer = expect_pointers(pointer, writing=update != "poll")
     element = pointer.dtype.stored_ty
     integers, floats = _WIDTHS[update]
     if element.primitive_bitwidth not in (floats if element.is_floating() else integers):
@@ -44,8 +54,8 @@ def _target(update: str, pointer: Any) -> tensor:
     return pointer
 
 
-def _ordering(sem: str | None, scope: str | None) -> str:
-    order, reach = expect_choice(sem, _ORDERS, "sem"), expect_choice(scope, _SCOPES, "scope")
+def _ordering(sem: str | None, scope: str | None, orders: dict[Any, str] = _ORDERS) -> str:
+    order, reach = expect_choice(sem, orders, "sem"), expect_choice(scope, _SCOPES, "scope")
     return f"order = #tile.order<{order}>, scope = #tile.scope<{reach}>"
 
 
@@ -62,7 +72,8 @@ def _update(
             "tile.atomic_update", (pointer, mask, value), value.dtype, mask.shape, properties
         )
 
-    if update not in ("max", "min") or value.dtype.is_int_signed():
+    is_narrow = value.dtype.primitive_bitwidth < 32
+    if update not in ("max", "min") or value.dtype.is_int_signed() or is_narrow:
         return write("exchange" if update == "xchg" else update, pointer, mask, value)
     if value.dtype.is_int():
         return write(f"u{update}", pointer, mask, value)
@@ -89,14 +100,14 @@ def atomic_add(
 def atomic_max(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but keeps the larger value. Takes types of 32 or 64 bits."""
+    """Like `atomic_add`, but keeps the larger value."""
     return _update("max", pointer, val, mask, sem, scope)
 
 
 def atomic_min(
     pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
 ) -> tensor:
-    """Like `atomic_add`, but keeps the smaller value. Takes types of 32 or 64 bits."""
+    """Like `atomic_add`, but keeps the smaller value."""
     return _update("min", pointer, val, mask, sem, scope)
 
 
@@ -144,3 +155,58 @@ def atomic_cas(
     return emit(
         "tile.atomic_cas", (pointer, expected, value), element, shape, _ordering(sem, scope)
     )
+
+
+def atomic_load(
+    pointer: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+) -> tensor:
+    """Reads elements of any type that other programs may be writing. Masked ones are zero.
+
+    `sem` is "relaxed" or "acquire", the default. `scope` is as for `atomic_add`.
+    """
+    effect_builder("tl.atomic_load")
+    pointer = expect_pointers(pointer, writing=False)
+    pointer = expand(pointer, common_shape(pointer, mask))
+    operands, ordering = (pointer, access_mask(pointer, mask)), _ordering(sem, scope, _LOAD_ORDERS)
+    loaded = emit("tile.atomic_load", operands, pointer.dtype.stored_ty, pointer.shape, ordering)
+    return cast(loaded, pointer.dtype.element_ty)
+
+
+def atomic_store(
+    pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+) -> None:
+    """Writes elements of any type that other programs may be reading or writing.
+
+    `sem` is "relaxed" or "release", the default. `scope` is as for `atomic_add`.
+    """
+    builder = effect_builder("tl.atomic_store")
+    pointer = expect_pointers(pointer, writing=True)
+    operands = (pointer, access_mask(pointer, mask), as_stored(val, pointer, "the value"))
+    builder.operation("tile.atomic_store", operands, (), _ordering(sem, scope, _STORE_ORDERS))
+
+
+def atomic_poll(
+    pointer: Any,
+    expected_value: Any,
+    sem: str | None = None,
+    scope: str | None = None,
+    timeout_ns: Any = None,
+) -> tensor:
+    """Waits until each element has been seen to equal `expected_value`, and says which have.
+
+    All have, unless `timeout_ns` nanoseconds pass first; each is read at least once. Takes integers
+    of 16, 32 or 64 bits. `sem` and `scope` are as for `atomic_load`.
+    """
+    pointer = _target("poll", pointer)
+    element, shape = pointer.dtype.stored_ty, pointer.shape
+    expected = coerce(expected_value, element, shape, "the expected value")
+    operands = [pointer, live_elements(shape), expected]
+    if timeout_ns is not None:
+        timeout = expect_scalar_integer(timeout_ns, "timeout_ns")
+        if (timeout.known or 0) < 0:
+            raise CompilationError(f"timeout_ns must not be negative, found {timeout.known}")
+        operands.append(coerce(timeout, uint64, shape))
+    last = emit("tile.atomic_poll", operands, element, shape, _ordering(sem, scope, _LOAD_ORDERS))
+    # Each thread waits only for its own elements.
+    debug_barrier()
+    return constant(True, int1, shape) if timeout_ns is None else last == expected

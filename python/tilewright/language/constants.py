@@ -23,6 +23,10 @@ class constexpr:
     def __init__(self, value: Any) -> None:
         self.value: Any = value.value if isinstance(value, constexpr) else value
 
+    @property
+    def type(self) -> constexpr_type:
+        return constexpr_type(self.value)
+
     def __repr__(self) -> str:
         return f"constexpr[{self.value!r}]"
 
@@ -96,10 +100,15 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def must_use_result(fn: Function) -> Function:
-    """Makes it an error for a kernel to call `fn` and drop what it returns."""
-    fn.result_must_be_used = True  # type: ignore[attr-defined]
-    return fn
+def must_use_result(x: Any, s: Any = True) -> Any:
+    """Makes it an error for a kernel to call a function and drop what it returns.
+
+    As `@must_use_result("...")`, it adds that text to the message.
+    """
+    if isinstance(x, str):
+        return lambda fn: must_use_result(fn, x)
+    x.result_must_be_used = s if isinstance(s, str) else ""
+    return x
 
 
 def constexpr_function(fn: Function) -> Function:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language import dtypes
-from tilewright.language.dtypes import FLOAT, float16, float32, float64, int1, int64
+from tilewright.language.dtypes import float16, float32, float64, int1, int64
 from tilewright.language.values import (
     constant,
     describe,
@@ -20,7 +20,7 @@ from tilewright.language.values import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Sequence
 
     from tilewright.language.values import Shape
 
@@ -48,7 +48,7 @@ def cast(
         return _reinterpret(x, target)
     if fp_downcast_rounding is not None:
         narrows = target.primitive_bitwidth < x.dtype.primitive_bitwidth
-        if not (x.dtype.kind == target.kind == FLOAT and narrows):
+        if not (x.dtype.is_floating() and target.is_floating() and narrows):
             raise CompilationError(
                 "fp_downcast_rounding applies only to a cast from a float to a narrower float, "
                 f"found {x.dtype} to {target}"
@@ -62,13 +62,13 @@ def cast(
 def _convert(x: tensor, target: dtypes.dtype, rounding: str) -> tensor:
     source, shape = x.dtype, x.shape
     if source.is_ptr() or target.is_ptr():
-        if FLOAT in (source.kind, target.kind):
+        if source.is_floating() or target.is_floating():
             raise CompilationError(f"cannot cast {source} to {target}")
         if source.is_int():
             return _reinterpret(cast(x, int64), target)
         return _reinterpret(x, target) if target.is_ptr() else cast(_reinterpret(x, int64), target)
-    if source.kind == FLOAT:
-        if target.kind == FLOAT:
+    if source.is_floating():
+        if target.is_floating():
             return emit("tile.cast_float", [x], target, shape, rounding)
         x = cast(x, float32) if source.primitive_bitwidth < 32 else x
         if target is int1:
@@ -79,7 +79,7 @@ def _convert(x: tensor, target: dtypes.dtype, rounding: str) -> tensor:
         return constant(x.known, target, shape)
     if target.is_fp8():
         return cast(cast(x, float32), target)
-    if target.kind == FLOAT:
+    if target.is_floating():
         return emit(f"arith.{_signedness(source)}itofp", [x], target, shape)
     if target is int1:
         return emit("arith.cmpi", [x, constant(0, source, shape)], int1, shape, _INTEGER_NOT_EQUAL)
@@ -105,7 +105,7 @@ def _reinterpret(x: tensor, target: dtypes.dtype) -> tensor:
         return retyped(x, target)
     if not (source.is_ptr() or target.is_ptr()):
         return emit("arith.bitcast", [x], target, x.shape)
-    if FLOAT in (source.kind, target.kind):
+    if source.is_floating() or target.is_floating():
         return _reinterpret(_reinterpret(x, int64), target)
     return emit("tile.cast_pointer", [x], target, x.shape)
 
@@ -182,10 +182,10 @@ def common_type(a: dtypes.dtype, b: dtypes.dtype, dividing: bool = False) -> dty
         )
     if float64 in (a, b):
         return float64
-    if float32 in (a, b):
+    if dividing or float32 in (a, b):
         return float32
     if float16 in (a, b) or a is b is dtypes.bfloat16:
-        return float32 if dividing else a if a is b else float16
+        return a if a is b else float16
     if dtypes.bfloat16 in (a, b):
         return float32
     if a.is_fp8() and b.is_fp8():
@@ -193,23 +193,45 @@ def common_type(a: dtypes.dtype, b: dtypes.dtype, dividing: bool = False) -> dty
     raise CompilationError(f"{a} and {b} have no common type; cast one of them")
 
 
-def promote(x: Any, y: Any, dividing: bool = False) -> tuple[tensor, tensor]:
-    """Two operands with one type and one shape.
+def _operator_type(operands: Sequence[Any], dividing: bool) -> dtypes.dtype:
+    strong = weak = None
+    for operand in operands:
+        if not isinstance(operand, tensor):
+            own = literal_type(operand)
+            weak = own if weak is None else common_type(weak, own, dividing)
+        elif strong is None:
+            strong = operand.dtype
+        elif strong is not operand.dtype:
+            strong = common_type(strong, operand.dtype, dividing)
+    if strong is None:
+        strong = weak
+    elif weak is not None and (weak.kind() > strong.kind() or strong.is_ptr()):
+        strong = common_type(strong, weak, dividing)
+    assert strong is not None
+    return common_type(strong, strong, dividing) if dividing or strong.is_ptr() else strong
 
-    A Python number is weak: it takes the other operand's type, unless it is of a higher kind.
+
+def _overflows(operand: Any, element: dtypes.dtype) -> bool:
+    return not isinstance(operand, tensor) and element.is_int() and not fits(operand, element)
+
+
+def promote(*operands: Any, dividing: bool = False) -> list[tensor]:
+    """The operands with one type and one shape.
+
+    A Python number is weak: it takes the others' type, unless it is of a higher kind.
     """
-    a = x.dtype if isinstance(x, tensor) else literal_type(x)
-    b = y.dtype if isinstance(y, tensor) else literal_type(y)
-    if isinstance(x, tensor) and not isinstance(y, tensor) and b.kind <= a.kind <= FLOAT:
-        b = a
-    elif isinstance(y, tensor) and not isinstance(x, tensor) and a.kind <= b.kind <= FLOAT:
-        a = b
-    element = a if a is b and not dividing and not a.is_ptr() else common_type(a, b, dividing)
-    for operand in (x, y):
-        if not isinstance(operand, tensor) and element.is_int() and not fits(operand, element):
+    element = _operator_type(operands, dividing)
+    for operand in operands:
+        if _overflows(operand, element):
             raise CompilationError(
                 f"{describe(operand)} does not fit in {element}, the type of the other operand; "
                 "cast that operand first"
             )
-    shape = common_shape(x, y)
-    return coerce(x, element, shape), coerce(y, element, shape)
+    shape = common_shape(*operands)
+    return [coerce(operand, element, shape) for operand in operands]
+
+
+def promote_to_fit(*operands: Any) -> list[tensor]:
+    """Like `promote`, but an integer that the others' type cannot hold has a type of its own."""
+    element = _operator_type(operands, dividing=False)
+    return promote(*(to_tensor(x) if _overflows(x, element) else x for x in operands))

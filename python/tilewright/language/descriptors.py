@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language import atomics, dtypes, memory
-from tilewright.language.conversion import cast
+from tilewright.language.conversion import bits_of, cast
 from tilewright.language.hints import multiple_of
+from tilewright.language.math import isfinite
+from tilewright.language.operators import where
 from tilewright.language.padding import positions
 from tilewright.language.values import (
     Composite,
@@ -27,6 +29,14 @@ if TYPE_CHECKING:
 
 _ALIGNMENT_BYTES = 16
 _MAX_RANK = 5
+_TF32_DROPPED_BITS = 13
+
+
+def _nearest_tf32(x: tensor) -> tensor:
+    """Ties go to the even one."""
+    bits, step = bits_of(x), 1 << _TF32_DROPPED_BITS
+    rounded = (bits + ((bits >> _TF32_DROPPED_BITS) & 1) + (step // 2 - 1)) & -step
+    return where(isfinite(x), cast(rounded, x.dtype, bitcast=True), x)
 
 
 class tensor_descriptor(Composite):
@@ -37,13 +47,15 @@ class tensor_descriptor(Composite):
     and are not written.
     """
 
-    def __init__(self, parts: tuple[Any, ...], block_shape: Shape, padding: float) -> None:
-        self.parts, self.block_shape, self._padding = parts, block_shape, padding
-        self.dtype: dtypes.dtype = parts[0].dtype.element_ty
-        self.block_type = dtypes.block_type(self.dtype, block_shape)
+    def __init__(self, parts: tuple[Any, ...], type: dtypes.descriptor_type) -> None:
+        self.parts, self.type = parts, type
+        self.dtype, self.block_shape = type.element_ty, type.block_shape
+        self.block_type = type.block_type
+        self._padding = memory.padding_value(type.padding, parts[0])
 
     def __repr__(self) -> str:
-        return f"a descriptor of {self.block_type} blocks padded with {self._padding}"
+        rounding = " and rounded to tf32" * self.type.round_f32_to_tf32
+        return f"a descriptor of {self.block_type} blocks padded with {self._padding}{rounding}"
 
     @property
     def shape(self) -> tuple[tensor, ...]:
@@ -76,13 +88,17 @@ class tensor_descriptor(Composite):
         columns = per_axis(column, 1, "the column offset")[0] + positions(shape, 1)
         return self._elements([rows[:, None], columns], shape)
 
+    def _read(self, pointers: tensor, mask: Any) -> tensor:
+        block = memory.load(pointers, mask, self._padding)
+        return _nearest_tf32(block) if self.type.round_f32_to_tf32 else block
+
     def _write(self, write: Callable[..., Any], offsets: Any, value: Any) -> None:
         pointers, mask = self._block_at(offsets)
         write(pointers, value, mask)
 
     def load(self, offsets: Any) -> tensor:
         """The block whose first element is at `offsets`."""
-        return memory.load(*self._block_at(offsets), self._padding)
+        return self._read(*self._block_at(offsets))
 
     def store(self, offsets: Any, value: Any) -> None:
         """Writes `value`, converted to `dtype`, to the block at `offsets`."""
@@ -90,7 +106,7 @@ class tensor_descriptor(Composite):
 
     def gather(self, x_offsets: Any, y_offset: Any) -> tensor:
         """One block, which must be a single row, from each of the rows `x_offsets`."""
-        return memory.load(*self._rows_at(x_offsets, y_offset), self._padding)
+        return self._read(*self._rows_at(x_offsets, y_offset))
 
     def scatter(self, value: Any, x_offsets: Any, y_offset: Any) -> None:
         """Writes the rows of `value` to where `gather` would read them."""
@@ -133,9 +149,16 @@ def make_tensor_descriptor(
     The last stride must be 1. The base and the other strides must be multiples of 16 bytes.
     `padding_option` is "zero" or "nan".
     """
-    base, block_shape = expect_base(base), expect_shape(block_shape)
-    ir_type_of(base.dtype, block_shape)
-    rank = len(block_shape)
+    element = expect_base(base).dtype.element_ty
+    kind = dtypes.descriptor_type(element, expect_shape(block_shape), padding_option or "zero")
+    return descriptor_of_type(kind, base, shape, strides)
+
+
+def descriptor_of_type(
+    kind: dtypes.descriptor_type, base: tensor, shape: Any, strides: Any
+) -> tensor_descriptor:
+    ir_type_of(base.dtype, expect_shape(kind.block_shape))
+    rank = len(kind.block_shape)
     if not 1 <= rank <= _MAX_RANK:
         raise CompilationError(f"a descriptor has 1 to {_MAX_RANK} axes, found {rank}")
     extents = per_axis(shape, rank, "shape")
@@ -148,8 +171,7 @@ def make_tensor_descriptor(
                 f"a descriptor's strides must be multiples of {_ALIGNMENT_BYTES} bytes, "
                 f"found {stride.known} elements of {base.dtype.element_ty}"
             )
-    padding = memory.padding_value(padding_option, base)
-    return tensor_descriptor((base, extents, strides), block_shape, padding)
+    return tensor_descriptor((base, extents, strides), kind)
 
 
 def _expect_descriptor(value: Any) -> tensor_descriptor:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from tilewright.errors import CompilationError
+from tilewright.language.constants import constexpr_type, unwrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Sequence
 
-BOOL, INTEGER, FLOAT, OTHER = range(4)
+_BOOL, _INTEGER, _FLOAT, _OTHER = range(4)
 
 # name: (IR type, bits of mantissa, exponent bias)
 _FLOATS = {
@@ -32,18 +33,27 @@ class dtype:
     `primitive_bitwidth` bits or `itemsize` bytes.
     """
 
-    SINT_TYPES = ("int8", "int16", "int32", "int64")
-    UINT_TYPES = ("int1", "uint8", "uint16", "uint32", "uint64")
-    FP_TYPES = tuple(_FLOATS)
+    SINT_TYPES = ["int8", "int16", "int32", "int64"]  # noqa: RUF012
+    UINT_TYPES = ["int1", "uint8", "uint16", "uint32", "uint64"]  # noqa: RUF012
+    FP_TYPES = list(_FLOATS)  # noqa: RUF012
+    STANDARD_FP_TYPES = ["fp16", "bf16", "fp32", "fp64"]  # noqa: RUF012
+    OTHER_TYPES = ["void"]  # noqa: RUF012
+
+    class KIND:
+        BOOLEAN, INTEGRAL, FLOATING = _BOOL, _INTEGER, _FLOAT
+
+    class SIGNEDNESS:
+        SIGNED, UNSIGNED = range(2)
 
     name: str
     short_name: str
     """The spelling in a kernel's signature: `i32`, `u1`, `fp16`, `*fp32`."""
     primitive_bitwidth: int
     int_bitwidth: int
+    int_signedness: int
     fp_mantissa_width: int
     exponent_bias: int
-    kind = OTHER
+    _kind = _OTHER
     _ir = ""
     _instances: dict[Any, Any] = {}  # noqa: RUF012
 
@@ -54,15 +64,17 @@ class dtype:
         self = super().__new__(cls)
         self.name = self.short_name = name
         if name in _FLOATS:
-            self.kind = FLOAT
+            self._kind = _FLOAT
             self._ir, self.fp_mantissa_width, self.exponent_bias = _FLOATS[name]
             self.primitive_bitwidth = 8 if name.startswith("fp8") else int(name[2:])
         elif name in cls.SINT_TYPES or name in cls.UINT_TYPES:
             bits = self.primitive_bitwidth = self.int_bitwidth = int(name.partition("int")[2])
-            self.kind = BOOL if bits == 1 else INTEGER
+            self._kind = _BOOL if bits == 1 else _INTEGER
             self.short_name = f"{'i' if name in cls.SINT_TYPES else 'u'}{bits}"
             self._ir = f"i{bits}"
-        elif name == "void":
+            signs = cls.SIGNEDNESS
+            self.int_signedness = signs.SIGNED if name in cls.SINT_TYPES else signs.UNSIGNED
+        elif name in cls.OTHER_TYPES:
             self.primitive_bitwidth = 0
         else:
             raise ValueError(f"there is no dtype named {name!r}")
@@ -75,7 +87,24 @@ class dtype:
         return self.name
 
     def __repr__(self) -> str:
-        return "tl." + self.name.replace("fp", "float").replace("bf", "bfloat")
+        return f"tl.{self.codegen_name()}"
+
+    def codegen_name(self) -> str:
+        """The name under which `tl` has this type."""
+        return self.name.replace("fp", "float").replace("bf", "bfloat")
+
+    @staticmethod
+    def is_dtype(type_str: str) -> bool:
+        """Whether `dtype(type_str)` exists."""
+        return type_str in dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES + dtype.OTHER_TYPES
+
+    def kind(self) -> int:
+        """Orders bools before integers, and those before floats."""
+        return self._kind
+
+    def with_element_ty(self, element_ty: dtype) -> dtype:
+        """The type of a value of the same shape that holds `element_ty`."""
+        return element_ty
 
     @property
     def ir(self) -> str:
@@ -83,7 +112,7 @@ class dtype:
         if not self._ir:
             raise CompilationError(
                 f"values of type {self} are not supported on NVIDIA GPUs"
-                + ("; use tl.float8e4nv or tl.float8e5" if self.kind == FLOAT else "")
+                + ("; use tl.float8e4nv or tl.float8e5" if self._kind == _FLOAT else "")
             )
         return self._ir
 
@@ -104,16 +133,16 @@ class dtype:
         return (1 << self.int_bitwidth - self.is_int_signed()) - 1
 
     def is_floating(self) -> bool:
-        return self.kind == FLOAT
+        return self._kind == _FLOAT
 
     def is_standard_floating(self) -> bool:
-        return self.kind == FLOAT and self.primitive_bitwidth > 8
+        return self._kind == _FLOAT and self.primitive_bitwidth > 8
 
     def is_fp8(self) -> bool:
-        return self.kind == FLOAT and self.primitive_bitwidth == 8
+        return self._kind == _FLOAT and self.primitive_bitwidth == 8
 
     def is_int(self) -> bool:
-        return self.kind <= INTEGER
+        return self._kind <= _INTEGER
 
     def is_int_signed(self) -> bool:
         return self.name in self.SINT_TYPES
@@ -122,7 +151,7 @@ class dtype:
         return self.name in self.UINT_TYPES
 
     def is_bool(self) -> bool:
-        return self.kind == BOOL
+        return self._kind == _BOOL
 
     def is_ptr(self) -> bool:
         return isinstance(self, pointer_type)
@@ -147,7 +176,7 @@ for _name in (*dtype.SINT_TYPES, *dtype.UINT_TYPES, *dtype.FP_TYPES, "void"):
 
 
 def _checked_element(element_ty: Any) -> dtype:
-    element_ty = getattr(element_ty, "value", element_ty)
+    element_ty = unwrap(element_ty)
     if not isinstance(element_ty, dtype):
         raise TypeError(f"expected a dtype such as tl.float32, found {element_ty!r}")
     return element_ty
@@ -163,15 +192,15 @@ class pointer_type(dtype):
     const: bool
     stored_ty: dtype
     """What memory holds: bools are bytes, and pointers are 64-bit integers."""
-    address_space = 1
+    address_space = "global"
     primitive_bitwidth = 64
 
     def __new__(
-        cls, element_ty: dtype, address_space: int = 1, const: bool = False
+        cls, element_ty: dtype, address_space: str | int = "global", const: bool = False
     ) -> pointer_type:
         element_ty = _checked_element(element_ty)
-        if address_space != 1:
-            raise ValueError(f"expected address space 1 (global memory), found {address_space}")
+        if address_space not in ("global", 1):
+            raise ValueError(f"expected the address space 'global', found {address_space!r}")
         key = (element_ty, bool(const))
         if key in dtype._instances:
             return dtype._instances[key]
@@ -185,7 +214,7 @@ class pointer_type(dtype):
         return dtype._instances.setdefault(key, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pointer_type, (self.element_ty, 1, self.const)
+        return pointer_type, (self.element_ty, self.address_space, self.const)
 
     def __repr__(self) -> str:
         return f"tl.pointer_type({self.element_ty!r}{', const=True' if self.const else ''})"
@@ -219,29 +248,69 @@ class block_type(dtype):
     def scalar(self) -> dtype:
         return self.element_ty
 
+    @property
+    def nbytes(self) -> int:
+        return self.numel * self.element_ty.itemsize
+
     def get_block_shapes(self) -> tuple[int, ...]:
         return self.shape
 
+    def with_element_ty(self, element_ty: dtype) -> block_type:
+        return block_type(element_ty, self.shape)
+
+
+class tuple_type:
+    """The `.type` of a tuple: the `types` of its items, and the `fields` of a named one."""
+
+    def __init__(self, types: Sequence[Any], fields: Sequence[str] | None = None) -> None:
+        self.types, self.fields = tuple(types), None if fields is None else tuple(fields)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple_type) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self.types, self.fields))
+
+    def __getitem__(self, index: int) -> Any:
+        return self.types[index]
+
+    def __repr__(self) -> str:
+        return f"tl.tuple_type({list(self.types)})"
+
 
 class descriptor_type:
-    """The type of a tensor descriptor that was made on the host.
+    """The `.type` of a tensor descriptor. `padding` is "zero" or "nan".
 
-    The kernel receives one as the base pointer, each size as `i32`, then each stride but the last
-    as `i64`, in elements. `padding` is "zero" or "nan".
+    A kernel receives one from the host as the base pointer, each size as `i32`, then each stride
+    but the last as `i64`, in elements.
     """
 
-    def __init__(self, element_ty: dtype, block_shape: Sequence[int], padding: str = "zero"):
+    def __init__(
+        self,
+        element_ty: dtype,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
+    ) -> None:
         self.element_ty, self.block_shape, self.padding = element_ty, tuple(block_shape), padding
+        self.round_f32_to_tf32 = round_f32_to_tf32
+
+    @property
+    def block_type(self) -> block_type:
+        return block_type(self.element_ty, self.block_shape)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, descriptor_type) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash((self.element_ty, self.block_shape, self.padding))
+        return hash(tuple(vars(self).values()))
 
     def __repr__(self) -> str:
         padding = "" if self.padding == "zero" else f", {self.padding}"
-        return f"tensordesc<{self.element_ty.short_name}{list(self.block_shape)}{padding}>"
+        rounding = ", tf32" * self.round_f32_to_tf32
+        return (
+            f"tensordesc<{self.element_ty.short_name}{list(self.block_shape)}{padding}{rounding}>"
+        )
 
 
 class const:
@@ -271,7 +340,7 @@ float64 = dtype("fp64")
 _BY_NAME = {
     spelling: each
     for each in dtype._instances.values()
-    for spelling in (each.name, each.short_name, repr(each)[len("tl.") :])
+    for spelling in (each.name, each.short_name, each.codegen_name())
 }
 _BY_NAME.update(
     bool=int1,
@@ -284,6 +353,9 @@ _BY_NAME.update(
     float8_e5m2=float8e5,
     float8_e4m3fnuz=float8e4b8,
     float8_e5m2fnuz=float8e5b16,
+    # `dot_scaled` takes the microscaling formats as bytes.
+    float8_e8m0fnu=uint8,
+    float4_e2m1fn_x2=uint8,
 )
 
 pi32_t = pointer_type(int32)
@@ -296,6 +368,21 @@ def dtype_from_name(name: str) -> dtype | None:
         element = dtype_from_name(name[1 + is_const :])
         return element and pointer_type(element, const=is_const)
     return _BY_NAME.get(name.rpartition(".")[2])
+
+
+def str_to_ty(name: Any, c: Any = None) -> Any:
+    """The type that a signature spells `name`, such as "*fp16". For "constexpr", that of `c`."""
+    if isinstance(name, tuple):
+        return tuple_type([str_to_ty(each, c) for each in name], getattr(name, "_fields", None))
+    if name.startswith("constexpr"):
+        return constexpr_type(c)
+    if name.startswith("tensordesc<"):
+        element, _, sizes = name[len("tensordesc<") :].partition("]")[0].partition("[")
+        return descriptor_type(str_to_ty(element), [int(size) for size in sizes.split(",")])
+    found = dtype_from_name(name)
+    if found is None:
+        raise ValueError(f"there is no type named {name!r}")
+    return found
 
 
 def get_int_dtype(bitwidth: int, signed: bool) -> dtype:

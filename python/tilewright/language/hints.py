@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilewright import ir
 from tilewright.errors import CompilationError
 from tilewright.language.conversion import cast
+from tilewright.language.debugging import device_assert
 from tilewright.language.dtypes import int1
 from tilewright.language.padding import fill_padding, padded_axes
 from tilewright.language.values import as_tuple, emit, expect_int, tensor, to_tensor
@@ -56,3 +57,10 @@ def max_constancy(input: Any, values: Any) -> tensor:
 def assume(cond: Any) -> None:
     """Promises that `cond` is true."""
     ir.builder().operation("tile.assume", [fill_padding(cast(cond, int1), True)])
+
+
+def expect_zero(x: Any, mask: Any) -> Any:
+    """Gives `x`, and asserts as `device_assert` does that it is zero where `mask` is true."""
+    if ir.builder().options.debug:
+        device_assert(to_tensor(x) == 0, "expect_zero found a value that is not zero", mask)
+    return x

@@ -21,11 +21,8 @@ def jit(fn: Function) -> Function:
 
 
 @jit
-def cdiv(x: Any, div: Any) -> tensor:
-    """`(x + div - 1) // div`: for positive integers, the quotient rounded up.
-
-    The result is a run-time value. `tilewright.cdiv` keeps two constants at compile time.
-    """
+def cdiv(x: Any, div: Any) -> Any:
+    """`(x + div - 1) // div`: for positive integers, the quotient rounded up."""
     return (x + (div - 1)) // div
 
 
@@ -40,7 +37,7 @@ def sigmoid(x: Any) -> tensor:
 
 @jit
 def softmax(
-    x: tensor, dim: int | None = None, keep_dims: bool = False, ieee_rounding: bool = False
+    x: tensor, dim: int | None = None, keep_dims: bool | None = None, ieee_rounding: bool = False
 ) -> tensor:
     """The softmax along `dim`, which is axis 0 by default. 16-bit floats become float32.
 

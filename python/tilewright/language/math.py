@@ -6,7 +6,7 @@ Floats narrower than 32 bits are computed in float32 and rounded back. Integers 
 from __future__ import annotations
 
 from tilewright.errors import CompilationError
-from tilewright.language.conversion import cast, coerce, common_shape, common_type, promote
+from tilewright.language.conversion import cast, promote, promote_to_fit
 from tilewright.language.dtypes import float32, float64
 from tilewright.language.operators import abs, integer_power, true_divide
 from tilewright.language.values import describe, emit, tensor, to_tensor
@@ -182,10 +182,19 @@ def isfinite(x: Any) -> tensor:
     return abs(_floats(x)) < float("inf")
 
 
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False) -> tensor:
-    """`x / y` as a fast approximation, or as `div_rn` with `ieee_rounding`."""
-    x, y = promote(_floats(x), _floats(y))
-    return div_rn(x, y) if ieee_rounding else cast(true_divide(x, y), x.dtype)
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """`x / y`, or `div_rn` with `ieee_rounding`. Narrow floats become float32.
+
+    `approx` is for float32, and is faster still, but gives zero for a divisor above 2^126.
+    """
+    if ieee_rounding and approx:
+        raise CompilationError("give fdiv ieee_rounding or approx, not both")
+    x, y = map(_floats, promote(x, y, dividing=True))
+    if not approx:
+        return div_rn(x, y) if ieee_rounding else true_divide(x, y)
+    if x.dtype is not float32:
+        raise CompilationError(f"fdiv with approx=True needs float32, found {x.dtype}")
+    return _compute("fast_fdividef", x, y)
 
 
 def div_rn(x: Any, y: Any) -> tensor:
@@ -207,19 +216,16 @@ def pow(x: Any, y: Any) -> tensor:
 
 def fma(x: Any, y: Any, z: Any) -> tensor:
     """`x * y + z`, rounded once."""
-    operands = [to_tensor(each) for each in (x, y, z)]
-    x, y, z = operands
-    element = common_type(common_type(x.dtype, y.dtype), z.dtype)
-    if element.is_int():
+    x, y, z = promote_to_fit(x, y, z)
+    if x.dtype.is_int():
         return x * y + z
-    wide, shape = float32 if element.is_fp8() else element, common_shape(x, y, z)
-    result = emit("math.fma", [coerce(each, wide, shape) for each in operands], wide, shape)
-    return cast(result, element)
+    wide = float32 if x.dtype.is_fp8() else x.dtype
+    return cast(emit("math.fma", [cast(each, wide) for each in (x, y, z)], wide, x.shape), x.dtype)
 
 
 def umulhi(x: Any, y: Any) -> tensor:
     """The upper half of the unsigned product of two integers of 32 or 64 bits."""
-    x, y = promote(to_tensor(x), to_tensor(y))
+    x, y = promote_to_fit(x, y)
     if not x.dtype.is_int() or x.dtype.primitive_bitwidth < 32:
         raise CompilationError(f"umulhi needs integers of 32 or 64 bits, found {describe(x)}")
     return emit("tile.mul_high", (x, y), x.dtype, x.shape)

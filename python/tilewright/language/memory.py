@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 
 _LOAD_CACHES = {None: "default", ".ca": "ca", ".cg": "cg", ".cs": "cs", ".cv": "cv"}
 _STORE_CACHES = {None: "default", ".wb": "wb", ".cg": "cg", ".cs": "cs", ".wt": "wt"}
-_EVICTIONS = {None: "normal", "evict_first": "first", "evict_last": "last"}
+_EVICTIONS = {
+    None: "normal",
+    "evict_normal": "normal",
+    "evict_first": "first",
+    "evict_last": "last",
+}
 PADDINGS = {None: 0.0, "zero": 0.0, "nan": float("nan")}
 
 
@@ -39,6 +44,8 @@ class Window(Composite):
 
 
 def _hints(cache_modifier: str, caches: dict[str | None, str], eviction_policy: str) -> list[str]:
+    if isinstance(cache_modifier, str) and f".{cache_modifier}" in (*caches, ".none"):
+        cache_modifier = "" if cache_modifier == "none" else f".{cache_modifier}"
     cache = expect_choice(cache_modifier, caches, "cache_modifier")
     eviction = expect_choice(eviction_policy, _EVICTIONS, "eviction_policy")
     hints = [] if cache == "default" else [f"cache = #tile.cache<{cache}>"]
@@ -66,7 +73,7 @@ def padding_value(option: Any, pointer: tensor) -> float:
     return value
 
 
-def _as_stored(value: Any, pointer: tensor, what: str) -> tensor:
+def as_stored(value: Any, pointer: tensor, what: str) -> tensor:
     """`value` as memory holds it. A number becomes a bool before that becomes a byte."""
     if pointer.dtype.element_ty is int1:
         value = coerce(value, int1, getattr(value, "shape", ()))
@@ -92,7 +99,7 @@ def load(
     Where `mask` is false, nothing is read and the result is `other`, or zero. A block pointer has
     `boundary_check` instead, the axes to keep within its shape, and `padding_option`, "zero" or
     "nan". `cache_modifier` (".ca", ".cg", ".cs", ".cv") and `eviction_policy` ("evict_first",
-    "evict_last") are hints. A `volatile` load is never cached, merged or moved.
+    "evict_last", "evict_normal") are hints. A `volatile` load is never cached, merged or moved.
     """
     if isinstance(pointer, Window):
         if mask is not None or other is not None:
@@ -107,7 +114,7 @@ def load(
     pointer = expand(pointer, common_shape(pointer, mask))
     stored, shape = pointer.dtype.stored_ty, pointer.shape
     mask = access_mask(pointer, mask)
-    other = _as_stored(0 if other is None else other, pointer, "`other`")
+    other = as_stored(0 if other is None else other, pointer, "`other`")
     properties = _hints(cache_modifier, _LOAD_CACHES, eviction_policy)
     properties += ["isVolatile"] if volatile else []
     result = emit("tile.load", (pointer, mask, other), stored, shape, ", ".join(properties))
@@ -136,7 +143,7 @@ def store(
     elif boundary_check:
         raise _refuse("boundary_check", "plain pointers; use a mask")
     pointer = expect_pointers(pointer, writing=True)
-    value = _as_stored(value, pointer, "the stored value")
+    value = as_stored(value, pointer, "the stored value")
     operands = (pointer, access_mask(pointer, mask), value)
     properties = ", ".join(_hints(cache_modifier, _STORE_CACHES, eviction_policy))
     effect_builder("tl.store").operation("tile.store", operands, (), properties)

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from tilewright import ir
 from tilewright.errors import CompilationError
-from tilewright.language.conversion import bits_of, cast, coerce, common_shape, expand, promote
-from tilewright.language.dtypes import FLOAT, bfloat16, float32, int1, int32, int64, uint64
+from tilewright.language.conversion import (
+    bits_of,
+    cast,
+    coerce,
+    common_shape,
+    expand,
+    promote,
+    promote_to_fit,
+)
+from tilewright.language.dtypes import float32, int1, int32, int64, uint64
 from tilewright.language.values import constant, describe, emit, tensor, to_tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Sequence
 
 
 def _variant(x: tensor, signed: Any, unsigned: Any, floating: Any) -> Any:
-    return floating if x.dtype.kind == FLOAT else signed if x.dtype.is_int_signed() else unsigned
+    return floating if x.dtype.is_floating() else signed if x.dtype.is_int_signed() else unsigned
 
 
-def _apply(x: tensor, y: tensor, signed: str, unsigned: str, floating: str) -> tensor:
+def _apply(operands: Sequence[tensor], signed: str, unsigned: str, floating: str) -> tensor:
+    x, y = operands
     if x.dtype.is_fp8():
-        return cast(_apply(cast(x, float32), cast(y, float32), "", "", floating), x.dtype)
+        return cast(_apply((cast(x, float32), cast(y, float32)), "", "", floating), x.dtype)
     return emit(f"arith.{_variant(x, signed, unsigned, floating)}", (x, y), x.dtype, x.shape)
 
 
@@ -49,20 +58,20 @@ def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     """`x + y`. Integers wrap, and a pointer moves by whole elements."""
     if is_pointer(x) or is_pointer(y):
         return _move_pointer(x, y) if is_pointer(x) else _move_pointer(y, x)
-    return _apply(*promote(x, y), "addi", "addi", "addf")
+    return _apply(promote(x, y), "addi", "addi", "addf")
 
 
 def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     """`x - y`. Integers wrap, and a pointer moves by whole elements."""
     if is_pointer(x):
         return _move_pointer(x, y, backward=True)
-    return _apply(*promote(x, y), "subi", "subi", "subf")
+    return _apply(promote(x, y), "subi", "subi", "subf")
 
 
 def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     """`x * y`. Integers wrap."""
     x, y = promote(x, y)
-    product, positive = _apply(x, y, "muli", "muli", "mulf"), ir.builder().positive
+    product, positive = _apply((x, y), "muli", "muli", "mulf"), ir.builder().positive
     if not x.shape and all(each.handle in positive or (each.known or 0) > 0 for each in (x, y)):
         positive.add(product.handle)
     return product
@@ -72,7 +81,7 @@ def true_divide(x: Any, y: Any) -> tensor:
     x, y = promote(x, y, dividing=True)
     if x.dtype.is_int():
         x, y = cast(x, float32), cast(y, float32)
-    return _apply(x, y, "", "", "divf")
+    return _apply((x, y), "", "", "divf")
 
 
 def _integers(x: Any, y: Any, symbol: str) -> tuple[tensor, tensor]:
@@ -83,27 +92,27 @@ def _integers(x: Any, y: Any, symbol: str) -> tuple[tensor, tensor]:
 
 
 def truncating_divide(x: Any, y: Any) -> tensor:
-    return _apply(*_integers(x, y, "//"), "divsi", "divui", "")
+    return _apply(_integers(x, y, "//"), "divsi", "divui", "")
 
 
 def remainder(x: Any, y: Any) -> tensor:
-    return _apply(*promote(x, y, dividing=True), "remsi", "remui", "remf")
+    return _apply(promote(x, y, dividing=True), "remsi", "remui", "remf")
 
 
 def bitwise_and(x: Any, y: Any) -> tensor:
-    return _apply(*_integers(x, y, "&"), "andi", "andi", "")
+    return _apply(_integers(x, y, "&"), "andi", "andi", "")
 
 
 def bitwise_or(x: Any, y: Any) -> tensor:
-    return _apply(*_integers(x, y, "|"), "ori", "ori", "")
+    return _apply(_integers(x, y, "|"), "ori", "ori", "")
 
 
 def bitwise_xor(x: Any, y: Any) -> tensor:
-    return _apply(*_integers(x, y, "^"), "xori", "xori", "")
+    return _apply(_integers(x, y, "^"), "xori", "xori", "")
 
 
 def shift_left(x: Any, y: Any) -> tensor:
-    return _apply(*_integers(x, y, "<<"), "shli", "shli", "")
+    return _apply(_integers(x, y, "<<"), "shli", "shli", "")
 
 
 def shift_right(x: Any, y: Any) -> tensor:
@@ -115,7 +124,11 @@ def shift_right(x: Any, y: Any) -> tensor:
 def negate(x: tensor) -> tensor:
     if x.dtype.is_ptr():
         raise CompilationError(f"expected a number to negate, found {describe(x)}")
-    if x.known is not None and x.dtype.is_int():
+    if x.dtype.is_fp8():
+        return cast(bitwise_xor(bits_of(x), -0x80), x.dtype, bitcast=True)
+    if x.dtype.is_floating():
+        return emit("arith.negf", [x], x.dtype, x.shape)
+    if x.known is not None:
         return constant(-x.known, x.dtype, x.shape)
     return sub(constant(0, x.dtype, x.shape), x)
 
@@ -145,7 +158,7 @@ def logical_or(x: Any, y: Any) -> tensor:
     return bitwise_or(*(expect_bools(each, "an operand of `or`") for each in (x, y)))
 
 
-def _comparable(x: Any, y: Any) -> tuple[tensor, tensor]:
+def _comparable(x: Any, y: Any) -> list[tensor]:
     """Pointers compare as addresses: with one another, and with a literal zero."""
     numbers = [each for each in (x, y) if not is_pointer(each)]
     if len(numbers) == 1 and (isinstance(numbers[0], tensor) or numbers[0] != 0):
@@ -153,8 +166,14 @@ def _comparable(x: Any, y: Any) -> tuple[tensor, tensor]:
             f"cannot compare {describe(x)} with {describe(y)}. A tensor argument is a pointer: "
             "read its value with tl.load, or pass a number"
         )
-    x, y = (cast(each, uint64) if is_pointer(each) else to_tensor(each) for each in (x, y))
-    return promote(x, y)
+    return promote_to_fit(_as_compared(x), _as_compared(y))
+
+
+def _as_compared(value: Any) -> Any:
+    if is_pointer(value):
+        return cast(value, uint64)
+    # As an 8-bit float, a large literal would saturate and compare equal to the largest value.
+    return cast(value, float32) if isinstance(value, tensor) and value.dtype.is_fp8() else value
 
 
 def _comparison(signed: int, unsigned: int, floating: int) -> Callable[[Any, Any], tensor]:
@@ -162,9 +181,7 @@ def _comparison(signed: int, unsigned: int, floating: int) -> Callable[[Any, Any
 
     def compare(x: Any, y: Any) -> tensor:
         x, y = _comparable(x, y)
-        if x.dtype.is_fp8():
-            x, y = cast(x, float32), cast(y, float32)
-        name = "arith.cmpf" if x.dtype.kind == FLOAT else "arith.cmpi"
+        name = "arith.cmpf" if x.dtype.is_floating() else "arith.cmpi"
         predicate = _variant(x, signed, unsigned, floating)
         return emit(name, (x, y), int1, x.shape, f"predicate = {predicate} : i64")
 
@@ -214,27 +231,25 @@ def extreme(which: str, x: tensor, y: tensor, propagate_nan: Any = PropagateNan.
             f"propagate_nan must be tl.PropagateNan.NONE or ALL, found {describe(propagate_nan)}"
         )
     floating = f"{which}imumf" if propagate_nan is PropagateNan.ALL else f"{which}numf"
-    return _apply(x, y, f"{which}si", f"{which}ui", floating)
-
-
-def widen_bfloat16(value: Any) -> tensor:
-    x = to_tensor(value)
-    return cast(x, float32) if x.dtype is bfloat16 else x
+    return _apply((x, y), f"{which}si", f"{which}ui", floating)
 
 
 def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
-    """The smaller of each pair. bfloat16 widens to float32, and a literal is not weak."""
-    return extreme("min", *promote(widen_bfloat16(x), widen_bfloat16(y)), propagate_nan)
+    """The smaller of each pair."""
+    x, y = promote_to_fit(x, y)
+    return extreme("min", x, y, propagate_nan)
 
 
 def maximum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
-    """The larger of each pair. bfloat16 widens to float32, and a literal is not weak."""
-    return extreme("max", *promote(widen_bfloat16(x), widen_bfloat16(y)), propagate_nan)
+    """The larger of each pair."""
+    x, y = promote_to_fit(x, y)
+    return extreme("max", x, y, propagate_nan)
 
 
 def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
-    """`minimum(maximum(x, min), max)`."""
-    return minimum(maximum(x, min, propagate_nan), max, propagate_nan)
+    """`minimum(maximum(x, min), max)`, in the common type of all three."""
+    x, min, max = promote_to_fit(x, min, max)
+    return extreme("min", extreme("max", x, min, propagate_nan), max, propagate_nan)
 
 
 def abs(x: Any) -> tensor:

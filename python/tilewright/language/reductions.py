@@ -15,7 +15,6 @@ from tilewright.language.operators import (
     extreme,
     mul,
     where,
-    widen_bfloat16,
 )
 from tilewright.language.padding import flatten_with_padding, live_elements, positions
 from tilewright.language.shapes import reshape, resized
@@ -45,21 +44,26 @@ def _fold(
     return fold([expect_block(x, "the input")], axis, combine, keep_dims, identity)[0]
 
 
-def _summands(x: tensor, dtype: dtypes.dtype | None) -> tensor:
+def _accumulate(
+    input: Any, dtype: dtypes.dtype | None, combine: Callable[[tensor], tensor]
+) -> tensor:
+    """Applies a sum or a product whose terms and result have `dtype`, or else its default."""
+    x = to_tensor(input)
     if dtype is None and x.dtype.is_int() and x.dtype.primitive_bitwidth < 32:
         dtype = int32 if x.dtype.is_int_signed() else uint32
-    return x if dtype is None else cast(x, dtype)
+    x = x if dtype is None else cast(x, dtype)
+    return cast(combine(_widened(x) if x.dtype.is_floating() else x), x.dtype)
 
 
 def sum(
     input: Any, axis: int | None = None, keep_dims: bool = False, dtype: dtypes.dtype | None = None
 ) -> tensor:
-    """The sum along `axis`, or of all elements, computed in `dtype`.
+    """The sum along `axis`, or of all elements, each converted to `dtype`.
 
-    By default a float keeps its type, so 16-bit floats are added in 16 bits, and an integer
-    narrower than 32 bits widens to int32 or uint32.
+    By default a float keeps its type, and an integer narrower than 32 bits widens to int32 or
+    uint32. Narrow floats are added in float32, and the total is rounded once.
     """
-    return _fold(_summands(to_tensor(input), dtype), axis, add, keep_dims, 0)
+    return _accumulate(input, dtype, lambda x: _fold(x, axis, add, keep_dims, 0))
 
 
 def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
@@ -67,7 +71,7 @@ def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> ten
     return _fold(expect_integers(input, "the input"), axis, bitwise_xor, keep_dims, 0)
 
 
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
+def reduce_or(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The bitwise or of the integers along `axis`, or of all of them."""
     return _fold(expect_integers(input, "the input"), axis, bitwise_or, keep_dims, 0)
 
@@ -94,7 +98,7 @@ def _extreme_and_index(
     which: str, input: Any, axis: int | None, keep_dims: bool
 ) -> tuple[tensor, tensor]:
     # One reduction of (value, index) pairs would leave threads in disagreement around a NaN.
-    x = widen_bfloat16(expect_block(input, "the input"))
+    x = expect_block(input, "the input")
     if axis is None:
         x, axis, shape = reshape(x, -1), 0, (1,) * len(x.shape) * bool(keep_dims)
     else:
@@ -117,7 +121,7 @@ def max(
     """The largest element along `axis`, or of all. A NaN is skipped unless there is nothing else.
 
     Types narrower than 32 bits widen to float32 or int32. With `return_indices`, the result is
-    the pair of the value and its `argmax`, and only bfloat16 widens.
+    the pair of the value and its `argmax`, and the value keeps its type.
     """
     if return_indices:
         return _extreme_and_index("max", input, axis, keep_dims)
@@ -154,13 +158,15 @@ def argmin(
 def cumsum(
     input: Any, axis: int = 0, reverse: bool = False, dtype: dtypes.dtype | None = None
 ) -> tensor:
-    """The running sum along `axis`. Types widen as in `sum`, and bfloat16 becomes float32."""
-    return associative_scan(_summands(widen_bfloat16(input), dtype), axis, add, reverse)
+    """The running sum along `axis`. Types and rounding are as for `sum`."""
+    return _accumulate(input, dtype, lambda x: associative_scan(x, axis, add, reverse))
 
 
-def cumprod(input: Any, axis: int = 0, reverse: bool = False) -> tensor:
-    """The running product along `axis`. bfloat16 becomes float32."""
-    return associative_scan(widen_bfloat16(input), axis, mul, reverse)
+def cumprod(
+    input: Any, axis: int = 0, reverse: bool = False, dtype: dtypes.dtype | None = None
+) -> tensor:
+    """The running product along `axis`. Types and rounding are as for `sum`."""
+    return _accumulate(input, dtype, lambda x: associative_scan(x, axis, mul, reverse))
 
 
 def histogram(input: Any, num_bins: int, mask: Any = None) -> tensor:

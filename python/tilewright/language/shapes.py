@@ -102,6 +102,20 @@ def expand_dims(input: Any, axis: Any) -> tensor:
     return reshape(x, [1 if at in added else next(sizes) for at in range(rank)])
 
 
+def unsqueeze(x: Any, dim: int) -> tensor:
+    """Adds an axis of size 1, which becomes axis `dim`."""
+    return expand_dims(x, expect_int(dim, "an axis"))
+
+
+def squeeze(x: Any, dim: int) -> tensor:
+    """Removes axis `dim`, which must have size 1."""
+    x = to_tensor(x)
+    axis = expect_axis(dim, len(x.shape))
+    if x.shape[axis] != 1:
+        raise CompilationError(f"squeeze needs size 1 along axis {axis}, found {describe(x)}")
+    return reshape(x, resized(x.shape, axis))
+
+
 def permute(input: Any, *dims: Any) -> tensor:
     """Reorders the axes: axis `i` of the result is axis `dims[i]` of the input."""
     x = to_tensor(input)

@@ -97,12 +97,12 @@ def sort(x: tensor, dim: int | None = None, descending: bool = False) -> tensor:
     return _in_order(x, axis, x.shape[axis], descending, _smallest)
 
 
-def topk(x: tensor, k: int, dim: int | None = None) -> tensor:
-    """The `k` largest elements along `dim`, by default the last axis, the largest first."""
+def topk(x: tensor, k: int, dim: int | None = None, descending: bool = True) -> tensor:
+    """The first `k` elements of `sort(x, dim, descending)`: by default, the largest."""
     axis = _axis(x, dim)
     if not 1 <= expect_int(k, "k") <= x.shape[axis]:
         raise CompilationError(f"k must be from 1 to the axis's size, {x.shape[axis]}, found {k}")
-    return _in_order(x, axis, k, True, _smallest)
+    return _in_order(x, axis, k, descending, _smallest)
 
 
 def bitonic_merge(x: tensor, dim: int | None = None, descending: bool = False) -> tensor:

@@ -1,8 +1,15 @@
-"""Compile-time facts about the GPU that a kernel is compiled for."""
+"""Facts about the GPU that a kernel is compiled for, or on the host, that a launch would use."""
 
 from __future__ import annotations
 
-from tilewright import ir
+from tilewright.ir import writing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+# The runtime, which lies above the language, sets this.
+capability_of_launches: Callable[[], int]
 
 
 class Target:
@@ -16,8 +23,10 @@ class Target:
 
 
 def current_target() -> Target:
-    """The target of the kernel being compiled."""
-    return Target(ir.builder().options.capability)
+    """The target, with its `backend`, `arch` and `warp_size`."""
+    if writing.is_compiling():
+        return Target(writing.builder().options.capability)
+    return Target(capability_of_launches())  # noqa: F821
 
 
 def cuda_capability_geq(major: int, minor: int = 0) -> bool:
@@ -35,4 +44,4 @@ def is_hip() -> bool:
     return False
 
 
-is_hip_cdna3 = is_hip_cdna4 = is_hip
+is_hip_cdna3 = is_hip_cdna4 = is_hip_gfx1250 = is_hip

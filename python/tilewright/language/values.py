@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tilewright import ir
 from tilewright.errors import CompilationError
+from tilewright.ir.function import HasJitMethods
 from tilewright.language import dtypes
-from tilewright.language.constants import constexpr
-from tilewright.language.dtypes import FLOAT, block_type, dtype, element_count
+from tilewright.language.constants import constexpr, like
+from tilewright.language.dtypes import block_type, dtype, element_count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ TRITON_MAX_TENSOR_NUMEL = 1 << 20
 _MAX_RANK = 64
 
 
-class tensor(ir.Value):
+class tensor(ir.Value, HasJitMethods):
     """A run-time value: a scalar, whose `shape` is `()`, or a block of elements of one `dtype`.
 
     Operators work element by element and broadcast as in NumPy, and `a @ b` is `tl.dot(a, b)`.
@@ -74,9 +75,12 @@ class tensor(ir.Value):
     atomic_add: Callable[..., tensor]
     atomic_and: Callable[..., tensor]
     atomic_cas: Callable[..., tensor]
+    atomic_load: Callable[..., tensor]
     atomic_max: Callable[..., tensor]
     atomic_min: Callable[..., tensor]
     atomic_or: Callable[..., tensor]
+    atomic_poll: Callable[..., tensor]
+    atomic_store: Callable[..., None]
     atomic_xchg: Callable[..., tensor]
     atomic_xor: Callable[..., tensor]
     broadcast_to: Callable[..., tensor]
@@ -114,11 +118,13 @@ class tensor(ir.Value):
     split: Callable[..., tuple[tensor, tensor]]
     sqrt: Callable[..., tensor]
     sqrt_rn: Callable[..., tensor]
+    squeeze: Callable[..., tensor]
     store: Callable[..., None]
     sum: Callable[..., tensor]
     tanh: Callable[..., tensor]
     to: Callable[..., tensor]
     trans: Callable[..., tensor]
+    unsqueeze: Callable[..., tensor]
     view: Callable[..., tensor]
     xor_sum: Callable[..., tensor]
 
@@ -142,15 +148,32 @@ class Composite:
     """An object that holds run-time values, and can pass through loops and branches.
 
     `parts` is a tuple of them, which may nest. Two objects have one type if their parts do and
-    they print the same.
+    one `is_like` the other.
     """
 
     parts: tuple[Any, ...]
+
+    def is_like(self, other: Composite) -> bool:
+        return repr(self) == repr(other)
 
     def with_parts(self, parts: tuple[Any, ...]) -> Any:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), parts=parts)
         return twin
+
+
+def boxed(value: Any) -> Any:
+    """`value` with each compile-time part in a `constexpr`, as Triton gives it to plain Python."""
+    if isinstance(value, tuple):
+        return like(value, map(boxed, value))
+    return value if isinstance(value, (tensor, Composite)) else constexpr(value)
+
+
+def type_of(value: Any) -> Any:
+    """What `value.type` is in a kernel."""
+    if isinstance(value, tuple):
+        return dtypes.tuple_type([*map(type_of, value)], getattr(value, "_fields", None))
+    return boxed(value).type
 
 
 def padded_shape(shape: Shape) -> Shape:
@@ -248,7 +271,7 @@ def literal_type(value: Any) -> dtype:
 
 def _float_literal(value: float, element: dtype) -> str:
     if abs(value) < _INFINITY:
-        digits, _, exponent = repr(value or 0.0).partition("e")
+        digits, _, exponent = repr(value).partition("e")
         return digits + ("" if "." in digits else ".0") + (exponent and f"e{exponent}")
     sign, mantissa = 1 << element.primitive_bitwidth - 1, 1 << element.fp_mantissa_width
     infinity = sign - mantissa
@@ -261,7 +284,7 @@ def constant(value: float, element: dtype, shape: Shape = ()) -> tensor:
         result = emit("tile.cast_pointer", [constant(value, dtypes.int64)], element, ())
     elif element.is_fp8() and value != 0:
         result = emit("tile.cast_float", [constant(value, dtypes.float32)], element, ())
-    elif element.kind == FLOAT:
+    elif element.is_floating():
         literal = _float_literal(float(value), element)
         result = tensor(ir.builder().constant(literal, element.ir), element)
     else:

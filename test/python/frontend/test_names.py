@@ -69,7 +69,7 @@ HELPERS = """
 """
 
 
-def test_constants_enter_helpers_and_do_not_come_back():
+def test_constants_enter_helpers_and_come_back():
     cases = {
         "indices(2)": block([10, 11]),
         "indices(scale=3, size=2)": block([10, 13]),
@@ -77,10 +77,78 @@ def test_constants_enter_helpers_and_do_not_come_back():
         "tl.arange(0, tw.cdiv(7, 2))": block(range(4)),
         "tl.arange(0, tw.next_power_of_2(3))": block(range(4)),
         "tl.arange(0, halved(9))": block(range(4)),
+        "tl.arange(0, double(2))": block(range(4)),
+        "tl.arange(0, tl.cdiv(7, 2))": block(range(4)),
     }
     check_each(cases, helpers=HELPERS)
-    refused("tl.arange(0, double(2))", "compile-time", helpers=HELPERS)
-    refused("tl.arange(0, tl.cdiv(7, 2))", "compile-time")
+    refused("n = double(2)\ntl.arange(0, n)", "compile-time", helpers=HELPERS)
+
+
+def test_result_is_constant_only_if_every_path_gives_the_same():
+    helpers = """
+        @tw.jit
+        def pair(n):
+            if n > 0:
+                return 4, 1
+            return 4, 2
+    """
+    body = "tl.arange(0, pair(n)[0]) + pair(n)[1]"
+    check(body, block([2, 3, 4, 5]), helpers=helpers, n=Raw(0))
+    refused("tl.arange(0, pair(n)[1])", "compile-time", helpers=helpers, n=Raw(0))
+
+
+def test_constexpr_declared_ahead_of_its_assignment():
+    body = """
+        rows: tl.constexpr
+        cols: tl.constexpr
+        size: tl.constexpr
+        rows, cols, offset = 2, 4, 5
+        tl.static_assert(offset.type == tl.int32)
+        if (size := rows * cols) != 8:
+            tl.static_assert(False)
+        tl.arange(0, size).reshape(rows, cols) + offset
+    """
+    check(body, block(range(5, 13)).reshape(2, 4))
+
+
+def test_result_that_must_be_used():
+    helpers = """
+        @tl.core.must_use_result("It does not work in place.")
+        @tw.jit
+        def twice(x):
+            return 2 * x
+    """
+    check("twice(n)", block(6), helpers=helpers, n=Raw(3))
+    refused("twice(n)", "must be used. It does not work in place", helpers=helpers, n=Raw(3))
+
+
+@pytest.mark.parametrize(
+    "fact",
+    [
+        "tl.int8.kind() == tl.dtype.KIND.INTEGRAL",
+        "tl.uint8.int_signedness == tl.dtype.SIGNEDNESS.UNSIGNED",
+        "'bf16' in tl.dtype.STANDARD_FP_TYPES",
+        "'int8' in tl.dtype.SINT_TYPES + ['other']",
+        "tl.dtype.is_dtype('fp32') and not tl.dtype.is_dtype('fp33')",
+        "tl.block_type(tl.float16, [4, 8]).nbytes == 64",
+        "tl.block_type(tl.float16, [4]).with_element_ty(tl.int8).element_ty == tl.int8",
+        "tl.str_to_ty('fp16', None) == tl.float16",
+        "tl.str_to_ty(('*i32', 'u8'), None) == tl.tuple_type([tl.pi32_t, tl.uint8])",
+        "tl.str_to_ty('tensordesc<fp32[4, 8]>', None).block_type.numel == 32",
+        "tl.target_info.cuda_capability_geq(7, 0)",
+        "not tl.target_info.cuda_capability_geq(99, 0)",
+        "not tl.target_info.is_hip_gfx1250()",
+    ],
+)
+def test_facts_on_the_host(fact):
+    assert eval(fact)
+
+
+@difference
+def test_host_and_kernel_see_one_target(each_target):
+    arch = tl.target_info.current_target().arch
+    assert f"sm_{arch}" == each_target
+    check("tl.target_info.current_target().arch", block(arch))
 
 
 def test_function_as_an_argument_and_nested_tuples():

@@ -108,3 +108,17 @@ def test_gather(axis, shape):
     x = counting(8, 32)
     i = whole(*shape, low=0, high=x.shape[axis], dtype="int64")
     check(f"tl.gather(x, i, {axis}), x.gather(i, {axis})", (x.gather(axis, i),) * 2, x=x, i=i)
+
+
+def test_squeeze_and_unsqueeze():
+    x = whole(4, 1, 8)
+    cases = {
+        "tl.squeeze(x, 1)": x.squeeze(1),
+        "tl.squeeze(x, -2)": x.squeeze(1),
+        "tl.unsqueeze(x, 0)": x[None],
+        "tl.unsqueeze(x, -1)": x[..., None],
+        "tl.squeeze(tl.unsqueeze(x, 2), 2)": x,
+    }
+    check_each(cases, x=x)
+    refused("tl.squeeze(x, 0)", "size 1 along axis 0", x=x)
+    refused("tl.unsqueeze(x, 4)", "out of range", x=x)

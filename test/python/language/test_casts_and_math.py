@@ -7,6 +7,7 @@ from harness import (
     INF,
     NAN,
     OURS,
+    Raw,
     block,
     check,
     check_each,
@@ -183,3 +184,48 @@ def test_hardware_facts():
         threads, tl.extra.cuda.smid() < 1024, tl.extra.cuda.globaltimer() >= start
     """
     check(body, (block(32), block(1, "int1"), block(1, "int1")))
+
+
+def test_fdiv_follows_the_operator_and_may_be_rough():
+    x = block([1, 3, 8, -6], "float16")
+    cases = {"tl.fdiv(x, 2.0)": x.float() / 2, "tl.fdiv(x, 4.0, approx=True)": x.float() / 4}
+    check_each(cases, x=x)
+    refused("tl.fdiv(x, x, True, True)", "not both", x=x)
+    refused("tl.fdiv(x, x, approx=True)", "needs float32", x=x.double())
+
+
+EXTERNAL = """
+    @tl.core.extern
+    def scaled(x, n, symbol, _semantic=None):
+        symbols = {(tl.float32, tl.int32): (symbol.value, tl.float32)}
+        return tl.core.extern_elementwise("", "", [x, n], symbols, True, _semantic=_semantic)
+
+    @tl.core.builtin
+    def plus(x, n, *, _semantic):
+        text = f"add.s32 $0, $1, {n.value};"
+        return tl.core.inline_asm_elementwise(
+            text, "=r,r", [x], tl.constexpr(tl.int32), True, 1, _semantic=_semantic
+        )
+"""
+
+
+def test_builtins_written_in_plain_python():
+    x = block([1, 2], "float32")
+    cases = {"scaled(x, 3, '__nv_ldexpf')": x * 8, "plus(x.to(tl.int32), n=5)": block([6, 7])}
+    check_each(cases, helpers=EXTERNAL, x=x)
+
+
+@difference
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("x, 3, 'mine'", "only libdevice"),
+        ("x, 3, '__nv_a\"}'", "only libdevice"),
+        ("x, 3, '__nv_missing'", "no function __nv_missing"),
+        ("x, 3, '__nv_powf'", "other types"),
+        ("x, x, '__nv_ldexpf'", "takes"),
+    ],
+)
+def test_external_function_must_be_in_libdevice(arguments, message):
+    inputs = {"x": block([1, 2], "float32"), "p": Raw(block([0], "float32"))}
+    refused(f"tl.store(p, tl.sum(scaled({arguments})))", message, helpers=EXTERNAL, **inputs)

@@ -83,7 +83,7 @@ SMOOTH = {
     "copysign(x, y)": torch.copysign,
 }
 FAST = {
-    **{f"fast_{name}f(x)": SMOOTH[f"{name}(x)"] for name in "sin cos tan exp exp10".split()},
+    **{f"fast_{name}f(x)": SMOOTH[f"{name}(x)"] for name in "sin cos tan tanh exp exp10".split()},
     **{f"fast_{name}f(x)": SMOOTH[f"{name}(x)"] for name in "log log2 log10".split()},
     "fast_powf(x, y)": lambda x, y: x**y,
     "fast_dividef(x, y)": lambda x, y: x / y,

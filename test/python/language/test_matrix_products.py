@@ -91,7 +91,9 @@ def test_tf32x3_keeps_an_infinity():
 def test_mistakes():
     a = whole(16, 16, dtype="float16")
     refused("tl.dot(a, a.to(tl.float32))", "one dtype", a=a)
-    refused("tl.dot(a, a, a)", r"accumulator must be a block of type fp32\[16, 16\]", a=a)
+    refused(
+        "tl.dot(a, a, a.to(tl.int32))", r"accumulator must be a block of type fp32\[16, 16\]", a=a
+    )
     refused("tl.dot(a, a, out_dtype=tl.bfloat16)", "cannot give bfloat16", a=a)
     refused("tl.dot(a.to(tl.int32), a.to(tl.int32))", "floats or int8", a=a)
     refused("tl.dot(a, a, input_precision='exact')", "must be one of 'tf32'", a=a)
@@ -130,3 +132,9 @@ def test_dot_scaled(left, right):
         factors.append(values * factor)
     body = f"tl.dot_scaled(a, a_scale, {left!r}, b, b_scale, {right!r})"
     check(body, product(factors[0], factors[1].T), **inputs)
+
+
+def test_result_has_the_type_of_the_accumulator():
+    a = whole(16, 16, low=-2, high=3, dtype="float16")
+    check("tl.dot(a, a, a)", (a.float() @ a.float() + a).half(), a=a)
+    refused("tl.dot(a, a, a, out_dtype=tl.float32)", "accumulator must be", a=a)

@@ -265,3 +265,29 @@ def test_descriptor_mistakes():
     p = Raw(whole(4, 8))
     refused("tl.make_tensor_descriptor(p, [4, 4], [8, 2], [4, 4])", "last stride must be 1", p=p)
     refused("tl.make_tensor_descriptor(p, [1] * 6, [4] * 6, [4] * 6)", "1 to 5 axes", p=p)
+
+
+def test_other_spellings_of_cache_hints():
+    body = """
+        tl.store(p, 3, eviction_policy="evict_normal", cache_modifier="none")
+        tl.load(p, eviction_policy="evict_normal", cache_modifier="cg")
+    """
+    check(body, block(3), p=Raw(block([0])))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("name", "combine"), [("max", torch.maximum), ("min", torch.minimum)])
+def test_descriptor_extremes_of_16_bit_floats(name, combine, dtype, allocator, each_target):
+    old, x = whole(8, 16, dtype=dtype), whole(8, 16, dtype=dtype, seed=1)
+    best = Raw(old)
+    body = f"tl.make_tensor_descriptor(p, [7, 16], [16, 1], [8, 16]).atomic_{name}([0, 0], x)"
+    run(body, p=best, x=x, grid=3)
+    same(best.read(), torch.cat([combine(old, x)[:7], old[7:]]))
+
+
+def test_expect_zero_gives_its_value_and_asserts():
+    x = block([0, 0, 3, 4], "float32")
+    check("tl.expect_zero(x, x < 3)", x, x=x)
+    if DEVICE == "cpu":
+        with pytest.raises(tw.KernelFault, match="expect_zero"):
+            run("tl.expect_zero(x, x < 4)", x=x)

@@ -31,7 +31,7 @@ INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
         ("float16", "int64", "float16", "float32"),
         ("bfloat16", "bfloat16", "bfloat16", "float32"),
         ("bfloat16", "int8", "float32", "float32"),
-        pytest.param("float8e4nv", "float8e5", "float16", "float16", marks=extension),
+        pytest.param("float8e4nv", "float8e5", "float16", "float32", marks=extension),
         ("int8", "int8", "int8", "float32"),
         ("int16", "int64", "int64", "float32"),
         ("uint8", "uint32", "uint32", "float32"),
@@ -114,12 +114,27 @@ def test_float_remainder_has_the_sign_of_the_dividend():
     check("x % y", block([1.5, -1.5, 1.5, -1.5], "float32"), x=x, y=y)
 
 
-def test_negating_zero_gives_positive_zero():
-    cases = {
-        "(-x).to(tl.int32, bitcast=True)": block([0, 0]),
-        "tl.full([], -0.0, tl.float32).to(tl.int32, bitcast=True)": block(0),
-    }
-    check_each(cases, x=block([0.0, -0.0], "float32"))
+@pytest.mark.parametrize("dtype", ["float8e5", "float16", "bfloat16", "float32", "float64"])
+def test_negation_flips_the_sign_of_zero(dtype, each_target):
+    x = block([0.0, -0.0, 2.0, -INF], dtype)
+    got, literal = run(f"-x, tl.full([], -0.0, tl.{dtype})", x, x[0], x=x)
+    assert repr(got.double().tolist()) == "[-0.0, 0.0, -2.0, inf]"
+    assert literal.double().signbit()
+
+
+def test_negative_zero_stays_apart_from_zero():
+    helpers = """
+        @tw.jit
+        def zero(n):
+            if n > 0:
+                return 0.0
+            return -0.0
+    """
+    body = "zero(n), zero(n + 1), tl.load(p, mask=n > 0, other=-0.0), tl.to_tensor(Z)"
+    for constant in (0.0, -0.0):
+        inputs = {"n": Raw(0), "p": Raw(block([1], "float32")), "Z": constant}
+        got = run(body, *[block(0, "float32")] * 4, helpers=helpers, **inputs)
+        assert repr([each.item() for each in got]) == repr([-0.0, 0.0, -0.0, constant])
 
 
 def test_literal_is_weak():
@@ -148,11 +163,44 @@ def test_literal_must_fit(dtype, expression):
 
 
 def test_weakness_is_lost():
-    body = "half = 0.5\nb * half, b * f, tl.maximum(h, 0.0), tl.clamp(h, 0.0, 1.0), i < 300"
-    floats = ([1, 2], [1, 2], [0, 3], [0, 1])
-    want = (*(block(values, "float32") for values in floats), block([1, 1], "int1"))
-    blocks = {"b": block([2, 4], "bfloat16"), "h": block([-1, 3], "float16")}
-    check(body, want, **blocks, i=block([100, 1], "int8"), f=Raw(0.5))
+    want = (block([1, 2], "float32"),) * 2
+    check("half = 0.5\nb * half, b * f", want, b=block([2, 4], "bfloat16"), f=Raw(0.5))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_literal_is_weak_in_comparisons_and_functions(dtype, each_target):
+    cases = {
+        "x == 0.1": block([0, 1, 0], "int1"),
+        "0.1 < x": block([0, 0, 1], "int1"),
+        "tl.maximum(x, 0.0)": block([0, 0.1, 3], dtype),
+        "min(2, x)": block([-1, 0.1, 2], dtype),
+        "tl.minimum(x, -x)": block([-1, -0.1, -3], dtype),
+        "tl.clamp(x, 0, 1.0)": block([0, 0.1, 1], dtype),
+        "tl.fma(x, 2.0, 0)": block([-2, 0.2, 6], dtype),
+    }
+    check_each(cases, x=block([-1, 0.1, 3], dtype))
+
+
+def test_three_operands_get_one_type():
+    cases = {
+        "tl.clamp(h, 0.1, f)": block([0.1, 2], "float32"),
+        "tl.fma(h, 0.1, f)": block([2, 2.4], "float32"),
+        "tl.clamp(i, -1, 5)": block([-1, 5], "int8"),
+        "tl.clamp(i, -1, 5.5)": block([-1, 5.5], "float32"),
+    }
+    check_each(cases, h=block([0, 4], "float16"), i=block([-9, 9], "int8"), f=Raw(2.0))
+
+
+@extension
+def test_literal_that_does_not_fit_widens_a_comparison_or_a_bound():
+    cases = {
+        "u < 256": block([1, 1], "int1"),
+        "u > -1": block([1, 1], "int1"),
+        "tl.maximum(u, -1)": block([0, 255]),
+        "tl.clamp(u, -1, 200)": block([0, 200]),
+        "e < 1000.0": block([1, 1], "int1"),
+    }
+    check_each(cases, u=block([0, 255], "uint8"), e=block([1, 448], "float8e4nv"))
 
 
 def test_types_of_literals():
@@ -206,7 +254,7 @@ def test_minimum_and_maximum_prefer_a_number():
         "tl.minimum(x, y, propagate_nan=tl.PropagateNan.ALL)": x.minimum(y),
         "tl.clamp(x, 1.25, 1.5, tl.PropagateNan.ALL)": x.clamp(1.25, 1.5),
         "tl.clamp(x, 1.25, 1.5)": block([1.25, 1.25, 1.5, 1.25], "float32"),
-        "tl.maximum(x.to(tl.bfloat16), y.to(tl.bfloat16))": x.fmax(y),
+        "tl.maximum(x.to(tl.bfloat16), y.to(tl.bfloat16))": x.fmax(y).bfloat16(),
         "tl.maximum(x.to(tl.float16), y.to(tl.float16))": x.fmax(y).half(),
     }
     check_each(cases, x=x, y=y)

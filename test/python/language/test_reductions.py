@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from harness import (
+    DTYPES,
     INF,
     NAN,
     block,
@@ -34,25 +35,26 @@ COMBINERS = """
 
 
 @pytest.mark.parametrize(
-    ("dtype", "summed", "scanned", "compared"),
+    ("dtype", "summed", "compared"),
     [
-        ("int1", "uint32", "uint32", "int32"),
-        ("int8", "int32", "int32", "int32"),
-        ("uint16", "uint32", "uint32", "int32"),
-        ("uint32", "uint32", "uint32", "uint32"),
-        ("int64", "int64", "int64", "int64"),
-        ("float16", "float16", "float16", "float32"),
-        ("bfloat16", "bfloat16", "float32", "float32"),
-        ("float64", "float64", "float64", "float64"),
+        ("int1", "uint32", "int32"),
+        ("int8", "int32", "int32"),
+        ("uint16", "uint32", "int32"),
+        ("uint32", "uint32", "uint32"),
+        ("int64", "int64", "int64"),
+        ("float16", "float16", "float32"),
+        ("bfloat16", "bfloat16", "float32"),
+        ("float64", "float64", "float64"),
     ],
 )
-def test_result_types(dtype, summed, scanned, compared):
+def test_result_types(dtype, summed, compared):
     x = whole(4, 16, low=0 if dtype[0] == "u" else -4, high=5, dtype=dtype)
     exact = x.double()
     cases = {
         "tl.sum(x)": block(exact.sum(), summed),
         "x.sum(1, dtype=tl.float64)": exact.sum(1),
-        "tl.cumsum(x)": block(exact.cumsum(0), scanned),
+        "tl.cumsum(x)": block(exact.cumsum(0), summed),
+        "tl.cumprod(x)": block(exact.cumprod(0), summed),
         "tl.max(x, 1)": block(exact.amax(1), compared),
         "tl.min(x, 0)": block(exact.amin(0), compared),
     }
@@ -204,3 +206,32 @@ def test_scan_across_rows(shape):
         "tl.cumsum(x, 0, reverse=True)": x.flip(0).cumsum(0).flip(0),
     }
     check_each(cases, x=x)
+
+
+@difference
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_narrow_floats_are_added_in_float32(dtype):
+    x = uniform(512, low=0, high=8).mul(16).round().div(16).to(DTYPES[dtype])
+    cases = {
+        "tl.sum(x)": block(x.double().sum(), dtype),
+        "tl.cumsum(x, 0)": block(x.double().cumsum(0), dtype),
+        f"tl.sum(x.to(tl.float32), dtype=tl.{dtype})": block(x.double().sum(), dtype),
+    }
+    check_each(cases, x=x)
+
+
+def test_running_product_in_a_chosen_type():
+    x = block(range(8, 0, -1), "int8")
+    cases = {f"tl.cumprod(x, 0, dtype=tl.{t})": block(x.cumprod(0), t) for t in ("int8", "int64")}
+    check_each(cases, x=x)
+
+
+def test_extreme_with_its_index_keeps_its_type():
+    x = block([1, 7, -2, 7], "bfloat16")
+    check("tl.max(x, 0, return_indices=True)", (x[1], block(1)), x=x)
+
+
+@pytest.mark.parametrize("k", [1, 4, 32])
+def test_topk_of_the_smallest(k):
+    x = whole(2, 32, low=-99, high=99)
+    check(f"tl.topk(x, {k}, descending=False)", x.sort().values[:, :k], x=x)

@@ -24,6 +24,7 @@ ARGUMENT = None
 """
 KERNEL = "@tw.jit\ndef kernel(out, A: tl.constexpr):\n    tl.store(out, {})\n"
 SETTINGS = "class Settings:\n    scale = 1\n"
+PAIR = "@tw.aggregate\nclass Pair:\n    a: tl.constexpr\n"
 MODULE = "m = types.ModuleType('settings'); m.K = 1\n"
 
 # name: (definitions, an expression that is 1, the change that makes it 2)
@@ -46,6 +47,23 @@ CHANGES = {
     "hidden built-in": ("", "min(1, 2)", "min = pure(lambda a, b: b)"),
     "helper": ("@tw.jit\ndef f(): return 1", "f()", "@tw.jit\ndef f(): return 2"),
     "default of a helper": ("L = [1]\n@tw.jit\ndef f(a=L): return a[0]", "f()", "L[0] = 2"),
+    "method of an aggregate": (
+        PAIR + "    @tw.jit\n    def f(self): return 1\n@tw.jit\ndef g(self): return 2",
+        "Pair(0).f()",
+        "Pair.f = g",
+    ),
+    "global of its plain method": (
+        PAIR + "    def f(self): return self.g()\n    def g(self): return K\nK = 1",
+        "Pair(0).f()",
+        "K = 2",
+    ),
+    "global of its constructor": (
+        PAIR + "    def __init__(self): self.a = K\nK = 1",
+        "Pair().a",
+        "K = 2",
+    ),
+    "dict in an aggregate": (PAIR + "D = {0: 1}; P = Pair(D)", "P.a[0]", "D[0] = 2"),
+    "global of a builtin": ("K = 1\nf = tl.core.builtin(lambda: K)", "f()", "K = 2"),
     "global of a function": ("K = 1\nf = pure(lambda: K)", "f()", "K = 2"),
     "global of its callee": ("K = 1\ng = lambda: K\nf = pure(lambda: g())", "f()", "K = 2"),
     "its callee": ("g = lambda: 1\nf = pure(lambda: g())", "f()", "g = lambda: 2"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fuzz.dtypes import BF16, BOOL, F32, F64, I32, DType
+from fuzz.dtypes import BOOL, F32, F64, I32, DType
 from fuzz.generator import integers, operands
 from fuzz.generator.builder import Builder, Shape
 from fuzz.generator.integers import COMPARISONS
@@ -22,8 +22,7 @@ def combination(k: Builder, x: str, dtype: DType, shape: Shape, y: str = "") -> 
         # Either product may be the one that is fused.
         forms[f"{x} * {x} {k.one_of('+', '-')} {y} * {y}"] = 5 if k.compares_bits else 0.5
         forms[f"{x} * {y} {k.one_of('+', '-')} {x}"] = 5 if k.compares_bits else 0.5
-    if dtype is not BF16:
-        forms[f"tl.{k.one_of('maximum', 'minimum')}({x}, {y})"] = 2
+    forms[f"tl.{k.one_of('maximum', 'minimum')}({x}, {y})"] = 2
     if dtype.is_integer:
         forms[f"{x} {k.one_of('&', '|', '^')} {y}"] = 3
         forms[f"{x} {k.one_of('<<', '>>')} ({y} & {dtype.bits - 1})"] = 1

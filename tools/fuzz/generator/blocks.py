@@ -58,7 +58,7 @@ def scan(k: Builder) -> None:
             f"tl.associative_scan({pair}, {axis}, compose{reverse})", [x.dtype] * 2, x.shape
         )
     else:
-        k.define(f"tl.cumsum({x.name}, {axis}{reverse})", x.dtype.sum_type.without_bf16, x.shape)
+        k.define(f"tl.cumsum({x.name}, {axis}{reverse})", x.dtype.sum_type, x.shape)
 
 
 def reshape(k: Builder) -> None:

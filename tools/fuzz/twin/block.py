@@ -113,7 +113,7 @@ class Block:
         )
 
     def __neg__(self) -> Block:
-        return 0 - self
+        return self * -1.0 if self.dtype.is_float else 0 - self
 
     def __invert__(self) -> Block:
         # `~x` is `-1 - x`.

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 
-from fuzz.dtypes import BOOL, I32, I64, DType
+from fuzz.dtypes import BOOL, F32, I32, I64, DType
 from fuzz.twin.block import Block, Operand, unify
 from fuzz.twin.memory import Pointer, Use, Window, to_int
 from fuzz.twin.rounding import finite_part, require
@@ -94,9 +94,7 @@ def where(condition: Block, if_true: Operand, if_false: Operand) -> Block:
 
 def _extremum(choose: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
-    are_typed = isinstance(left, Block) and isinstance(right, Block)
-    require(are_typed or a.dtype.bits >= 32, "a literal would change the type")
-    result = Block(choose(a.values, b.values), a.dtype.without_bf16, np.maximum(a.error, b.error))
+    result = Block(choose(a.values, b.values), a.dtype, np.maximum(a.error, b.error))
     # Either zero may be the larger.
     return result.made_from(a, b, at_most=Wrap.READ).strict_if(False)
 
@@ -200,15 +198,22 @@ def histogram(x: Block, bins: int) -> Block:
 # Reductions and scans
 
 
+def _add_up(x: Block, total: Callable[[np.ndarray], Any], terms: int) -> Block:
+    """Narrow floats are added in float32."""
+    x = x.to(x.dtype.sum_type)
+    is_narrow = x.dtype.is_float and x.dtype.bits < 32
+    return add_up(x.to(F32) if is_narrow else x, total, terms).to(x.dtype)
+
+
 def sum(x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
     terms = x.values.size if axis is None else x.shape[axis]
-    return add_up(x.to(x.dtype.sum_type), lambda a: a.sum(axis, keepdims=keep_dims), terms)
+    return _add_up(x, lambda a: a.sum(axis, keepdims=keep_dims), terms)
 
 
 def cumsum(x: Block, axis: int, reverse: bool = False) -> Block:
     if reverse:
         return flip(cumsum(flip(x, axis), axis), axis)
-    return add_up(x.to(x.dtype.sum_type.without_bf16), lambda a: a.cumsum(axis), x.shape[axis])
+    return _add_up(x, lambda a: a.cumsum(axis), x.shape[axis])
 
 
 def _extreme(choose: np.ufunc, x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:

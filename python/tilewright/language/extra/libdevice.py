@@ -114,6 +114,7 @@ cyl_bessel_i1 = _real("cyl_bessel_i1", "The modified Bessel function of order 1.
 fast_sinf = _overloaded("Approximates `sin`.", fast_sinf="f>f")
 fast_cosf = _overloaded("Approximates `cos`.", fast_cosf="f>f")
 fast_tanf = _overloaded("Approximates `tan`.", fast_tanf="f>f")
+fast_tanhf = _overloaded("The same as `tanh`.", tanhf="f>f")
 fast_expf = _overloaded("Approximates `exp`.", fast_expf="f>f")
 fast_exp10f = _overloaded("Approximates `exp10`.", fast_exp10f="f>f")
 fast_logf = _overloaded("Approximates `log`.", fast_logf="f>f")

@@ -26,7 +26,7 @@ _ROUNDINGS = {"rn": "to the nearest even", "rz": "toward zero", "rd": "down", "r
 
 def _converts_exactly(value: Any, target: dtypes.dtype) -> bool:
     if not isinstance(value, tensor):
-        return literal_type(value).kind <= target.kind
+        return literal_type(value).kind() <= target.kind()
     widens = value.dtype.primitive_bitwidth <= target.primitive_bitwidth
     return value.dtype is target or (value.dtype.is_floating() and target.is_floating() and widens)
 
