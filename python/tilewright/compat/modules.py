@@ -46,7 +46,7 @@ _CONTENTS: dict[str, dict[str, Any]] = {
     "triton": {
         **_JIT,
         **_TUNING,
-        **_names(tw, "cdiv next_power_of_2 set_allocator CompilationError"),
+        **_names(tw, "aggregate cdiv next_power_of_2 set_allocator CompilationError"),
         "__version__": VERSION,
         "compile": compiler.compile,
         "must_use_result": must_use_result,

@@ -7,6 +7,7 @@ once: they run the frontend and the compiler, and keep the results on disk.
 from tilewright import _runtime
 from tilewright.errors import AssemblerError, DriverError, OutOfResources, SimulatorWarning
 from tilewright.ir.function import KernelFunction
+from tilewright.language import target_info
 from tilewright.language.constants import constexpr
 from tilewright.runtime import arrays, devices, extents, launches
 from tilewright.runtime.arrays import MockTensor, TensorWrapper, reinterpret
@@ -33,4 +34,7 @@ _runtime.connect(
     describe=extents.describe_with_storage,
     default_place=devices.default_place,
     call_untraced=launches.call_untraced,
+)
+target_info.capability_of_launches = lambda: (
+    devices.target_for(devices.default_place()[0], None).capability
 )

@@ -41,7 +41,7 @@ def _load(made: list[launches.Launch]) -> list[launches.Launch]:
 def _may_wait_for_others(launch: launches.Launch) -> bool:
     """A flag that another stream or GPU raises would never go up in a copy."""
     looks = launch.has_operation("tile.atomic") or "isVolatile" in launch.specialization.ir
-    return looks and launch.has_operation("scf.while")
+    return launch.has_operation("tile.atomic_poll") or (looks and launch.has_operation("scf.while"))
 
 
 def _can_repeat(launch: launches.Launch) -> bool:
