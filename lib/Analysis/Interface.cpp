@@ -31,7 +31,9 @@ public:
     // TMA is slow on rows that start within a sector, and `cp.async` can copy as little as 4 bytes.
     unsigned others = feedsDots ? vector * 2 | vector / 2 | vector / 4 : 0;
     uint32_t along = neighbours.bitsIn(access.pointer);
-    ask(access.pointer, {{along ? vector | others : 1}, /*inAddress=*/true, along});
+    // A single element may get its neighbours when programs are batched.
+    bool hasVectors = along || tile::elementsOf(access.pointer) == 1;
+    ask(access.pointer, {{hasVectors ? vector | others : 1}, /*inAddress=*/true, along});
     if (access.mask)
       ask(access.mask, {{vector}, /*inAddress=*/false, along});
     while (!pending.empty())

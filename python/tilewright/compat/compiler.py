@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any, Callable, Mapping
 
 import tilewright as tw
+from tilewright import _runtime
 from tilewright.compat import accesses, driver, functions, inductor, variants
 from tilewright.compat.driver import GPUTarget
 from tilewright.language.dtypes import dtype_from_name
@@ -96,6 +97,11 @@ class ASTSource:
         return accesses.summarize(self.name, self.typed_function(), self.examples(), self.constants)
 
 
+def _name_of(target: GPUTarget) -> str:
+    """The newest of the compiler's targets whose code that GPU runs."""
+    return _runtime.Target(int(target.arch), _runtime.simulated_device().driver_version).name
+
+
 class _Listings(dict):
     def __missing__(self, stage: str) -> Any:
         raise NotImplementedError(
@@ -112,7 +118,7 @@ class CompiledKernel(abc.ABC):  # noqa: B024
         self.options = {n: value for n, value in options.items() if n not in src.fn.arg_names}
         # With a target by name no driver is started, which a forked compiling process must not do.
         is_named = target and target.backend == "cuda" and "target" not in src.fn.arg_names
-        named = {"target": f"sm_{target.arch}"} if target and is_named else {}
+        named = {"target": _name_of(target)} if target and is_named else {}
         compiled = src.typed_function().warmup(**src.examples(), **self.options, **named)
         self.name, self.hash, self.metadata = compiled.name, compiled.hash, compiled.metadata
         self.asm = _Listings(ptx=compiled.asm["ptx"])

@@ -94,10 +94,11 @@ def target_for(place: int, name: str | None) -> _runtime.Target:
     digits = name[3:-1] if name.endswith("a") else name[3:]
     is_named = name.startswith("sm_") and digits.isdecimal() and len(digits) <= 3
     target = _runtime.Target(int(digits) if is_named else 0, device.driver_version)
-    if not is_named or target.capability != int(digits):
+    # From sm_100 on, each generation has several GPUs, which run the code of an earlier one.
+    if not is_named or (target.capability != int(digits) and not 100 < int(digits) < 200):
         known = (_runtime.Target(each, device.driver_version).capability for each in range(200))
         names = ", ".join(f"sm_{each}" for each in sorted(set(known)))
-        raise ValueError(f"the target must be one of {names}, found {name!r}")
+        raise ValueError(f"the target must be one of {names} or a later GPU, found {name!r}")
     # Code for a target with the suffix "a" runs on no later GPU.
     newest = target.capability if target.name.endswith("a") else device.capability
     if place >= 0 and not target.capability <= device.capability <= newest:

@@ -3,6 +3,7 @@
 import copy
 import logging
 import pickle
+import sys
 
 import pytest
 import torch
@@ -161,8 +162,27 @@ def test_compile_fixes_the_types():
         kernel.asm["cubin"]
 
 
-def test_other_releases_of_pytorch_are_refused(monkeypatch):
-    torch.compile(lambda x: x + 2)(torch.zeros(8, device=DEVICE))
+@pytest.mark.parametrize(("name", "step"), [("float8_e8m0fnu", 1), ("float4_e2m1fn_x2", 2)])
+def test_mx_tensors_are_passed_as_bytes(name, step):
+    codes, kind = torch.arange(64, dtype=torch.uint8, device=DEVICE), getattr(torch, name)
+    result = torch.compile(lambda x: (x.view(torch.uint8) + step).view(kind))(codes.view(kind))
+    assert torch.equal(result.view(torch.uint8), codes + step)
+
+
+def test_launch_parameters_can_be_dumped(monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCHINDUCTOR_DUMP_LAUNCH_PARAMS", "1")
+    monkeypatch.setattr(sys, "argv", [str(tmp_path / "program")])
+    x = torch.randn(8, device=DEVICE)
+    torch.testing.assert_close(torch.compile(lambda x: x.cos() + 5)(x), x.cos() + 5)
+    assert (tmp_path / "program.launch_params").read_text()
+
+
+def test_a_newer_pytorch_gets_a_warning_and_an_older_one_is_refused(monkeypatch):
+    x = torch.zeros(8, device=DEVICE)
+    torch.compile(lambda x: x + 2)(x)
+    monkeypatch.setattr(torch, "__version__", "2.99.0")
+    with pytest.warns(UserWarning, match="in PyTorch 2.11 to 2.16, and this is 2.99.0"):
+        assert torch.equal(torch.compile(lambda x: x + 4)(x), x + 4)
     monkeypatch.setattr(torch, "__version__", "2.5.1")
     with pytest.raises(Exception, match="does not support torch.compile in PyTorch 2.5.1"):
         torch.compile(lambda x: x + 3)(torch.zeros(8, device=DEVICE))

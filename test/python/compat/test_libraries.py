@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tilewright.compat.inductor import SUPPORTED_RELEASES
+from tilewright.compat.inductor import OLDEST_RELEASE, release_of
 
 
 def run_as_triton(checks, tmp_path):
@@ -31,7 +31,8 @@ def test_liger_kernel(tmp_path):
     run_as_triton("liger_checks.py", tmp_path)
 
 
-def test_torch_compile(tmp_path):
-    if ".".join(torch.__version__.split(".")[:2]) not in SUPPORTED_RELEASES:
-        pytest.skip(f"needs one of the PyTorch releases {', '.join(SUPPORTED_RELEASES)}")
-    run_as_triton("inductor_checks.py", tmp_path)
+@pytest.mark.parametrize("checks", ["inductor_checks.py", "inductor_worker_checks.py"])
+def test_torch_compile(tmp_path, checks):
+    if release_of(torch.__version__) < OLDEST_RELEASE:
+        pytest.skip("needs PyTorch {}.{} or later".format(*OLDEST_RELEASE))
+    run_as_triton(checks, tmp_path)
