@@ -68,7 +68,7 @@ std::optional<tile::Order> orderOf(Operation *op) {
 
 bool polls(Operation *op) {
   auto load = dyn_cast<tile::LoadOp>(op);
-  return (load && load.getIsVolatile()) || isImpureAssembly(op) ||
+  return (load && load.getIsVolatile()) || isImpureAssembly(op) || isa<tile::AtomicPollOp>(op) ||
          (isa<tile::AtomicOp>(op) && !op->use_empty());
 }
 
@@ -91,7 +91,7 @@ bool mustStayResident(func::FuncOp kernel, const Options &options) {
            if (!polls(op) || isTicket(op) || (assembly && !assembly.mayAccessMemory()))
              return false;
            auto spin = op->getParentOfType<scf::WhileOp>();
-           return (spin && !takesMutex(op, spin)) ||
+           return isa<tile::AtomicPollOp>(op) || (spin && !takesMutex(op, spin)) ||
                   (assembly && assembly.getText().contains("bra"));
          });
 }

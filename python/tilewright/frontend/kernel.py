@@ -13,6 +13,7 @@ from tilewright.frontend.scope import Scope
 from tilewright.frontend.statements import Statements
 from tilewright.ir.function import KernelFunction
 from tilewright.language.constants import like
+from tilewright.language.descriptors import descriptor_of_type
 from tilewright.language.dtypes import descriptor_type
 
 MAX_CALL_DEPTH = 48
@@ -20,16 +21,19 @@ MAX_CALL_DEPTH = 48
 _WORK_OF_A_CALL = 4
 
 
-def generate(function: KernelFunction, arguments: Sequence[Any], options: ir.Options) -> Program:
+def generate(
+    function: KernelFunction, arguments: Sequence[Any], options: ir.Options, name: str | None = None
+) -> Program:
     """Writes the IR of `function`, or raises `CompilationError`. Threads may call this at once.
 
     `arguments` has one entry for each parameter: a `dtype` or `pointer_type` for a run-time value,
     a `descriptor_type`, `constexpr(value)` or None for a compile-time value, or a tuple of these.
+    `name` is that of the kernel in the IR, if it is not the function's.
     """
     writer = _KernelWriter(function, options)
     try:
         with writer.builder:
-            return writer.write(arguments)
+            return writer.write(arguments, name or function.__name__)
     except CompilationError as error:
         if error.calls:
             raise error.with_traceback(None) from error.__cause__
@@ -67,7 +71,7 @@ class _KernelWriter:
         self.arguments: list[tuple[str, tl.dtype]] = []
         self.dependencies = Dependencies(function)
 
-    def write(self, arguments: Sequence[Any]) -> Program:
+    def write(self, arguments: Sequence[Any], name: str) -> Program:
         function = self.function
         if len(arguments) != len(function.params) or function.rest_name:
             raise CompilationError(
@@ -79,7 +83,7 @@ class _KernelWriter:
             for parameter, argument in zip(function.params, arguments)
         }
         self._run(function, variables)
-        name = _symbol(function.__name__)
+        name = _symbol(name)
         text = self.builder.module(name, [name for name, _ in self.arguments])
         return Program(name, text, self.arguments, self.dependencies.guards())
 
@@ -93,8 +97,7 @@ class _KernelWriter:
             base = self._receive(name, tl.pointer_type(argument.element_ty))
             shape = [self._receive(f"{name}.shape[{at}]", tl.int32) for at in axes]
             strides = [*(self._receive(f"{name}.strides[{at}]", tl.int64) for at in axes[:-1]), 1]
-            block_shape, padding = argument.block_shape, argument.padding
-            return tl.make_tensor_descriptor(base, shape, strides, block_shape, padding)
+            return descriptor_of_type(argument, base, shape, strides)
         if not isinstance(argument, tl.dtype):
             return self.dependencies.admit_argument(argument)
         if is_const and isinstance(argument, tl.pointer_type):

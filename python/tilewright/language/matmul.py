@@ -40,12 +40,12 @@ def dot(
     input_precision: str | None = None,
     allow_tf32: bool | None = None,
     max_num_imprecise_acc: int | None = None,
-    out_dtype: dtypes.dtype = float32,
+    out_dtype: dtypes.dtype | None = None,
 ) -> tensor:
     """The matrix product of an (M, K) and a (K, N) block, plus `acc`. Leading axes are batches.
 
     The operands have one dtype, except that 8-bit floats may mix. The result is int32 for int8,
-    float64 for float64, and else float32; `out_dtype=tl.float16` rounds it to float16.
+    float64 for float64, and else float32; `out_dtype=tl.float16`, or such an `acc`, rounds it.
 
     `input_precision` says how float32 is multiplied. "tf32" keeps 10 bits of each mantissa and is
     the fastest; "tf32x3", "bf16x3" and "bf16x6" add up several products for more bits; "ieee"
@@ -59,7 +59,8 @@ def dot(
     """
     a, b = expect_block(input, "each operand of dot"), expect_block(other, "each operand of dot")
     shape = product_shape(a.shape, b.shape)
-    wide, result = _result_types(a.dtype, b.dtype, expect_dtype(out_dtype))
+    wanted = expect_dtype(out_dtype or getattr(acc, "dtype", float32))
+    wide, result = _result_types(a.dtype, b.dtype, wanted)
     acc = accumulator(acc, shape, wide, result)
     if input_precision is not None and allow_tf32 is not None:
         raise CompilationError("give dot input_precision or allow_tf32, not both")
