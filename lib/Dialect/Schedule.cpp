@@ -7,9 +7,6 @@ using namespace mlir;
 namespace tilewright::tile {
 namespace {
 
-/// Registers are given out in multiples of this.
-constexpr unsigned kRegisterStep = 8;
-
 unsigned registersOfEach(unsigned threads, unsigned pool, unsigned cap) {
   return llvm::alignDown(std::min(std::max(cap, kRegisterStep), pool / threads), kRegisterStep);
 }

@@ -128,10 +128,6 @@ private:
       return false;
     add({load}, scope, copiedSlotFor(load, analyses.strideInfo));
     schedule.producerWarps = kWarpsPerGroup;
-    // Consumers that only accumulate can spare a little more.
-    bool mayTakeMore =
-        schedule.team.warps <= 2 * kWarpsPerGroup && !anyWithin(kernel, tile::leavesGaps);
-    schedule.producerRegisters = tuning.gatheringRegisters + (mayTakeMore ? 16 : 0);
     return true;
   }
 
@@ -173,6 +169,18 @@ private:
                 planning.tuning().dots.mostRegistersWhenSharing);
   }
 
+  /// A producer that gathers takes what the consumers can spare.
+  void shareOutRegisters() {
+    int64_t needed = anyWithin(kernel, tile::leavesGaps)
+                         ? kMaxRegistersPerThread
+                         : registersForWholeBlocks(kernel, schedule.team.threads()) +
+                               tuning.registersBesideAccumulators;
+    schedule.producerRegisters = std::min(tuning.mostGatheringRegisters, schedule.registersAtEntry());
+    while (schedule.producerRegisters > tuning.leastGatheringRegisters &&
+           schedule.consumerRegisters() < needed)
+      schedule.producerRegisters -= kRegisterStep;
+  }
+
   unsigned chooseOccupancyAndStages() {
     unsigned occupancy = 1;
     if (planning.budget.mayShareMultiprocessor && !planning.facts.fitsOneWave &&
@@ -180,6 +188,8 @@ private:
       occupancy = 2;
     schedule.hasProducer = true;
     schedule.occupancy = occupancy;
+    if (schedule.producerWarps > 1)
+      shareOutRegisters();
     if (schedule.sharesMultiprocessor())
       remark(kernel, "shared-multiprocessor")
           << "two thread blocks share a multiprocessor, and fill each other's gaps";

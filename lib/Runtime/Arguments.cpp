@@ -64,6 +64,14 @@ bool Questions::areDisjoint(std::span<const ArgumentInfo> infos) const {
   return true;
 }
 
+bool Questions::isApart(std::span<const ArgumentInfo> infos, size_t index) const {
+  for (size_t other = 0; other < infos.size(); ++other)
+    if (other != index && (asked.arguments[index].isWritten || asked.arguments[other].isWritten) &&
+        infos[index].storage.overlaps(infos[other].storage))
+      return false;
+  return infos[index].elementBytes != 0;
+}
+
 void Questions::answer(const Arguments &arguments, Answers &answers) const {
   std::span<const ArgumentInfo> infos = arguments.infos();
   if (infos.size() != asked.arguments.size())
@@ -77,6 +85,8 @@ void Questions::answer(const Arguments &arguments, Answers &answers) const {
   for (size_t index = 0; index < infos.size(); ++index) {
     answers.data[index + 1] = factsOf(arguments.values()[index], asked.arguments[index].wanted) &
                               infos[index].usableFacts;
+    if (asked.wantsDisjoint && !(flags & Answers::kDisjoint) && isApart(infos, index))
+      answers.data[index + 1] |= kApart;
     if (isHuge(infos[index]))
       flags |= Answers::kHugeTensor;
   }
@@ -106,6 +116,7 @@ Facts Questions::decode(const Answers &answers) const {
         .divisor = 1U << (bits & kDivisible),
         .isOne = (bits & kOne) != 0,
         .isNonNegative = (bits & kNonNegative) != 0,
+        .isApart = (bits & kApart) != 0,
     });
   }
   return facts;

@@ -17,6 +17,8 @@ constexpr llvm::StringLiteral kArgumentDivisor = "tile.divisor";
 constexpr llvm::StringLiteral kArgumentNonNegative = "tile.non_negative";
 /// On the kernel: no argument that it writes overlaps another.
 constexpr llvm::StringLiteral kDisjointArguments = "tile.disjoint";
+/// On an argument: the same holds for every pair that it is part of.
+constexpr llvm::StringLiteral kArgumentApart = "tile.apart";
 /// On the kernel: no axis of the grid has more programs.
 constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
 /// On the kernel: the user's `num_warps`.

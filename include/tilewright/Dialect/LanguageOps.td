@@ -212,6 +212,7 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
     `amounts` has one entry for each axis, or one for a scalar. `contiguous` and `constant` speak
     of aligned groups of that many elements. `multiple` speaks of the first element of each
     contiguous run, in bytes for pointers. Kernels overstate these, so they only widen accesses.
+    `nonnegative` comes from an `assume`, ignores its amounts, and is believed.
   }];
   let arguments = (ins Tile_Value:$source, Tile_PromiseAttr:$kind, DenseI64ArrayAttr:$amounts);
   let results = (outs Tile_Value:$result);

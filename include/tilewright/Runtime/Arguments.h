@@ -42,7 +42,7 @@ struct Relocation {
 };
 
 /// Bits for the facts about one argument. The lowest three hold its divisor's logarithm.
-enum FactBit : uint8_t { kDivisible = 7, kOne = 8, kNonNegative = 16, kAllFacts = 31 };
+enum FactBit : uint8_t { kDivisible = 7, kOne = 8, kNonNegative = 16, kAllFacts = 31, kApart = 32 };
 
 /// What is known of an argument beside its value.
 struct ArgumentInfo {
@@ -115,6 +115,7 @@ public:
 
 private:
   bool areDisjoint(std::span<const ArgumentInfo> infos) const;
+  bool isApart(std::span<const ArgumentInfo> infos, size_t index) const;
 
   KernelInterface asked;
   std::vector<unsigned> written;

@@ -19,6 +19,8 @@ struct ArgumentFacts {
   bool isOne = false;
   /// Read as a signed integer of its own width.
   bool isNonNegative = false;
+  /// Where `Facts::disjoint` fails: this tensor has no part in that.
+  bool isApart = false;
 
   bool operator==(const ArgumentFacts &) const = default;
 };

@@ -16,6 +16,8 @@ constexpr unsigned kWarpsPerGroup = 4;
 constexpr unsigned kMaxWarpsPerBlock = 32;
 constexpr unsigned kRegistersPerMultiprocessor = 65536;
 constexpr unsigned kMaxRegistersPerThread = 255;
+/// Registers are given out in multiples of this.
+constexpr unsigned kRegisterStep = 8;
 /// The widest load or store of one thread.
 constexpr unsigned kVectorBytes = 16;
 /// The unit in which global memory is read and written.

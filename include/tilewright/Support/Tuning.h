@@ -110,10 +110,12 @@ struct Tuning {
     /// With fewer stages, a producer cannot hide the latency of its loads.
     unsigned enoughStages = 3;
     unsigned mostStages = 8;
-    /// Of a producer that works out an address for each vector of a matrix.
-    unsigned gatheringRegisters = 56;
-    /// It looks up the indices of this many vectors before it waits for the first.
-    unsigned vectorsLookedUpTogether = 8;
+    /// Of a producer that works out an address for each vector. A register that it spills comes back
+    /// only after the copies before it, which takes a GEMM from 0.90 of cuBLAS to 0.59.
+    unsigned leastGatheringRegisters = 56;
+    unsigned mostGatheringRegisters = 104;
+    /// What consumers that only accumulate need beside their accumulators.
+    unsigned registersBesideAccumulators = 56;
     /// The largest team that leaves room for the producer's warpgroup and for enough registers.
     unsigned mostConsumerWarps = 16;
     /// Two buffers for a TMA store.

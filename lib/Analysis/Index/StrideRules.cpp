@@ -339,6 +339,8 @@ private:
         .Case([&](tile::CycleOp rotated) { return cycle(rotated, in[0]); })
         .Case([&](tile::WrapNegativeOp wrap) { return unwrapped(wrap.getFirst()); })
         .Case([&](tile::PromiseOp promise) {
+          if (promise.getKind() == tile::Promise::NonNegative)
+            return withSign(in[0], Provisos());
           return known.trust() == Trust::Promises ? applyPromise(promise, in[0]) : in[0];
         })
         .Case<tile::ConvertOp, tile::CastPointerOp>([&](auto) { return in[0]; })

@@ -54,9 +54,13 @@ std::optional<GlobalAccess> GlobalAccess::of(Operation *op) {
 }
 
 AliasAnalysis::AliasAnalysis(func::FuncOp kernel)
-    : kernel(kernel), disjoint(kernel->hasAttr(tile::kDisjointArguments)),
+    : kernel(kernel), entangled(kernel.getNumArguments()),
       kernelPolls(anyWithin(kernel, polls)),
-      takesAddresses(anyWithin(kernel, llvm::IsaPred<tile::CastPointerOp>)) {}
+      takesAddresses(anyWithin(kernel, llvm::IsaPred<tile::CastPointerOp>)) {
+  if (!kernel->hasAttr(tile::kDisjointArguments))
+    for (unsigned number : llvm::seq(kernel.getNumArguments()))
+      entangled[number] = !kernel.getArgAttr(number, tile::kArgumentApart);
+}
 
 bool AliasAnalysis::observesOtherPrograms(Operation *op) const {
   return isa<tile::AtomicOp>(op) ? acquires(op) && kernelPolls : polls(op);
@@ -95,7 +99,8 @@ Roots AliasAnalysis::rootsOf(Value pointer) {
 }
 
 bool AliasAnalysis::mayOverlap(const Roots &a, const Roots &b) const {
-  return !disjoint || a.unknown || b.unknown || a.arguments.anyCommon(b.arguments);
+  return a.unknown || b.unknown || a.arguments.anyCommon(b.arguments) ||
+         (a.arguments.anyCommon(entangled) && b.arguments.anyCommon(entangled));
 }
 
 bool AliasAnalysis::mayOverlap(Value a, Value b) { return mayOverlap(rootsOf(a), rootsOf(b)); }

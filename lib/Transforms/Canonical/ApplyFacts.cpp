@@ -16,6 +16,8 @@ void applyFacts(Kernel kernel, const Planning &planning) {
       argument.replaceAllUsesWith(integer(builder, argument.getType(), 1));
     if (facts.divisor > 1)
       kernel.setArgAttr(number, tile::kArgumentDivisor, builder.getI64IntegerAttr(facts.divisor));
+    if (facts.isApart)
+      kernel.setArgAttr(number, tile::kArgumentApart, builder.getUnitAttr());
     if (facts.isNonNegative)
       kernel.setArgAttr(number, tile::kArgumentNonNegative, builder.getUnitAttr());
   }

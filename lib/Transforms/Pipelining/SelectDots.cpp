@@ -7,6 +7,7 @@
 // quantised weights do, the two trade places: `a b` is the transpose of `b' a'`.
 
 #include "Utils/Build.h"
+#include "tilewright/Analysis/Slice.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Planning/Streams.h"
 #include "tilewright/Transforms/Passes.h"
@@ -45,8 +46,14 @@ class Selector {
 public:
   Selector(Kernel kernel, const Gpu &gpu)
       : gpu(gpu), warps(tile::Schedule::of(kernel).team.warps), strideInfo(kernel) {
+    // A reduction of something else, such as a row of scales, is no concern of a dot's.
     unsigned crossings = 0;
-    kernel.walk([&](Operation *op) { crossings += isa<tile::DotOp, tile::ReduceOp>(op); });
+    kernel.walk([&](Operation *op) {
+      if (isa<tile::DotOp>(op) ||
+          (isa<tile::ReduceOp>(op) &&
+           llvm::any_of(Slice(kernel).add(op->getOperands()).operations(), llvm::IsaPred<tile::DotOp>)))
+        ++crossings;
+    });
     wholeRows = crossings > 1;
   }
 
@@ -100,14 +107,20 @@ private:
   /// A dot whose result goes into other dots or reductions keeps its rows together instead.
   bool gainsFromTransposing(tile::DotOp dot) const {
     Shape result = tile::shapeOf(dot.getResult());
-    if (wholeRows || result.size() != 2 || result[0] < kWarpgroupRows)
+    if (result.size() != 2 || result[0] < kWarpgroupRows)
       return false;
     Operand a(dot.getA(), true, strideInfo);
     Operand b(dot.getB(), false, strideInfo);
     bool needsRegisters =
         b.isLoaded() ? !b.suitsWarpgroup() : b.source.getParentBlock() == dot->getBlock();
-    return needsRegisters && a.isLoaded() && a.suitsWarpgroup() &&
-           unitFor(dot, result[1], result[0]).first == tile::Unit::Warpgroup;
+    if (!needsRegisters || !a.isLoaded() || !a.suitsWarpgroup() ||
+        unitFor(dot, result[1], result[0]).first != tile::Unit::Warpgroup)
+      return false;
+    if (wholeRows)
+      remark(dot, "no-transposed-dot")
+          << "its second operand goes through shared memory, as its result meets another dot or a "
+             "reduction. Swap the operands, and transpose them";
+    return !wholeRows;
   }
 
   static tile::DotOp withOperandsSwapped(tile::DotOp dot) {

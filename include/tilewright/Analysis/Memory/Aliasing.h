@@ -54,7 +54,8 @@ private:
   const Changes &changesIn(mlir::Operation *scope);
 
   mlir::func::FuncOp kernel;
-  bool disjoint;
+  /// The arguments that may overlap each other.
+  llvm::SmallBitVector entangled;
   bool kernelPolls;
   bool takesAddresses;
   llvm::DenseMap<mlir::Value, Roots> roots;
