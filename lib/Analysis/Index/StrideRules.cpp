@@ -339,7 +339,8 @@ private:
         .Case([&](tile::CycleOp rotated) { return cycle(rotated, in[0]); })
         .Case([&](tile::WrapNegativeOp wrap) { return unwrapped(wrap.getFirst()); })
         .Case([&](tile::PromiseOp promise) {
-          if (promise.getKind() == tile::Promise::NonNegative)
+          // A batch of programs also computes it for those that never reach the assumption.
+          if (promise.getKind() == tile::Promise::NonNegative && !tile::isBlock(result))
             return withSign(in[0], Provisos());
           return known.trust() == Trust::Promises ? applyPromise(promise, in[0]) : in[0];
         })

@@ -16,6 +16,7 @@ from fuzz.case import Case
 from fuzz.generator import addresses, arithmetic, blocks, control, dots, floats, memory, operands
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.placements import with_placements
+from fuzz.generator.spellings import respelt
 
 SIMPLE = {
     **memory.STATEMENTS,
@@ -128,6 +129,12 @@ def paged(k: Builder) -> None:
     k.one_of(gemm, hopper)(k)
 
 
+def spellings(k: Builder) -> None:
+    k.target, k.warps = k.one_of("sm_90", "sm_90", "sm_80"), k.one_of(4, 8)
+    k.extensions, k.dead_share = False, 0
+    respelt(k)
+
+
 def dead_dots(k: Builder) -> None:
     k.dead_share = 0.4
     k.one_of(gemm, hopper, hopper)(k)
@@ -199,6 +206,7 @@ THEMES = {
     gemm: 3,
     hopper: 2,
     paged: 2,
+    spellings: 2,
     dead_dots: 1,
     streaming: 2,
     tiny_rows: 2,
@@ -220,7 +228,7 @@ def write(k: Builder, theme: control.Body) -> Case:
         counts = [k.random.randint(2, 5)]
     if is_tiny:
         counts[0] = k.random.randint(3, 24 // len(counts))
-    if theme in (hopper, paged, dead_dots):
+    if theme in (hopper, paged, spellings, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
     if theme is long_rows:
