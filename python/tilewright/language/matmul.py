@@ -58,6 +58,8 @@ def dot(
     a quarter too small.
     """
     a, b = expect_block(input, "each operand of dot"), expect_block(other, "each operand of dot")
+    if a.dtype.is_fp8() and b.dtype.is_fp8() and dtypes.float8e4b15 in (a.dtype, b.dtype):
+        a, b = cast(a, float16), cast(b, float16)
     shape = product_shape(a.shape, b.shape)
     wanted = expect_dtype(out_dtype or getattr(acc, "dtype", float32))
     wide, result = _result_types(a.dtype, b.dtype, wanted)
