@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language import dtypes
-from tilewright.language.dtypes import float16, float32, float64, int1, int64
+from tilewright.language.dtypes import float8e4b15, float16, float32, float64, int1, int64
 from tilewright.language.values import (
     constant,
     describe,
@@ -68,6 +68,10 @@ def _convert(x: tensor, target: dtypes.dtype, rounding: str) -> tensor:
             return _reinterpret(cast(x, int64), target)
         return _reinterpret(x, target) if target.is_ptr() else cast(_reinterpret(x, int64), target)
     if source.is_floating():
+        if source is float8e4b15:
+            return cast(_from_e4b15(x), target)
+        if target is float8e4b15:
+            return _to_e4b15(x, rounds=not rounding)
         if target.is_floating():
             return emit("tile.cast_float", [x], target, shape, rounding)
         x = cast(x, float32) if source.primitive_bitwidth < 32 else x
@@ -88,6 +92,23 @@ def _convert(x: tensor, target: dtypes.dtype, rounding: str) -> tensor:
     if target.primitive_bitwidth < source.primitive_bitwidth:
         return emit("arith.trunci", [x], target, shape)
     return retyped(x, target)
+
+
+def _from_e4b15(x: tensor) -> tensor:
+    """It is a float16 without the top bit of the exponent and the low seven of the mantissa."""
+    code = cast(_reinterpret(x, dtypes.uint8), dtypes.uint16)
+    return _reinterpret((code & 0x80) << 8 | (code & 0x7F) << 7, float16)
+
+
+def _to_e4b15(x: tensor, rounds: bool) -> tensor:
+    """As in Triton, a tie goes away from zero, and large values and NaN become 1.75."""
+    if x.dtype is not float16:
+        x = cast(cast(x, float64 if x.dtype is float64 else float32), float16, "rtz")
+    bits = _reinterpret(x, dtypes.uint16)
+    operands = promote(bits & 0x7FFF, 0x3F00)
+    magnitude = emit("arith.minui", operands, bits.dtype, bits.shape)
+    code = (bits >> 8) & 0x80 | (magnitude + 0x40 * rounds) >> 7
+    return _reinterpret(cast(code, dtypes.uint8), float8e4b15)
 
 
 def _signedness(element: dtypes.dtype) -> str:

@@ -15,7 +15,7 @@ _BOOL, _INTEGER, _FLOAT, _OTHER = range(4)
 _FLOATS = {
     "fp8e4nv": ("f8E4M3FN", 3, 7),
     "fp8e5": ("f8E5M2", 2, 15),
-    "fp8e4b15": ("", 3, 15),
+    "fp8e4b15": ("i8", 3, 15),  # No GPU knows it, so `cast` works on its bits.
     "fp8e4b8": ("", 3, 8),
     "fp8e5b16": ("", 2, 16),
     "fp16": ("f16", 10, 15),

@@ -282,8 +282,8 @@ def constant(value: float, element: dtype, shape: Shape = ()) -> tensor:
     """`value` in every element. In an integer type, an integer wraps and a float saturates."""
     if element.is_ptr():
         result = emit("tile.cast_pointer", [constant(value, dtypes.int64)], element, ())
-    elif element.is_fp8() and value != 0:
-        result = emit("tile.cast_float", [constant(value, dtypes.float32)], element, ())
+    elif element is dtypes.float8e4b15 or (element.is_fp8() and value != 0):
+        result = constant(value, dtypes.float32).to(element)
     elif element.is_floating():
         literal = _float_literal(float(value), element)
         result = tensor(ir.builder().constant(literal, element.ir), element)

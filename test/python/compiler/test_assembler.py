@@ -13,6 +13,19 @@ from subject import tl, tw
 
 F16, BF16, F32 = tl.float16, tl.bfloat16, tl.float32
 TILE = {"BM": 64, "BN": 64}
+
+
+@tw.jit
+def flags_kernel(flag, data, halves, timeout):
+    i = tl.arange(0, 512)
+    tl.atomic_poll(flag, 1)
+    seen = tl.atomic_poll(flag + i, 1, sem="relaxed", scope="sys", timeout_ns=timeout)
+    x = tl.atomic_load(data + i, mask=seen)
+    tl.atomic_store(data + i, tl.maximum(-x, x * x))
+    tl.atomic_store(data, tl.atomic_load(data + 1, scope="cta"))
+    tl.atomic_max(halves + i, x)
+
+
 # A dtype stands for a tensor.
 KERNELS = {
     "add": (memory.add_kernel, (BF16, BF16, BF16, 1000), {"BLOCK": 1024}),
@@ -25,6 +38,8 @@ KERNELS = {
         {**TILE, "BK": 16},
     ),
     "attention": (matrix.attention_kernel, (F16, F16, F16, F16, 256, 1.0, 16, True), TILE),
+    "flags of bytes": (flags_kernel, (tl.int16, tl.int8, F16, 100), {}),
+    "flags of halves": (flags_kernel, (tl.int64, BF16, BF16, 100), {}),
 }
 
 

@@ -14,6 +14,7 @@ from harness import (
     difference,
     extension,
     refused,
+    run,
     uniform,
     whole,
 )
@@ -64,7 +65,7 @@ def test_casts_to_eight_bits_saturate():
 
 
 @difference
-@pytest.mark.parametrize("name", ["tl.float8e4b15", "tl.float8e4b8", "tl.float8e5b16"])
+@pytest.mark.parametrize("name", ["tl.float8e4b8", "tl.float8e5b16"])
 def test_other_vendors_floats_are_refused_by_name(name):
     refused(f"x.to({name})", name.replace("tl.float", "fp"), x=whole(4))
 
@@ -229,3 +230,41 @@ def test_builtins_written_in_plain_python():
 def test_external_function_must_be_in_libdevice(arguments, message):
     inputs = {"x": block([1, 2], "float32"), "p": Raw(block([0], "float32"))}
     refused(f"tl.store(p, tl.sum(scaled({arguments})))", message, helpers=EXTERNAL, **inputs)
+
+
+def e4b15_values():
+    """The values of the codes from 0 to 127."""
+    code = torch.arange(128, dtype=torch.float64)
+    exponent, mantissa = code // 8, code % 8
+    return torch.where(exponent > 0, 8 + mantissa, 2 * mantissa) * 2.0 ** (exponent - 18)
+
+
+def test_every_float8e4b15(each_target):
+    values, codes = torch.cat([e4b15_values(), -e4b15_values()]), block(range(256), "uint8")
+    body = "x = codes.to(tl.float8e4b15, bitcast=True)\nx.to(tl.float16), x.to(tl.float32)"
+    check(body, (values.half(), values.float()), codes=codes)
+    stored = Raw(codes.clone())
+    body = "tl.store(p.to(tl.pointer_type(tl.float8e4b15)) + tl.arange(0, 256), x)"
+    run(body, p=stored, x=values.float())
+    # The largest code, 1.875, is never made.
+    assert stored.read().tolist() == [code - (code % 128 == 127) for code in range(256)]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_rounding_to_float8e4b15(dtype):
+    x = block([1.0625, 1.0546875, -1.1875, 100, -INF, INF, 2.0**-18, 2.0**-19], dtype)
+    want = block([1.125, 1, -1.25, 1.75, -1.75, 1.75, 2.0**-17, 0], "float32")
+    check("x.to(tl.float8e4b15).to(tl.float32)", want, x=x)
+
+
+@extension
+def test_float8e4b15_is_a_float_like_the_others():
+    x = whole(16, 16, low=-2, high=3) / 4
+    cases = {
+        "(-y + 0.25).to(tl.float32)": 0.25 - x,
+        "tl.where(y > 0, y, 0.0).to(tl.float32)": x.relu(),
+        "tl.dot(y, y)": x @ x,
+        "tl.max(y, 1)": x.amax(1),
+        "(x.to(tl.float64) * 2.4).to(tl.float8e4b15, 'rtz').to(tl.float32)": x * 2.25,
+    }
+    check("y = x.to(tl.float8e4b15)\n" + ", ".join(cases), tuple(cases.values()), x=x)

@@ -17,8 +17,8 @@ GAPS = {
     "dtype.cache_key_part": "It belongs to Triton's cache.",
     "block_type.to_ir": "It takes Triton's builder.",
     "block_type.mangle": "It names a function of Triton's IR.",
-    "extra.cuda.convert_custom_float8_sm70": "It converts float8e4b15, which is refused.",
-    "extra.cuda.convert_custom_float8_sm80": "It converts float8e4b15, which is refused.",
+    "extra.cuda.convert_custom_float8_sm70": "It is how Triton casts float8e4b15.",
+    "extra.cuda.convert_custom_float8_sm80": "It is how Triton casts float8e4b15.",
     "extra.hip": "It is for AMD's GPUs.",
 }
 # Triton takes `*args` here, and then insists on these.
