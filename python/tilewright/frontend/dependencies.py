@@ -276,6 +276,8 @@ class Dependencies:
         if not function.is_library:
             if is_inlined(function):
                 self._facts.append(("source", function.src))
+            else:
+                self._facts.append(("code", repr(fingerprint(function.fn.__code__))))
             self._facts += [(each.name, each.annotation) for each in function.params]
             self._open_code(function.fn)
             for parameter in function.params:
