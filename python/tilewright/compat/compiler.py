@@ -97,6 +97,11 @@ class ASTSource:
         return accesses.summarize(self.name, self.typed_function(), self.examples(), self.constants)
 
 
+class IRSource:
+    def __init__(self, path: str, *_: Any) -> None:
+        raise NotImplementedError(f"tilewright cannot compile Triton's IR, such as {path}")
+
+
 def _name_of(target: GPUTarget) -> str:
     """The newest of the compiler's targets whose code that GPU runs."""
     return _runtime.Target(int(target.arch), _runtime.simulated_device().driver_version).name

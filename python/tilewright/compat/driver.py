@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tilewright.runtime import devices
 
-_WARP_SIZE = 32
+WARP_SIZE = 32
 _REGISTERS_PER_BLOCK = 1 << 16
 
 
@@ -29,6 +29,13 @@ def _place(device: int | None = None) -> int:
     return devices.default_place()[0] if device is None else device
 
 
+class NullAllocator:
+    """What programs give `set_allocator` to take their own away."""
+
+    def __call__(self, size: int, alignment: int, stream: int | None) -> Any:
+        raise RuntimeError("there is no allocator; give one to triton.set_allocator")
+
+
 class Driver:
     @staticmethod
     def is_active() -> bool:
@@ -41,7 +48,7 @@ class Driver:
     def get_current_target(self) -> GPUTarget:
         place = _place()
         capability = devices.target_for(place, None).capability
-        return GPUTarget("cpu" if place == devices.HOST else "cuda", capability, _WARP_SIZE)
+        return GPUTarget("cpu" if place == devices.HOST else "cuda", capability, WARP_SIZE)
 
     def get_current_device(self) -> int:
         return max(_place(), 0)
@@ -59,7 +66,7 @@ class Driver:
             "max_shared_mem": gpu.max_shared_bytes,
             "max_num_regs": _REGISTERS_PER_BLOCK,
             "multiprocessor_count": gpu.multiprocessors,
-            "warpSize": _WARP_SIZE,
+            "warpSize": WARP_SIZE,
             "sm_clock_rate": gpu.clock_khz,
             "mem_clock_rate": gpu.memory_clock_khz,
             "mem_bus_width": gpu.memory_bus_bits,

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ast
-import collections
 import contextlib
 import functools
 import inspect
+import weakref
 from types import FunctionType
 from typing import Any, Callable
 
 from tilewright import _runtime, runtime, tuning
 from tilewright.compat import backend, binding, driver, futures, knobs, options, variants
-from tilewright.compat.variants import Purpose
-from tilewright.errors import CompilationError, TilewrightError
+from tilewright.errors import CompilationError, OutOfResources
 from tilewright.ir import source
 from tilewright.ir.function import KernelFunction
 from tilewright.runtime.interface import innermost
@@ -21,6 +20,8 @@ from tilewright.tuning import autotuner
 
 # A grid that fits one wave, a larger one, and one of many programs: each may have its own variant.
 _KINDS_OF_GRID = ((1,), (_runtime.MANY_PROGRAMS - 1,), (_runtime.MANY_PROGRAMS,))
+
+_in_use: weakref.WeakSet[JITFunction] = weakref.WeakSet()
 
 
 class JITCallable(KernelFunction):
@@ -76,6 +77,10 @@ class JITCallable(KernelFunction):
         fn = FunctionType(made.__code__, scope, self.__name__, made.__defaults__)
         fn.__kwdefaults__, fn.__annotations__ = made.__kwdefaults__, made.__annotations__
         fn.__module__, fn.__qualname__ = self.__module__, self.__qualname__
+        # Any kernel may have called this one, unless it has never been looked at.
+        if self._definition is not None or not isinstance(self, JITFunction):
+            for kernel in list(_in_use):
+                kernel.device_caches.clear()
         vars(self).pop("signature", None)
         JITCallable.__init__(self, fn)
 
@@ -102,16 +107,20 @@ class JITFunction(runtime.JITFunction, JITCallable):
             for setting in ("do_not_specialize", "do_not_specialize_on_alignment"):
                 chosen = getattr(self, setting)
                 setattr(parameter, setting, parameter.name in chosen or parameter.num in chosen)
-        self.device_caches: dict[int, Any] = collections.defaultdict(self.create_binder)
+
+    @functools.cached_property
+    def device_caches(self) -> variants.Listing:
+        return variants.Listing(self._attach_launcher, self.create_binder)
 
     def _unsafe_update_src(self, new_src: str) -> None:
         super()._unsafe_update_src(new_src)
-        self._attach_launcher()
+        self.device_caches.clear()
 
     def create_binder(self) -> tuple[Any, ...]:
-        """An entry of `device_caches`. Its first item lists the variants, only to be read."""
+        """An entry of `device_caches`. Its first item lists the variants."""
         target = driver.active.get_current_target()
-        return {}, {}, target, backend.Backend(target), binding.binder_of(self)
+        variants_by_key = variants.Listing(self._attach_launcher)
+        return variants_by_key, {}, target, backend.Backend(target), binding.binder_of(self)
 
     def preload(self, specialization_data: str) -> None:
         raise NotImplementedError(
@@ -122,6 +131,7 @@ class JITFunction(runtime.JITFunction, JITCallable):
     def specialize(
         self, kinds: list[Any], values: list[Any], given: dict[str, Any], place: int
     ) -> Any:
+        _in_use.add(self)
         return super().specialize(kinds, values, options.translate(given, self.debug), place)
 
     def _name_for(self, signature: dict[str, Any], values: list[Any]) -> str:
@@ -147,25 +157,21 @@ class JITFunction(runtime.JITFunction, JITCallable):
         args = binding.for_warmup(args)
         kwargs = {name: binding.for_warmup(value) for name, value in kwargs.items()}
 
-        def compile_for(grid: Any, why: Purpose) -> Any:
-            token = variants.purpose.set(why)
-            try:
-                return _runtime.launch(self, grid, True, args, kwargs)
-            except variants.NotCompiled as ending:
-                return ending.substitute
-            finally:
-                variants.purpose.reset(token)
-
+        warmup = variants.Warmup()
+        token = variants.current_warmup.set(warmup)
         try:
-            kernel = compile_for(grid, Purpose.WARMUP)
+            for other in () if grid is None else _KINDS_OF_GRID:
+                with contextlib.suppress(variants.NotCompiled, OutOfResources):
+                    _runtime.launch(self, other, True, args, kwargs)
+            warmup.is_noting = False
+            kernel = _runtime.launch(self, grid, True, args, kwargs)
         except CompilationError as error:
             if mode := futures.active_mode.get():
                 return mode.fail(error)
             raise
-        for other in _KINDS_OF_GRID if kernel is not None and grid is not None else ():
-            # If this cannot be compiled, the launch that needs it will say so.
-            with contextlib.suppress(TilewrightError):
-                compile_for(other, Purpose.SPARE)
+        finally:
+            variants.current_warmup.reset(token)
+        warmup.compile_spares()
         return kernel
 
     def _launch_between_hooks(

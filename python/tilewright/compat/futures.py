@@ -40,16 +40,15 @@ class AsyncCompileMode:
 
     def __init__(self, executor: Executor, *, ignore_errors: bool = False) -> None:
         self.executor, self.ignore_errors = executor, ignore_errors
-        self._started: list[tuple[FutureKernel, bool]] = []
+        self._started: list[FutureKernel] = []
 
     def start(
         self,
         work: Callable[[], Any],
         on_success: Callable[[Any], None] | None = None,
-        may_fail: bool = False,
     ) -> FutureKernel:
         kernel = FutureKernel(self.executor.submit(work), on_success)
-        self._started.append((kernel, may_fail))
+        self._started.append(kernel)
         return kernel
 
     def fail(self, error: Exception) -> FutureKernel:
@@ -70,7 +69,7 @@ class AsyncCompileMode:
         active_mode.set(None)
         started, self._started = self._started, []
         # One failure must not keep the hooks from hearing of the others.
-        for kernel, _may_fail in started:
+        for kernel in started:
             kernel.result(ignore_errors=True)
-        for kernel, may_fail in started:
-            kernel.result(self.ignore_errors or may_fail)
+        for kernel in started:
+            kernel.result(self.ignore_errors)

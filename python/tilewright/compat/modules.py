@@ -27,6 +27,8 @@ from tilewright.compat import (
 )
 from tilewright.ir.function import Parameter, is_ours
 from tilewright.language.constants import must_use_result
+from tilewright.language.dtypes import _BY_NAME
+from tilewright.tuning.config import AutotunerError
 
 # Holds a `triton` package and its metadata, for other processes and for `importlib.metadata`.
 PATH_ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
@@ -55,8 +57,8 @@ def _all_as(value: Any, names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), value)
 
 
-class _NeverRaised(tw.TilewrightError):
-    """An error of a part of Triton that is not here."""
+class InterpreterError(tw.TilewrightError):
+    """Is never raised: the simulator raises `KernelFault`."""
 
 
 _JIT = {
@@ -66,7 +68,8 @@ _JIT = {
 _RUN_TIME_ERRORS = {
     "OutOfResources": tw.OutOfResources,
     "PTXASError": tw.AssemblerError,
-    **_all_as(_NeverRaised, "AutotunerError InterpreterError"),
+    "AutotunerError": AutotunerError,
+    "InterpreterError": InterpreterError,
 }
 _TUNING = {
     **_names(tuning, "autotune Autotuner heuristics Heuristics"),
@@ -80,10 +83,13 @@ _COMPILATION_ERRORS = {
 _COMPILER = {
     **_names(compiler, "compile ASTSource CompiledKernel max_shared_mem"),
     "make_backend": backend.make_backend,
+    "IRSource": compiler.IRSource,
     "LazyDict": variants.LazyDict,
 }
 _BACKEND = {"GPUTarget": driver.GPUTarget, "BaseBackend": backend.Backend}
-_CACHES = _all_as(compiler.CacheManager, "CacheManager FileCacheManager RemoteCacheBackend")
+_CACHES = _all_as(
+    compiler.CacheManager, "CacheManager FileCacheManager RemoteCacheBackend RemoteCacheManager"
+)
 _DECORATORS = {"must_use_result": must_use_result, "aggregate": tw.aggregate}
 _GLUON_JIT = {**_names(gluon, "jit GluonJITFunction"), **_names(functions, "constexpr_function")}
 _MARKS = {
@@ -130,7 +136,10 @@ _CONTENTS: dict[str, dict[str, Any]] = {
     },
     "triton.profiler.viewer": _names(proton, "parse print_tree read"),
     "triton.runtime": {**_JIT, **_TUNING, "RemoteCacheBackend": compiler.CacheManager},
-    "triton.runtime._allocation": _names(tw, "set_allocator"),
+    "triton.runtime._allocation": {
+        **_names(tw, "set_allocator"),
+        **_names(driver, "NullAllocator"),
+    },
     "triton.runtime.autotuner": {**_TUNING, **_names(functions, "JITFunction"), "driver": driver},
     "triton.runtime.cache": {**_CACHES, "triton_key": compiler.triton_key, "knobs": knobs},
     # Triton has an object and a module of this name, and code reaches for either.
@@ -147,6 +156,7 @@ _CONTENTS: dict[str, dict[str, Any]] = {
         "compute_cache_key": binding.compute_cache_key,
         "JITCallable": functions.JITCallable,
         "KernelParam": Parameter,
+        "type_canonicalisation_dict": {name: each.short_name for name, each in _BY_NAME.items()},
     },
     "triton.tools": {"TensorDescriptor": tw.tools.TensorDescriptor},
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import enum
+import contextlib
 import functools
 import json
 import time
@@ -12,20 +12,44 @@ from types import SimpleNamespace
 from typing import Any, Callable, Mapping, NamedTuple
 
 from tilewright import runtime
-from tilewright.compat import futures, knobs
-from tilewright.runtime import specialization
+from tilewright.compat import driver, futures, knobs
+from tilewright.errors import TilewrightError
+from tilewright.runtime import devices, specialization
 
 
-class Purpose(enum.Enum):
-    """Why a variant is asked for."""
+class Warmup:
+    """A warm-up under way. It first asks for the variants of other grids, which are only noted."""
 
-    LAUNCH = enum.auto()
-    WARMUP = enum.auto()
-    # For other grids than a warm-up's own.
-    SPARE = enum.auto()
+    def __init__(self) -> None:
+        self.is_noting = True
+        self.spares: list[Callable[[], Any]] = []
+
+    def compile_spares(self) -> None:
+        for compile in self.spares:
+            # The launch that needs this variant will say what is wrong with it.
+            with contextlib.suppress(TilewrightError):
+                compile()
 
 
-purpose = ContextVar("purpose", default=Purpose.LAUNCH)
+current_warmup: ContextVar[Warmup | None] = ContextVar("current_warmup", default=None)
+
+
+class Listing(dict):  # type: ignore[type-arg]
+    """A part of `device_caches`. Launches do not look into it, but clearing it calls `forget`."""
+
+    def __init__(
+        self, forget: Callable[[], None], missing: Callable[[], Any] | None = None
+    ) -> None:
+        self._forget, self._missing = forget, missing
+
+    def __missing__(self, key: Any) -> Any:
+        if self._missing is None:
+            raise KeyError(key)
+        return self.setdefault(key, self._missing())
+
+    def clear(self) -> None:
+        super().clear()
+        self._forget()
 
 
 class NotCompiled(Exception):
@@ -167,6 +191,10 @@ class Specialization(specialization.Specialization):
         )
 
     @property
+    def _gpu_target(self) -> driver.GPUTarget:
+        return driver.GPUTarget("cuda", self.options.target.capability, driver.WARP_SIZE)
+
+    @property
     def described_options(self) -> dict[str, Any]:
         options = self.options
         return {
@@ -174,7 +202,7 @@ class Specialization(specialization.Specialization):
             "num_ctas": options.num_ctas,
             "num_stages": options.num_stages,
             "maxnreg": options.max_registers or None,
-            "warp_size": 32,
+            "warp_size": driver.WARP_SIZE,
             "debug": options.debug,
             "enable_fp_fusion": options.fuses,
             "enable_reflect_ftz": options.flushes,
@@ -184,32 +212,42 @@ class Specialization(specialization.Specialization):
         }
 
     def _add_variant(self, facts: bytes) -> runtime.CompiledKernel:
-        why = purpose.get()
-        mode = None if why is Purpose.LAUNCH else futures.active_mode.get()
+        warmup = current_warmup.get()
+        work = functools.partial(self._add_and_report, facts)
+        if warmup and warmup.is_noting:
+            warmup.spares.append(work)
+            raise NotCompiled(None)
+        mode = warmup and futures.active_mode.get()
         if facts not in self._pending:
-            if self._call_jit_hook(knobs.runtime.jit_cache_hook, facts, why):
+            if self._call_jit_hook(knobs.runtime.jit_cache_hook, facts, warmup is not None):
                 raise NotCompiled(None)
-            work = functools.partial(self._add_and_report, facts)
-            finish = functools.partial(self._finish, facts, why)
-            if mode is None:
+            finish = functools.partial(self._finish, facts, warmup is not None)
+            if not (warmup and mode):
                 finish(variant := work())
                 return variant
-            self._pending[facts] = mode.start(work, finish, may_fail=why is Purpose.SPARE)
-        if mode is not None:
+            self._pending[facts] = mode.start(lambda: (work(), warmup.compile_spares())[0], finish)
+            self._list(facts, self._pending[facts])
+        if mode:
             raise NotCompiled(self._pending[facts])
         return self._pending.pop(facts).result()
 
-    def _finish(self, facts: bytes, why: Purpose, variant: Variant) -> None:
+    def _list(self, facts: bytes, kernel: Any) -> None:
+        # Compiling for a target by name must not start the driver, as `device_caches` would.
+        if self.options.place != devices.NOWHERE:
+            self.function.device_caches[max(self.options.place, 0)][0][self._key(facts)] = kernel
+
+    def _finish(self, facts: bytes, is_warmup: bool, variant: Variant) -> None:
         self._pending.pop(facts, None)
-        if why is not Purpose.SPARE:
-            self.function.device_caches[max(self.options.place, 0)][0][self._key(facts)] = variant
-        self._call_jit_hook(knobs.runtime.jit_post_compile_hook, facts, why)
+        self._list(facts, variant)
+        self._call_jit_hook(knobs.runtime.jit_post_compile_hook, facts, is_warmup)
 
     def _compile(self, facts: bytes) -> bytes:
         self._compiled_here.add(facts)
         return super()._compile(facts)
 
     def _add_and_report(self, facts: bytes) -> runtime.CompiledKernel:
+        if facts in self._variants:
+            return self._variants[facts]
         start = time.perf_counter()
         variant = super()._add_variant(facts)
         if listener := knobs.compilation.listener:
@@ -218,16 +256,16 @@ class Specialization(specialization.Specialization):
             stages = [] if is_hit else [("ptx", microseconds)]
             listener(
                 src=self.source,
-                metadata=dict(vars(variant.metadata)),
+                metadata={**vars(variant.metadata), "target": self._gpu_target},
                 metadata_group={},
                 times=knobs.CompileTimes(microseconds * is_hit, stages, 0),
                 cache_hit=is_hit,
             )
         return variant
 
-    def _call_jit_hook(self, hook: Any, facts: bytes, why: Purpose) -> Any:
+    def _call_jit_hook(self, hook: Any, facts: bytes, is_warmup: bool) -> Any:
         function = self.function
-        if not hook or why is Purpose.SPARE or not function.calls_jit_hooks:
+        if not hook or not function.calls_jit_hooks:
             return None
         key, source, options = self._key(facts), self.source, self.described_options
         data = serialize_specialization_data(
@@ -237,9 +275,8 @@ class Specialization(specialization.Specialization):
             source.attrs,
             SimpleNamespace(**options),
             key,
-            self.options.target.name,
+            self._gpu_target,
         )
-        is_warmup = why is Purpose.WARMUP
         types = ", ".join(f"{name}: {kind}" for name, kind in self.signature.items())
         hints = ", ".join(f"{name}={options[name]}" for name in ("num_warps", "num_stages"))
         return hook(

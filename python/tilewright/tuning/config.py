@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilewright.errors import AssemblerError, OutOfResources, StaticAssertionError
+from tilewright.errors import AssemblerError, OutOfResources, StaticAssertionError, TilewrightError
 from tilewright.runtime.options import DEFAULT_STAGES, DEFAULT_WARPS
 
 TYPE_CHECKING = False
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 UNFIT = (OutOfResources, StaticAssertionError, AssemblerError)
 # The quantiles that are kept of a configuration's times.
 QUANTILES = (0.5, 0.2, 0.8)
+
+
+class AutotunerError(TilewrightError, ValueError):
+    """Pruning left no configuration."""
 
 
 class Config:

@@ -9,7 +9,7 @@ import warnings
 from tilewright.runtime import arrays
 from tilewright.runtime.descriptor import TensorDescriptor
 from tilewright.runtime.interface import KernelInterface, innermost
-from tilewright.tuning.config import Config
+from tilewright.tuning.config import AutotunerError, Config
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class Tunable(KernelInterface):
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs))
             if not configs:
-                raise ValueError("early_config_prune must leave at least one configuration")
+                raise AutotunerError("early_config_prune must leave at least one configuration")
         if self.perf_model:
             model, count = self.perf_model, self.configs_top_k
             if isinstance(count, float) and count <= 1:
