@@ -11,6 +11,14 @@ import torch
 # One for each way of doing `dot`: FMA, mma.sync and wgmma.
 TARGETS = ("sm_70", "sm_80", "sm_90")
 PACKAGE_PARENT = Path(__file__).resolve().parents[2] / "python"
+# All that may be skipped on a machine that has the CUDA toolkit, no GPU, and a new `.venv`.
+EXPECTED_SKIPS = (
+    "needs a real GPU",
+    "needs OLD_JAX_PATH",
+    "this ptxas has dropped sm_70",
+    "could not import 'cupy'",
+    "could not import 'triton'",
+)
 
 
 def pytest_configure(config):
@@ -28,6 +36,24 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a real GPU")
+
+
+def fail_if_skipped_unexpectedly(report):
+    """With STRICT_SKIPS, as in CI, a missing tool or package cannot quietly take tests away."""
+    if report.skipped and os.environ.get("STRICT_SKIPS") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not any(expected in reason for expected in EXPECTED_SKIPS):
+            report.outcome, report.longrepr = "failed", f"This is not in EXPECTED_SKIPS: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_if_skipped_unexpectedly((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped_unexpectedly((yield).get_result())
 
 
 @pytest.fixture(autouse=True)

@@ -104,16 +104,16 @@ def summarize(
     return module
 
 
-def mangle_type(value: Any) -> str:
-    """The entry for `value` in a signature."""
-    if isinstance(value, TensorDescriptor):
-        return f"tensordesc<{mangle_type(value.base)[1:]}{list(value.block_shape)}>"
-    if hasattr(value, "data_ptr"):
-        return f"*{arrays.address_and_dtype(value)[1].short_name}"
-    if isinstance(value, (bool, float)):
-        return "u1" if isinstance(value, bool) else "fp32"
-    if isinstance(value, int):
-        return "i32" if -(2**31) <= value < 2**31 else "i64" if value < 2**63 else "u64"
+def mangle_type(arg: Any, specialize: bool = False) -> str:
+    """The entry for `arg` in a signature."""
+    if isinstance(arg, TensorDescriptor):
+        return f"tensordesc<{mangle_type(arg.base)[1:]}{list(arg.block_shape)}>"
+    if hasattr(arg, "data_ptr"):
+        return f"*{arrays.address_and_dtype(arg)[1].short_name}"
+    if isinstance(arg, (bool, float)):
+        return "u1" if isinstance(arg, bool) else "fp32"
+    if isinstance(arg, int) and not (specialize and arg == 1):
+        return "i32" if -(2**31) <= arg < 2**31 else "i64" if arg < 2**63 else "u64"
     return "constexpr"
 
 

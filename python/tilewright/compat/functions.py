@@ -59,6 +59,12 @@ class JITCallable(KernelFunction):
     def def_file_col_number(self) -> int:
         return self.tree.col_offset + 1
 
+    @property
+    def cache_key(self) -> str:
+        from tilewright.frontend.dependencies import cache_key
+
+        return cache_key(self)
+
     def parse(self) -> ast.Module:
         return ast.parse(self.src)
 
@@ -228,12 +234,6 @@ class ConstexprFunction(JITCallable):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
-
-    @property
-    def cache_key(self) -> str:
-        from tilewright.frontend.dependencies import cache_key
-
-        return cache_key(self)
 
 
 constexpr_function = ConstexprFunction

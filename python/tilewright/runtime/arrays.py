@@ -37,6 +37,14 @@ class MockTensor:
     def __init__(self, dtype: Any, shape: Sequence[int] | None = None) -> None:
         self.dtype, self.shape = dtype, (1,) if shape is None else tuple(shape)
 
+    @staticmethod
+    def wrap_dtype(arg: Any) -> Any:
+        """A mock for a dtype, and anything else as it is."""
+        dtype = to_dtype(arg)
+        if dtype is None:
+            return arg
+        return MockTensor(dtype.element_ty if dtype.is_ptr() else arg)
+
     def data_ptr(self) -> int:
         return 0
 

@@ -36,10 +36,7 @@ def _blank(kind: Any) -> Any:
 def _mock(value: Any) -> Any:
     if isinstance(value, tuple):
         return like(value, map(_mock, value))
-    dtype = arrays.to_dtype(value)
-    if dtype is None:
-        return value
-    return arrays.MockTensor(dtype.element_ty if dtype.is_ptr() else value)
+    return arrays.MockTensor.wrap_dtype(value)
 
 
 class KernelInterface(_runtime.Launchable):

@@ -169,6 +169,17 @@ def test_mx_tensors_are_passed_as_bytes(name, step):
     assert torch.equal(result.view(torch.uint8), codes + step)
 
 
+@pytest.mark.parametrize("capability", [88, 103, 110, 121, 130])
+def test_compile_for_any_gpu_and_without_flushing(capability):
+    @triton.jit
+    def root(x):
+        tl.store(x, tl.sqrt(tl.load(x)))
+
+    target = triton.backends.compiler.GPUTarget("cuda", capability, 32)
+    kernel = triton.compile(ASTSource(root, {"x": "*fp32"}), target, {"enable_reflect_ftz": False})
+    assert "sqrt" in kernel.asm["ptx"] and ".ftz" not in kernel.asm["ptx"]
+
+
 def test_launch_parameters_can_be_dumped(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHINDUCTOR_DUMP_LAUNCH_PARAMS", "1")
     monkeypatch.setattr(sys, "argv", [str(tmp_path / "program")])

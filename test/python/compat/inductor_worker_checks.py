@@ -8,6 +8,8 @@ from subject import DEVICE
 from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
 
+from tilewright.runtime.cache import LIBDEVICE
+
 # On the CPU, Inductor would otherwise write C++. By default it has one worker for each core.
 config.cpu_backend = "triton"
 config.compile_threads = 2
@@ -16,6 +18,8 @@ config.compile_threads = 2
 @pytest.fixture(autouse=True)
 def only_in_workers(monkeypatch):
     """Until its pool is ready, Inductor compiles in this process."""
+    # Workers set a knob from this. From PyTorch 2.14 on they do so even without it.
+    monkeypatch.setenv("TRITON_LIBDEVICE_PATH", LIBDEVICE)
     AsyncCompile.warm_pool()
     AsyncCompile.use_process_pool()
     AsyncCompile.wait_pool_ready()

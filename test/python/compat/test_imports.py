@@ -35,7 +35,7 @@ def python(tmp_path):
         "library/ops.py": KERNEL,
         "library_too.py": "import triton",
         "installed/triton/__init__.py": "__version__ = 'other'",
-        "installed/triton/experimental.py": "",
+        "installed/triton/tools/link.py": "",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +81,7 @@ def test_ways_in_which_libraries_find_triton(python):
         assert importlib.util.find_spec("triton")
         import triton
         assert importlib.util.find_spec("triton").name == "triton"
-        assert importlib.metadata.version("triton") == triton.__version__ == "3.7.1"
+        assert importlib.metadata.version("triton") == triton.__version__ == "3.9.0"
         assert triton.language is importlib.import_module("triton.language") is tilewright.language
         assert tilewright.language.__spec__.name == "tilewright.language"
 
@@ -93,12 +93,40 @@ def test_ways_in_which_libraries_find_triton(python):
         assert driver.active.utils.get_device_properties(0)["max_shared_mem"] >= 48 * 1024
         assert triton.runtime.jit.JITFunction is triton.JITFunction
 
-        for name in "experimental", "language.extra.tlx", "runtime.interpreter":
+        for name in "experimental.other", "language.extra.tlx", "tools.link":
             try:
                 importlib.import_module(f"triton.{name}")
             except ModuleNotFoundError:
                 continue
             raise AssertionError(name)
+    """)
+
+
+def test_what_libraries_import_with_no_guard(python):
+    python("""
+        import tilewright.compat
+        tilewright.compat.install()
+        import triton.experimental.gluon.language
+        import triton.profiler.viewer
+        from triton import knobs
+        from triton.backends.nvidia.compiler import get_ptxas
+        from triton.compiler.errors import UnsupportedLanguageConstruct
+        from triton.experimental import gluon
+        from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma
+        from triton.knobs import HookChain
+        from triton.language.core import _aggregate
+        from triton.runtime._async_compile import AsyncCompileMode
+        from triton.runtime.errors import AutotunerError, InterpreterError
+        from triton.runtime.interpreter import InterpretedFunction
+        from triton.runtime.jit import compute_cache_key
+        from triton.testing import do_bench, get_max_simd_tflops, get_max_tensorcore_tflops, nvsmi
+        from triton.tools.ragged_tma import create_ragged_descriptor, load_ragged, store_ragged
+        from triton.tools.tensor_descriptor import TensorDescriptor
+        knobs.autotuning.print = True
+        assert knobs.runtime.jit_post_compile_hook is None and knobs.language.default_fp_fusion
+        # PyTorch takes this knob for a sign of another compiler.
+        assert not hasattr(knobs.nvidia, "use_meta_ws")
+        from triton.tools.mxfp import MXFP4Tensor, MXScaleTensor
     """)
 
 
@@ -110,7 +138,7 @@ def test_only_the_named_packages(python):
         from library import ops
         print(ops.run(), ops.triton.__version__, library_too.triton.__version__, triton.__version__)
     """
-    assert python(source) == f"{RESULT} 3.7.1 other other"
+    assert python(source) == f"{RESULT} 3.9.0 other other"
 
 
 @pytest.mark.parametrize(
