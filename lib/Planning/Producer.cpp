@@ -175,7 +175,8 @@ private:
                          ? kMaxRegistersPerThread
                          : registersForWholeBlocks(kernel, schedule.team.threads()) +
                                tuning.registersBesideAccumulators;
-    schedule.producerRegisters = std::min(tuning.mostGatheringRegisters, schedule.registersAtEntry());
+    schedule.producerRegisters =
+        std::min(tuning.mostGatheringRegisters, schedule.registersAtEntry());
     while (schedule.producerRegisters > tuning.leastGatheringRegisters &&
            schedule.consumerRegisters() < needed)
       schedule.producerRegisters -= kRegisterStep;

@@ -110,8 +110,8 @@ struct Tuning {
     /// With fewer stages, a producer cannot hide the latency of its loads.
     unsigned enoughStages = 3;
     unsigned mostStages = 8;
-    /// Of a producer that works out an address for each vector. A register that it spills comes back
-    /// only after the copies before it, which takes a GEMM from 0.90 of cuBLAS to 0.59.
+    /// Of a producer that works out an address for each vector. A register that it spills comes
+    /// back only after the copies before it, which takes a GEMM from 0.90 of cuBLAS to 0.59.
     unsigned leastGatheringRegisters = 56;
     unsigned mostGatheringRegisters = 104;
     /// What consumers that only accumulate need beside their accumulators.

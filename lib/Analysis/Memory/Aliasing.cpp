@@ -54,8 +54,7 @@ std::optional<GlobalAccess> GlobalAccess::of(Operation *op) {
 }
 
 AliasAnalysis::AliasAnalysis(func::FuncOp kernel)
-    : kernel(kernel), entangled(kernel.getNumArguments()),
-      kernelPolls(anyWithin(kernel, polls)),
+    : kernel(kernel), entangled(kernel.getNumArguments()), kernelPolls(anyWithin(kernel, polls)),
       takesAddresses(anyWithin(kernel, llvm::IsaPred<tile::CastPointerOp>)) {
   if (!kernel->hasAttr(tile::kDisjointArguments))
     for (unsigned number : llvm::seq(kernel.getNumArguments()))

@@ -16,7 +16,7 @@ View::View(const Region &region) : lowest(region.axes ? region.address : region.
     return;
   }
 
-  std::ranges::stable_sort(given, {}, &Axis::stride);
+  std::ranges::sort(given, {}, &Axis::stride);
   uint64_t reach = 0;
   for (Axis axis : given) {
     // Axes that leave no gap between them are one, which keeps sliding windows quick to search.

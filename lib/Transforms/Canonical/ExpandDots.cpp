@@ -36,8 +36,9 @@ public:
 
   Value expand(tile::ScaledDotOp dot) {
     if (tile::elementBytesOf(dot.getA()) == 1 && tile::elementBytesOf(dot.getB()) == 1)
-      remark(dot, "no-scaled-dot") << "decoded to 16-bit floats, at half the rate of 8-bit ones. Where "
-                                      "a scale covers a whole block, scale the result of tl.dot";
+      remark(dot, "no-scaled-dot")
+          << "decoded to 16-bit floats, at half the rate of 8-bit ones. Where "
+             "a scale covers a whole block, scale the result of tl.dot";
     bool hasHalves =
         tile::elementTypeOf(dot.getA()).isF16() || tile::elementTypeOf(dot.getB()).isF16();
     Type element = hasHalves ? Type(builder.getF16Type()) : builder.getBF16Type();

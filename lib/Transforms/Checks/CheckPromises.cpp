@@ -70,7 +70,8 @@ void checkMultiple(tile::PromiseOp promise) {
                              .str());
 }
 
-void promiseAfter(tile::AssumeOp assume, Value scalar, tile::Promise kind, ArrayRef<int64_t> amounts) {
+void promiseAfter(tile::AssumeOp assume, Value scalar, tile::Promise kind,
+                  ArrayRef<int64_t> amounts) {
   if (!mayBeIndex(scalar) || tile::constantOf(scalar) || scalar.getDefiningOp<tile::ProgramIdOp>())
     return;
   LocatedBuilder builder(assume.getLoc(), assume);
@@ -94,7 +95,8 @@ void learnFrom(Value condition, tile::AssumeOp assume) {
   bool isLess = llvm::is_contained({slt, sle}, test.getPredicate());
   if (isLess)
     std::swap(left, right);
-  if ((isLess || llvm::is_contained({sgt, sge}, test.getPredicate())) && tile::integerOf(right) >= 0)
+  if ((isLess || llvm::is_contained({sgt, sge}, test.getPredicate())) &&
+      tile::integerOf(right) >= 0)
     promiseAfter(assume, left, tile::Promise::NonNegative, {1});
   auto remainder = left.getDefiningOp<arith::RemSIOp>();
   if (test.getPredicate() != eq || !tile::isAllZero(right) || !remainder)

@@ -49,9 +49,9 @@ public:
     // A reduction of something else, such as a row of scales, is no concern of a dot's.
     unsigned crossings = 0;
     kernel.walk([&](Operation *op) {
-      if (isa<tile::DotOp>(op) ||
-          (isa<tile::ReduceOp>(op) &&
-           llvm::any_of(Slice(kernel).add(op->getOperands()).operations(), llvm::IsaPred<tile::DotOp>)))
+      if (isa<tile::DotOp>(op) || (isa<tile::ReduceOp>(op) &&
+                                   llvm::any_of(Slice(kernel).add(op->getOperands()).operations(),
+                                                llvm::IsaPred<tile::DotOp>)))
         ++crossings;
     });
     wholeRows = crossings > 1;

@@ -26,14 +26,16 @@ def product(c, a, b, lengths, steps, HOW: tl.constexpr):
     acc = tl.zeros((128, 128), tl.float32)
     if HOW == "loaded bound":
         steps = tl.load(lengths + tl.program_id(0))
-    if HOW == "while":
+    if HOW == "while" or HOW == "until large":
         while steps > 0:
             acc = step(a, b, steps, acc)
-            steps //= 2
+            steps = steps // 2 if HOW == "while" else (tl.max(acc) < 100).to(tl.int32)
     else:
         for k in range(2 if HOW == "short" else steps):
             if HOW != "branch" or tl.load(lengths + k) > 0:
                 acc = step(a, b, k, acc)
+            if HOW == "feedback":
+                tl.store(a + k * 16384 + 16384 + tl.arange(0, 16384).reshape(128, 128), acc)
             if HOW == "three dots":
                 acc = step(a, b, k, step(a, b, k, acc * 0.5) * 0.5)
     at = c + tl.program_id(0) * 16384 + tl.arange(0, 16384).reshape(128, 128)
@@ -55,19 +57,25 @@ def test_the_plain_product_meets_no_refusal():
 @pytest.mark.parametrize(
     ("how", "options", "refusal"),
     [
-        ("while", {}, "no-pipeline"),
-        ("branch", {}, "no-pipeline"),
-        ("plain", {"num_stages": 1}, "no-pipeline"),
+        ("until large", {}, "no-pipeline"),
+        ("feedback", {}, "no-pipeline"),
         ("plain", {"num_warps": 32}, "no-producer"),
         ("loaded bound", {}, "no-persistence"),
-        ("atomic", {}, "no-persistence"),
-        ("atomic", {}, "no-tma"),
+        ("feedback", {}, "no-tma"),
         ("short", {}, "no-stream-k"),
         ("three dots", {}, "no-pipelined-dots"),
     ],
 )
 def test_a_refusal_has_its_name(how, options, refusal):
     assert refusal in remarks(how, **options)
+
+
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [("while", {}), ("branch", {}), ("atomic", {}), ("plain", {"num_stages": 1})],
+)
+def test_other_spellings_keep_the_producer(how, options):
+    assert "tma-load" in remarks(how, **options)
 
 
 def test_the_manual_lists_the_names_that_the_compiler_uses():

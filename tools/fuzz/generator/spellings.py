@@ -69,7 +69,9 @@ class Spelling:
         if all(self.p.wanted) and k.chance(0.8):
             self.add(start)
             return
-        flag = f"tl.load({k.table([int(each) for each in self.p.wanted])} + {start} // {self.p.step})"
+        flag = (
+            f"tl.load({k.table([int(each) for each in self.p.wanted])} + {start} // {self.p.step})"
+        )
         if may_continue and k.chance(0.5):
             with k.block(f"if {flag} == 0"):
                 k.emit("continue")
@@ -96,7 +98,9 @@ class Spelling:
             f"{start} < tl.cast({self.depth}, tl.int64)",
             f"{start} != {k.number(p.blocks * p.step)}",
         )
-        with k.block(f"while {k.one_of(f'{start} >= 0', f'{start} > -1') if goes_down else k.one_of(*up)}"):
+        with k.block(
+            f"while {k.one_of(f'{start} >= 0', f'{start} > -1') if goes_down else k.one_of(*up)}"
+        ):
             self.guarded(start)
             k.emit(f"{start} {'-' if goes_down else '+'}= {k.number(p.step)}")
 
@@ -137,7 +141,12 @@ class Spelling:
 
     def write(self) -> None:
         k, p = self.k, self.p
-        loops: list[Callable[[], None]] = [self.counted, self.while_loop, self.breaking, self.listed]
+        loops: list[Callable[[], None]] = [
+            self.counted,
+            self.while_loop,
+            self.breaking,
+            self.listed,
+        ]
         if all(p.wanted):
             loops += [self.ahead, self.ahead, self.unrolled]
         k.one_of(*loops)()

@@ -44,7 +44,7 @@ func.func @a_plain_loop(
 }
 
 // Loads must not run ahead of a store that may change what they read.
-// REMARK: remark: no-tma: no TMA: the kernel may change what it reads
+// REMARK: remark: no-tma: no TMA: its loop may change what it reads
 // CHECK-LABEL: @tensors_that_may_overlap
 // CHECK-NOT: tile.specialize
 func.func @tensors_that_may_overlap(
@@ -63,12 +63,12 @@ func.func @tensors_that_may_overlap(
     %at = tile.addptr %corners, %dense : !pointers, !offsets
     %x = tile.load %at, %all, %none : !pointers
     %next = tile.dot %x, %x, %acc : (!half, !half, !single) -> !single
+    %outs = tile.splat %c : !tile.ptr<f16> -> !pointers
+    %out = tile.addptr %outs, %dense : !pointers, !offsets
+    %result = arith.truncf %next : !single to !half
+    tile.store %out, %all, %result : !pointers
     scf.yield %next : !single
   }
-  %outs = tile.splat %c : !tile.ptr<f16> -> !pointers
-  %out = tile.addptr %outs, %dense : !pointers, !offsets
-  %result = arith.truncf %sum : !single to !half
-  tile.store %out, %all, %result : !pointers
   return
 }
 
