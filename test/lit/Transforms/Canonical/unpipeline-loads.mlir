@@ -10,7 +10,8 @@
 // CHECK: %[[X:.*]] = tile.load
 // CHECK: tile.dot %[[X]], %[[X]]
 // CHECK-NOT: tile.load
-func.func @a_block_is_loaded_where_it_is_used(%a: !tile.ptr<f16>, %start: !single, %n: i32) -> !single {
+func.func @a_block_is_loaded_where_it_is_used(%a: !tile.ptr<f16>, %n: i32) -> !single {
+  %start = arith.constant dense<0.0> : !single
   %zero = arith.constant 0 : i32
   %step = arith.constant 256 : i32
   %all = arith.constant dense<true> : tensor<16x16xi1>

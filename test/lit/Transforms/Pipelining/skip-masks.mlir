@@ -10,7 +10,9 @@
 // CHECK-NEXT: scf.yield %[[SCORES]]
 // CHECK-NEXT: else
 // CHECK-NEXT: arith.select
-func.func @a_mask_that_is_mostly_true(%x: !half, %start: !single, %n: i32) -> !single {
+func.func @a_mask_that_is_mostly_true(%value: f16, %n: i32) -> !single {
+  %x = tile.splat %value : f16 -> !half
+  %start = arith.constant dense<0.0> : !single
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32
   %filler = arith.constant dense<-1.0> : !single
