@@ -1,4 +1,4 @@
-"""More spellings of the product and the attention of `kernels_spellings`, with the same arguments."""
+"""More spellings of the GEMM and attention of `kernels_spellings`, with the same arguments."""
 
 import torch
 from kernels_serving import LOG2_E, banded_tile, empty_softmax, softmax_step, tile_count

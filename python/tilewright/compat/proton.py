@@ -36,7 +36,7 @@ def ignore(*args: Any, **kwargs: Any) -> None:
     """Stands for what marks or steers a session, and does nothing in Triton without one."""
 
 
-class scope(contextlib.nullcontext, contextlib.ContextDecorator):  # type: ignore[type-arg]
+class scope(contextlib.nullcontext, contextlib.ContextDecorator):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(self)
 

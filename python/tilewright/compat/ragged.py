@@ -4,6 +4,9 @@ Such a descriptor has two more axes in front, which libraries count on. The func
 neither: they describe the one slice anew, which the compiler can then give to TMA.
 """
 
+# In a jit function a constexpr is its value.
+# mypy: disable-error-code="assignment, operator"
+
 from __future__ import annotations
 
 from typing import Any, Sequence
@@ -14,6 +17,7 @@ from tilewright.tools import TensorDescriptor
 
 _MAX_RANK = 3
 _MAX_ROWS = 2**30
+_END = tl.constexpr(_MAX_ROWS)
 
 
 def create_ragged_descriptor(
@@ -38,7 +42,7 @@ def create_ragged_descriptor(
 @jit
 def to_ragged_indices(slice_off: Any, slice_size: Any, row: Any) -> Any:
     """The offsets along the two front axes and the ragged one, whose end is then the slice's."""
-    return _MAX_ROWS, slice_off + slice_size, _MAX_ROWS - slice_size + row
+    return _END, slice_off + slice_size, _END - slice_size + row
 
 
 @jit

@@ -24,6 +24,11 @@ class Warmup:
         self.is_noting = True
         self.spares: list[Callable[[], Any]] = []
 
+    def compile(self, work: Callable[[], Any]) -> Any:
+        variant = work()
+        self.compile_spares()
+        return variant
+
     def compile_spares(self) -> None:
         for compile in self.spares:
             # The launch that needs this variant will say what is wrong with it.
@@ -34,7 +39,7 @@ class Warmup:
 current_warmup: ContextVar[Warmup | None] = ContextVar("current_warmup", default=None)
 
 
-class Listing(dict):  # type: ignore[type-arg]
+class Listing(dict):
     """A part of `device_caches`. Launches do not look into it, but clearing it calls `forget`."""
 
     def __init__(
@@ -211,6 +216,10 @@ class Specialization(specialization.Specialization):
             "extern_libs": (("libdevice", options.libdevice),),
         }
 
+    def _ready_variant(self, facts: bytes) -> runtime.CompiledKernel | None:
+        # What a warm-up gives must not depend on whether a thread has just finished.
+        return None if facts in self._pending else super()._ready_variant(facts)
+
     def _add_variant(self, facts: bytes) -> runtime.CompiledKernel:
         warmup = current_warmup.get()
         work = functools.partial(self._add_and_report, facts)
@@ -225,7 +234,7 @@ class Specialization(specialization.Specialization):
             if not (warmup and mode):
                 finish(variant := work())
                 return variant
-            self._pending[facts] = mode.start(lambda: (work(), warmup.compile_spares())[0], finish)
+            self._pending[facts] = mode.start(functools.partial(warmup.compile, work), finish)
             self._list(facts, self._pending[facts])
         if mode:
             raise NotCompiled(self._pending[facts])
@@ -236,7 +245,7 @@ class Specialization(specialization.Specialization):
         if self.options.place != devices.NOWHERE:
             self.function.device_caches[max(self.options.place, 0)][0][self._key(facts)] = kernel
 
-    def _finish(self, facts: bytes, is_warmup: bool, variant: Variant) -> None:
+    def _finish(self, facts: bytes, is_warmup: bool, variant: runtime.CompiledKernel) -> None:
         self._pending.pop(facts, None)
         self._list(facts, variant)
         self._call_jit_hook(knobs.runtime.jit_post_compile_hook, facts, is_warmup)

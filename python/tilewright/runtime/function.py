@@ -61,7 +61,7 @@ def _annotated_type(parameter: Parameter) -> str:
 class JITFunction(KernelFunction, KernelInterface):
     """A function in the kernel language, which is compiled when it is first launched."""
 
-    _specialization_type = Specialization
+    _specialization_type: type[Specialization] = Specialization
     _option_names: tuple[str, ...] = options.OPTION_NAMES
     # While one of these lists holds anything, every launch goes through `run`.
     _hook_lists: tuple[list[Any], ...] = ()

@@ -33,7 +33,8 @@ class Region:
         self.is_contiguous = strides is None or self.shape is None
         self.strides = None if self.shape is None else strides or self._dense_strides()
         extent = extents.storage_of(value) or extents.reach_of(value, memory)
-        self.begin, self.end = (address, address) if extent == extents.UNKNOWN else extent
+        self.is_bare_address = extent == extents.UNKNOWN
+        self.begin, self.end = (address, address) if self.is_bare_address else extent
 
     def _dense_strides(self) -> list[int]:
         shape = tuple(self.shape or ())
@@ -81,6 +82,9 @@ def regions_of(launch: Launch, reachable: Sequence[Any]) -> list[Region]:
         region = Region(f"reachable[{number}]", tensor, *arrays.address_and_dtype(tensor))
         # A GPU's memory is copied in only for a launch that is on that GPU.
         if region.place == devices.HOST or any(each.place == region.place for each in regions):
+            for bare in regions:
+                if bare.is_bare_address and region.begin <= bare.address < region.end:
+                    bare.begin, bare.end = region.begin, region.end
             regions.append(region)
     return regions
 

@@ -33,7 +33,7 @@ class Specialization:
     """
 
     frontend_arguments: Sequence[Any] = ()
-    _variant_type = CompiledKernel
+    _variant_type: type[CompiledKernel] = CompiledKernel
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Specialization:
         facts = _runtime.narrow_facts(facts, self._interface_given(facts))
         if facts in self._refusals:
             raise OutOfResources(*self._refusals[facts])
-        return self._variants.get(facts) or self._add_variant(facts)
+        return self._ready_variant(facts) or self._add_variant(facts)
 
     @functools.cached_property
     def as_for_gpu(self) -> Specialization:
@@ -121,6 +121,9 @@ class Specialization:
                 "interface", key, lambda: _compiler().inspect(self.ir, ones)
             )
         return self._narrower[key]
+
+    def _ready_variant(self, facts: bytes) -> CompiledKernel | None:
+        return self._variants.get(facts)
 
     def _add_variant(self, facts: bytes) -> CompiledKernel:
         try:

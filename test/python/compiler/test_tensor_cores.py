@@ -205,11 +205,13 @@ def scaled_in_groups(out, a, b, scales, N, steps):
 def test_lanes_share_the_loads_of_scattered_scales():
     a, b, scales = integers(3, 64, 64), integers(3, 64, 128), integers(13, 3, dtype=torch.float32)
     out = torch.empty(64, 128, device=DEVICE)
-    ptx = scaled_in_groups[(1,)](out, a, b, scales, 100, 3).asm["ptx"]
+    scaled_in_groups[(1,)](out, a, b, scales, 100, 3)
     factors = scales[torch.arange(128) % 100 // 8].T[:, None]
     assert torch.equal(out.double(), (product(a, b) * factors).sum(0))
-    assert ptx.count("ld.global.nc.b32") + ptx.count("ld.global.b32") == 4
-    assert ptx.rindex("rem.s32") < ptx.index("wgmma.mma_async")
+    # On Hopper the producer brings the scales.
+    ptx = scaled_in_groups.warmup(out, a, b, scales, 100, 3, target="sm_80").asm["ptx"]
+    assert ptx.count("ld.global.nc.b32") + ptx.count("ld.global.b32") == 2
+    assert ptx.rindex("rem.s32") < ptx.index("mma.sync")
 
 
 @tw.jit

@@ -85,7 +85,7 @@ def test_frameworks(name, reader, monkeypatch):
 
 
 def test_tuning(reader):
-    chosen, table = (reader.run(code) for code, _ in blocks_of("docs/tuning.md"))
+    chosen, table, _ = (reader.run(code) for code, _ in blocks_of("docs/tuning.md"))
     assert chosen.startswith("BLOCK: ") and "tilewright (ms)  PyTorch (ms)" in table
 
 

@@ -141,7 +141,7 @@ def test_narrow_fp8_sum_on_request():
 
 
 def test_product_is_not_fused_for_only_some_of_its_users():
-    """The largest element's difference would be its rounding error, and its exponential infinite."""
+    """The largest element less itself would be a rounding error, with an infinite exponential."""
 
     @tw.jit
     def kernel(x, out, scale):

@@ -153,5 +153,6 @@ def test_loaded_base_and_stride_are_not_aligned(start, stride):
 
     a = halves(192 * stride + start)[start:].view(3, 64, stride)
     b, out = halves(3, 64, 64), blank(64, 64)
-    kernel[(1,)](out, b, given([a.data_ptr(), stride], torch.int64), 3)
+    with tw.reachable(a):
+        kernel[(1,)](out, b, given([a.data_ptr(), stride], torch.int64), 3)
     check(out, (f64(a[..., :64]) @ f64(b)).sum(0))

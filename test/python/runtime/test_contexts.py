@@ -15,7 +15,7 @@ def ones(**where):
 
 
 class Product:
-    """A GEMM of one more program than the mock has multiprocessors, which therefore gets stream-K."""
+    """A GEMM of one more program than the mock has multiprocessors, so it gets stream-K."""
 
     M, N, K = 640, 128, 2048
 

@@ -116,20 +116,25 @@ def test_a_kernel_is_named_by_its_repr():
     assert kernel[(1,)](out, 2).name == "put_20fp32_3b2" and out.item() == 2
 
 
-@pytest.mark.parametrize("name", ["float8_e8m0fnu", "float4_e2m1fn_x2"])
-def test_an_annotated_pointer_takes_any_type_of_its_size(name):
+def test_an_annotated_pointer_takes_any_type_of_its_size():
     @tw.jit
     def as_bytes(out: tl.pointer_type(tl.uint8), wide: tl.pointer_type(tl.int16)):
         tl.store(out, 200)
 
     out = zeros(2, torch.uint8)
-    codes = out.view(getattr(torch, name, torch.uint8))
+    codes = out.view(torch.bits8)
     as_bytes[(1,)](codes, None)
     assert out.tolist() == [200, 0]
-    if hasattr(torch, name):
-        for launch in (lambda: as_bytes[(1,)](codes, codes), lambda: put[(1,)](codes, 1)):
-            with pytest.raises(TypeError, match="which kernels cannot use"):
-                launch()
+    for launch in (lambda: as_bytes[(1,)](codes, codes), lambda: put[(1,)](codes, 1)):
+        with pytest.raises(TypeError, match="which kernels cannot use"):
+            launch()
+
+
+@pytest.mark.parametrize("name", ["float8_e8m0fnu", "float4_e2m1fn_x2"])
+def test_a_microscaling_format_is_passed_as_bytes(name):
+    out = zeros(1, torch.uint8)
+    put[(1,)](out.view(getattr(torch, name, torch.uint8)), 200)
+    assert out.item() == 200
 
 
 def test_a_reinterpreted_tensor_can_be_copied_and_moved():

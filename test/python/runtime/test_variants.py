@@ -22,9 +22,9 @@ def scaled_gemm(c, a, b, scales, M, N, K, a_m, a_k, scales_m, WRAPS: tl.constexp
     tl.store(c + m[:, None] * N + n[None, :], total, m[:, None] < M)
 
 
-def variants(rows, strides, wraps):
+def variants(rows, strides, wraps, target="sm_90"):
     types = tl.bfloat16, F8, F8, F32
-    return [scaled_gemm.warmup(*types, M, 256, 512, *strides, wraps, target="sm_90") for M in rows]
+    return [scaled_gemm.warmup(*types, M, 256, 512, *strides, wraps, target=target) for M in rows]
 
 
 @pytest.mark.parametrize("wraps", [False, True])
@@ -34,7 +34,7 @@ def test_one_variant_serves_any_number_of_rows(wraps):
 
 
 def test_rows_that_are_contiguous_are_asked_about():
-    odd, even = variants((17, 32), (1, 512, 4), False)
+    odd, even = variants((17, 32), (1, 512, 4), False, "sm_80")
     assert "cp.async" in even.asm["ptx"] and odd.asm["ptx"] != even.asm["ptx"]
 
 
