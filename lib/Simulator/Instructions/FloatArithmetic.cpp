@@ -256,6 +256,27 @@ void emitScalar(Decoder &d, const Arithmetic &what, Type type, Slot to, Sources 
     d.emitCopy(to, flushedSource(d, to, type, true), type.rows());
 }
 
+/// `.abs` compares magnitudes, and `.xorsign` gives a number the product of the operands' signs.
+void emitExtremeMagnitude(Decoder &d, const Arithmetic &what, Type type, Slot to, Sources from,
+                          bool multipliesSigns) {
+  d.require(type.format != Format::F64);
+  uint32_t signs = type.isHalf() ? 0x80008000 : 0x80000000;
+  Sources magnitudes = {d.scratch(), d.scratch(), kNoSlot};
+  for (size_t i = 0; i < 2; ++i)
+    emitLanewise(d, magnitudes[i], {from[i]}, [signs](uint32_t bits) { return bits & ~signs; });
+  Slot extreme = multipliesSigns ? d.scratch() : to;
+  emitScalar(d, what, type, extreme, magnitudes);
+  if (!multipliesSigns)
+    return;
+  emitLanewise(d, to, {extreme, from[0], from[1]}, [type](uint32_t bits, uint32_t a, uint32_t b) {
+    unsigned width = type.isHalf() ? 16 : 32;
+    for (unsigned shift = 0; shift < width * (type.isPair ? 2 : 1); shift += width)
+      if (!std::isnan(decodeFloat(type.format, bits >> shift)))
+        bits |= (a ^ b) & 1U << (shift + width - 1);
+    return bits;
+  });
+}
+
 } // namespace
 
 void decodeFloatArithmetic(Decoder &d, Type type) {
@@ -263,13 +284,15 @@ void decodeFloatArithmetic(Decoder &d, Type type) {
   Arithmetic what = {findOp(d),     takeRounding(d), d.take("approx"), d.take("ftz"),
                      d.take("sat"), d.take("relu"),  d.take("NaN")};
   d.ignore({"full"});
+  bool isExtreme = what.op == Op::Minimum || what.op == Op::Maximum;
+  bool multipliesSigns = isExtreme && d.take("xorsign");
+  bool takesMagnitudes = isExtreme && d.take("abs");
   size_t count = what.op == Op::Fma ? 3 : (what.op < Op::Fma ? 2 : 1);
   Sources from = {kNoSlot, kNoSlot, kNoSlot};
   // A second type is that of all operands but the last.
   Type narrow = d.peekType() ? d.takeType() : type;
   bool isMixed = narrow.format != type.format;
   d.require(!isMixed || (narrow.isHalf() && type.format == Format::F32 && !type.isPair));
-  bool isExtreme = what.op == Op::Minimum || what.op == Op::Maximum;
   std::vector<Type> types(isExtreme && d.operandCount() == 4 ? 3 : count, narrow);
   types.back() = type;
   FloatStatement &noted = d.noteFloats(type, types);
@@ -283,9 +306,14 @@ void decodeFloatArithmetic(Decoder &d, Type type) {
 
   if (isExtreme && d.operandCount() == 4) {
     Slot first = d.scratch();
-    emitScalar(d, what, type, first, from);
+    if (takesMagnitudes)
+      emitExtremeMagnitude(d, what, type, first, from, /*multipliesSigns=*/false);
+    else
+      emitScalar(d, what, type, first, from);
     from = {first, d.source(3, type), kNoSlot};
   }
+  if (takesMagnitudes)
+    return emitExtremeMagnitude(d, what, type, to, from, multipliesSigns);
   if (type.format == Format::F32 && type.isPair) {
     emitScalar(d, what, kF32, to, from);
     for (size_t i = 0; i < count; ++i)

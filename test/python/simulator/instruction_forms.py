@@ -63,6 +63,7 @@ def float_forms():
         yield from (same(opcode, kind, 1) for opcode in ["neg", "abs"])
     for kind in ["f32", *HALVES]:
         yield same("max.NaN", kind, 2)
+        yield from (same(f"{opcode}.xorsign.abs", kind, 2) for opcode in ["min", "max.NaN"])
     for kind in HALVES:
         yield from (same(opcode, kind, 2) for opcode in ["add.rn", "sub.rn", "mul.rn"])
         yield from (same(opcode, kind, 3) for opcode in ["fma.rn", "fma.rn.relu"])
