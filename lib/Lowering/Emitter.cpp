@@ -164,7 +164,6 @@ void Emitter::emitOperation(mlir::Operation *op) {
       .Case<AtomicLoadOp, AtomicPollOp, AtomicStoreOp>([&](auto typed) { emit(*this, typed); })
       .Case([&](ProgramIdOp id) { define(id, {threads.programId(id.getAxis())}); })
       .Case([&](NumProgramsOp size) { define(size, {threads.numPrograms(size.getAxis())}); })
-      .Case([&](NumWarpsOp count) { define(count, {builder.getInt32(threads.team().warps)}); })
       .Case([&](BarrierOp) { threads.barrier(); })
       .Case([&](GridWaitOp) { controlGrids(*this, "wait"); })
       .Case([&](LaunchDependentsOp) { controlGrids(*this, "launch_dependents"); })

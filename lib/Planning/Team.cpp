@@ -94,7 +94,7 @@ tile::Schedule planTeam(Kernel kernel, const Planning &planning) {
   if (options.maxRegisters)
     schedule.registerCap = options.maxRegisters;
   if (workload.hasDot)
-    schedule.team = {mustStayResident(kernel, options)
+    schedule.team = {kernel->hasAttr(tile::kFixedWarps) || mustStayResident(kernel, options)
                          ? options.numWarps
                          : std::max(options.numWarps, warpsForDots(kernel, options.gpu))};
   else if (unsigned blocks = clusterSizeFor(kernel, planning); blocks > 1)

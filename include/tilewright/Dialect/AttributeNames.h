@@ -23,6 +23,8 @@ constexpr llvm::StringLiteral kArgumentApart = "tile.apart";
 constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
 /// On the kernel: the user's `num_warps`.
 constexpr llvm::StringLiteral kHintedWarps = "tile.num_warps";
+/// On the kernel: its code depends on that number, so it must have just so many warps.
+constexpr llvm::StringLiteral kFixedWarps = "tile.fixed_warps";
 /// On a division of blocks: each divisor's reciprocal is taken once, and shared.
 constexpr llvm::StringLiteral kByReciprocal = "tile.by_reciprocal";
 /// On a loop: the user's `num_stages`.

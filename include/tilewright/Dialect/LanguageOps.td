@@ -25,13 +25,6 @@ def Tile_NumProgramsOp : Tile_GridOp<"num_programs"> {
   let example = [{ %count = tile.num_programs 1 }];
 }
 
-def Tile_NumWarpsOp : Tile_Op<"num_warps", [Pure]> {
-  let summary = "The number of warps that compute this program";
-  let results = (outs I32:$result);
-  let assemblyFormat = "attr-dict";
-  let example = [{ %warps = tile.num_warps }];
-}
-
 class Tile_GridDependencyOp<string mnemonic> : Tile_Op<mnemonic, [MemoryEffects<[MemRead, MemWrite]>]> {
   let assemblyFormat = "attr-dict";
 }

@@ -78,7 +78,8 @@ int64_t bytesHeldAcrossReductions(func::FuncOp kernel) {
   return most;
 }
 
-Workload::Workload(func::FuncOp kernel) : seesItsThreads(needsOwnThreadBlock(kernel)) {
+Workload::Workload(func::FuncOp kernel)
+    : seesItsThreads(kernel->hasAttr(tile::kFixedWarps) || needsOwnThreadBlock(kernel)) {
   kernel.walk([&](Operation *op) {
     for (Value result : op->getResults())
       elements = std::max(elements, tile::elementsOf(result));
@@ -88,7 +89,6 @@ Workload::Workload(func::FuncOp kernel) : seesItsThreads(needsOwnThreadBlock(ker
     hasDot |= isa<tile::ProductOp>(op);
     hasLoop |= isa<LoopLikeOpInterface>(op);
     hasReduction |= isa<tile::CombiningOp>(op);
-    seesItsThreads |= isa<tile::NumWarpsOp>(op);
   });
 }
 

@@ -37,7 +37,7 @@ class Options:
 
     `debug` turns on `assert` and `tl.device_assert`. `capability` is the target's compute
     capability, such as 90. `dot_precision` is the `input_precision` of a float32 `tl.dot` that
-    names none.
+    names none. `num_warps` is the launch's.
 
     For the simulator, `host_calls` is a list that gathers the Python which the kernel will call,
     and `runs_python` says whether that may be any function.
@@ -45,6 +45,7 @@ class Options:
 
     host_calls: list[Any] | None = None
     runs_python = False
+    num_warps = 4
 
     def __init__(
         self, debug: bool = False, capability: int = 90, dot_precision: str | None = None
@@ -130,6 +131,8 @@ class Builder:
         """Whether a function of single elements, such as a combiner, is being written."""
         self.positive: set[str] = set()
         """The scalars that are known to be above zero."""
+        self.counts_its_warps = False
+        """Whether the code depends on `options.num_warps`, which then is no longer a hint."""
         self._names = 0
         self._work = 0
         self._constants: dict[str, str] = {}
@@ -228,7 +231,8 @@ class Builder:
         constants = [f"{handle} = {op} loc({location})" for op, handle in self._constants.items()]
         body = _indent([*constants, *self.body.lines, f"return loc({location})"])
         aliases = "".join(f"{alias} = loc({text})\n" for text, alias in self._locations.items())
-        return f"{aliases}func.func @{name}({arguments}) {{\n{body}}} loc({location})\n"
+        marks = " attributes {tile.fixed_warps}" * self.counts_its_warps
+        return f"{aliases}func.func @{name}({arguments}){marks} {{\n{body}}} loc({location})\n"
 
 
 class _ThreadState(_local):

@@ -131,7 +131,7 @@ class LaunchOptions:
             capability=self.target.capability,
             dot_precision=dot_precision(),
         )
-        chosen.host_calls = self.host_calls
+        chosen.host_calls, chosen.num_warps = self.host_calls, self.num_warps
         chosen.runs_python = self.host_calls is not None and settings.interprets()
         return chosen
 

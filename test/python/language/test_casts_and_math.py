@@ -19,6 +19,9 @@ from harness import (
     whole,
 )
 
+import tilewright as tw
+import tilewright.language as tl
+
 
 @pytest.mark.parametrize("source", [name for name in DTYPES if "float8" not in name])
 def test_cast_between_all_types(source):
@@ -185,6 +188,19 @@ def test_hardware_facts():
         threads, tl.extra.cuda.smid() < 1024, tl.extra.cuda.globaltimer() >= start
     """
     check(body, (block(32), block(1, "int1"), block(1, "int1")))
+
+
+@pytest.mark.parametrize("warps", [1, 8])
+def test_a_kernel_that_counts_its_threads_gets_the_warps_that_it_asked_for(warps):
+    @tw.jit
+    def kernel(out, x):
+        WARPS: tl.constexpr = tl.extra.cuda.num_warps()
+        slots = tl.full([tl.extra.cuda.num_threads()], WARPS, tl.int32)
+        tl.store(out, tl.sum(slots) + tl.sum(tl.load(x + tl.arange(0, 8192))))
+
+    out = block([0])
+    compiled = kernel[(1,)](out, block([0] * 8192), num_warps=warps)
+    assert out.item() == 32 * warps * warps and compiled.metadata.threads == 32 * warps
 
 
 def test_fdiv_follows_the_operator_and_may_be_rough():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from tilewright.ir import writing
 from tilewright.language.dtypes import int32, int64
 from tilewright.language.elementwise import inline_asm_elementwise
 from tilewright.language.extra.cuda import libdevice
-from tilewright.language.values import effect_builder, emit, tensor
+from tilewright.language.values import effect_builder, tensor
 
 __all__ = [
     "num_warps",
@@ -18,13 +19,15 @@ __all__ = [
 ]
 
 
-def num_warps() -> tensor:
-    """The number of warps that compute this program, which the compiler chooses."""
-    return emit("tile.num_warps", (), int32, ())
+def num_warps() -> int:
+    """The launch's `num_warps`, as a constexpr. A kernel that asks for it gets just that many."""
+    builder = writing.builder()
+    builder.counts_its_warps = True
+    return builder.options.num_warps
 
 
-def num_threads() -> tensor:
-    """The number of threads that compute this program."""
+def num_threads() -> int:
+    """The number of threads that compute this program, as a constexpr."""
     return num_warps() * 32
 
 
