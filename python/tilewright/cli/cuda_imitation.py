@@ -14,9 +14,10 @@ import os
 import sys
 import time
 from types import SimpleNamespace
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _device
 
 from tilewright.inspection.gpus import WARP_SIZE, architecture_of
@@ -101,6 +102,28 @@ def _imitate_transfers() -> None:
         cpu=lambda self, **how: convert(self, "cpu", copy=_is_called_by_program(), **how),
         pin_memory=lambda self, *_: self.clone(),
     )
+
+
+def _watch_addresses() -> None:
+    """A program for a GPU fills its tables of pointers from `data_ptr`, and declares no tensor."""
+    taken: dict[StorageWeakRef, torch.dtype] = {}
+    address_of = torch.Tensor.data_ptr
+
+    def data_ptr(tensor: torch.Tensor) -> int:
+        if _is_called_by_program() and _has_host_memory(tensor):
+            taken[StorageWeakRef(tensor.untyped_storage())] = tensor.dtype
+        return address_of(tensor)
+
+    def living() -> Iterator[torch.Tensor]:
+        for reference, dtype in list(taken.items()):
+            storage = torch.UntypedStorage._new_with_weak_ptr(reference.cdata)
+            if storage is None:
+                taken.pop(reference, None)
+            else:
+                yield torch.tensor([], dtype=dtype, device="cpu").set_(storage)
+
+    _replace(torch.Tensor, data_ptr=data_ptr)
+    simulator.addressed_tensors = living
 
 
 def _is_called_by_program() -> bool:
@@ -195,6 +218,7 @@ def install() -> None:
     for owner, names in ((torch, _FACTORIES), (torch.Tensor, _METHODS)):
         _replace(owner, **{name: _factory(getattr(owner, name)) for name in names.split()})
     _imitate_transfers()
+    _watch_addresses()
     _pretend_attribute("is_cuda", True)
     _pretend_attribute("device", _GPU)
     _imitate_cuda_module()

@@ -14,7 +14,7 @@ from tilewright.runtime import arrays, devices, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Iterator, Sequence
+    from typing import Any, Callable, Iterable, Iterator, Sequence
 
     from tilewright.runtime.launches import Launch
     from tilewright.runtime.regions import Region
@@ -27,6 +27,8 @@ _levels: contextvars.ContextVar[dict[str, str]] = contextvars.ContextVar("levels
 _declared: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("declared")
 
 _has_marked_memory = False
+addressed_tensors: Callable[[], Iterable[Any]] = tuple
+"""Gives the tensors whose addresses the program took, where that is known."""
 
 
 def _resolve(levels: dict[str, str]) -> dict[str, str]:
@@ -108,8 +110,9 @@ def _warn_once_beside_a_gpu() -> None:
         )
 
 
-def reachable_tensors() -> tuple[Any, ...]:
-    return _declared.get(())
+def reachable_tensors(launch: Launch) -> tuple[Any, ...]:
+    follows_addresses = launch.reads_elsewhere or launch.writes_elsewhere
+    return (*_declared.get(()), *(addressed_tensors() if follows_addresses else ()))
 
 
 def simulate(launch: Launch) -> None:
@@ -117,7 +120,7 @@ def simulate(launch: Launch) -> None:
 
     if not settings.interprets():
         _warn_once_beside_a_gpu()
-    compiled, regions = launch.compiled, regions_of(launch, reachable_tensors())
+    compiled, regions = launch.compiled, regions_of(launch, reachable_tensors(launch))
     compiled._last_grid = launch.grid
 
     def call_host(number: int, bits: list[bytes]) -> None:

@@ -96,7 +96,7 @@ def roofline(fn: Callable[[], Any], warmup: float = 25, rep: float = 100) -> Roo
 
 def _count(made: list[launches.Launch]) -> tuple[int, int, dict[str, int]]:
     """The bytes loaded and stored, and the operations. Each launch sees what those before wrote."""
-    regions = [regions_of(launch, simulator.reachable_tensors()) for launch in made]
+    regions = [regions_of(launch, simulator.reachable_tensors(launch)) for launch in made]
     copies = HostCopies(region for each in regions for region in each)
     loaded = stored = 0
     operations: Counter[str] = Counter()

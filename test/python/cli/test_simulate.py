@@ -50,6 +50,20 @@ def test_transfers_copy():
     double[(1,)](x, x, 4, BLOCK=4)
     assert x.cuda() is x and (host.sum(), before.sum(), x.to("cpu").sum()) == (4, 4, 8)
 
+@triton.jit
+def add_one(table):
+    row = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32)) + tl.arange(0, 4)
+    tl.store(row, tl.load(row) + 1)
+
+def test_a_table_of_pointers_reaches_the_tensors_that_still_live():
+    first, second = torch.ones(4, device="cuda"), torch.zeros(2, 4, device="cuda")
+    table = torch.tensor([first.data_ptr(), second.detach()[1].data_ptr()], device="cuda")
+    add_one[(2,)](table)
+    assert first.tolist() == [2] * 4 and second.tolist() == [[0] * 4, [1] * 4]
+    del first
+    with pytest.raises(Exception, match="out-of-bounds load"):
+        add_one[(1,)](table)
+
 def test_default_device():
     with torch.device("cuda"):
         assert doubled(torch.ones(3)).tolist() == [2, 2, 2]
@@ -108,7 +122,7 @@ def test_a_result_made_from_memory_that_nothing_wrote(tmp_path):
 
 def test_pytest_and_the_habits_of_programs_for_a_gpu(tmp_path):
     done = simulate(tmp_path, LESSON + HABITS, "-m", "pytest", "-q", "script.py")
-    assert done.returncode == 0 and "12 passed" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "13 passed" in done.stdout, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
