@@ -1,5 +1,7 @@
 """Training a small transformer with our layer norm, GeLU and cross-entropy kernels.
 
+Only their forward kernels are used: as operators, they get their gradients from the compiler.
+
 A twin made of PyTorch's own operators trains on the same batches, and the two losses must stay
 together. With `torchrun --nproc-per-node 2 examples/transformer.py`, both train under
 DistributedDataParallel, one rank for each GPU or, without any, on the simulator.
@@ -18,40 +20,32 @@ from common import DEVICE, ON_GPU, check
 from torch import nn
 
 import tilewright as tw
-import tilewright.language as tl
 
 VOCABULARY, WIDTH, HEADS, LAYERS = (1000, 256, 4, 4) if ON_GPU else (20, 48, 2, 1)
 BATCH, LENGTH, STEPS = (16, 128, 60) if ON_GPU else (4, 8, 12)
 
 
-@tw.jit
-def gelu_backward_kernel(dx, dy, x, n, BLOCK: tl.constexpr):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = at < n
-    v = tl.load(x + at, mask=inside).to(tl.float32)
-    gate = tl.sigmoid(1.5957691216 * (v + 0.044715 * v * v * v))
-    slope = gate + v * gate * (1 - gate) * 1.5957691216 * (1 + 3 * 0.044715 * v * v)
-    tl.store(dx + at, tl.load(dy + at, mask=inside) * slope, mask=inside)
-
-
-# As operators, the two work under autograd, torch.compile and export.
 @tw.torch.op("examples::gelu")
 def gelu_op(x: torch.Tensor) -> torch.Tensor:
     return gelu.gelu(x)
 
 
-@tw.torch.op("examples::gelu_backward")
-def gelu_backward_op(dy: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    dy, x = dy.contiguous(), x.contiguous()
-    dx, n = torch.empty_like(x), x.numel()
-    gelu_backward_kernel[(tw.cdiv(n, 1024),)](dx, dy, x, n, BLOCK=1024)
-    return dx
+@tw.torch.op("examples::layer_norm")
+def layer_norm_op(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    x, cols = x.contiguous(), x.shape[-1]
+    out, rows = torch.empty_like(x), x.numel() // cols
+    means, scales = (x.new_empty(rows, dtype=torch.float32) for _ in range(2))
+    options = layer_norm.launch_options(cols)
+    layer_norm.forward_kernel[(rows,)](out, means, scales, x, weight, bias, cols, 1e-5, **options)
+    return out
 
 
-gelu_op.register_autograd(
-    lambda ctx, dy: gelu_backward_op(dy, *ctx.saved_tensors),
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
-)
+@tw.torch.op("examples::cross_entropy")
+def cross_entropy_op(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    logits, labels, (rows, cols) = logits.contiguous(), labels.contiguous(), logits.shape
+    losses, log_totals = (logits.new_empty(rows, dtype=torch.float32) for _ in range(2))
+    cross_entropy.forward_kernel[(rows,)](losses, log_totals, logits, labels, cols, BLOCK=1024)
+    return losses
 
 
 class Operators(NamedTuple):
@@ -60,7 +54,7 @@ class Operators(NamedTuple):
     loss: Callable
 
 
-OURS = Operators(layer_norm.layer_norm, gelu_op, cross_entropy.cross_entropy)
+OURS = Operators(layer_norm_op, gelu_op, cross_entropy_op)
 PYTORCH = Operators(layer_norm.reference, gelu.reference, cross_entropy.reference)
 
 

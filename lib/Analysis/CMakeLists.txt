@@ -15,6 +15,7 @@ tilewright_compiler_library(Analysis
     Memory/Access.cpp
     Memory/Aliasing.cpp
     Memory/Box.cpp
+    Memory/Footprint.cpp
     Memory/Synchronization.cpp
     Resources/Scratch.cpp
     Resources/SharedUses.cpp

@@ -2,6 +2,7 @@ tilewright_compiler_library(Compiler
   SOURCES
     Compiler.cpp
     Contracts.cpp
+    Gradient.cpp
     Pipeline.cpp
     Recovery.cpp
     Source.cpp

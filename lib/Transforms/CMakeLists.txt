@@ -15,6 +15,14 @@ tilewright_compiler_library(Transforms
     Canonical/WidenIndices.cpp
     Checks/CheckPromises.cpp
     Checks/InsertChecks.cpp
+    Gradient/Activity.cpp
+    Gradient/Arithmetic.cpp
+    Gradient/Differentiate.cpp
+    Gradient/Expand.cpp
+    Gradient/Partials.cpp
+    Gradient/Pullbacks.cpp
+    Gradient/Shadows.cpp
+    Gradient/Tape.cpp
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp
     Grid/OrderPrograms.cpp

@@ -111,6 +111,10 @@ class _Call:
             tuple(_buffer_of(tensor).index for each in made for tensor in each.tensors),
         )
 
+    def record(self) -> list[launches.Launch]:
+        """With one configuration of a tuned kernel, where the constructor saw them all."""
+        return launches.record(lambda: self._invoke(self._leaves))
+
     def _invoke(self, leaves: list[Any]) -> None:
         args, values = jax.tree_util.tree_unflatten(self._tree, leaves)
         self._launch(*args, **dict(zip(self._keywords, values)))
@@ -170,19 +174,8 @@ for _platform, _handler in _runtime.xla_handlers(_run).items():
     jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
 
 
-def call(launch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Runs `launch(*args, **kwargs)` on JAX arrays, inside `jax.jit` or outside it.
-
-    `launch` is `kernel[grid]`, or a function that does nothing but launch kernels. An argument that
-    is a `jax.ShapeDtypeStruct` becomes a new array. The result is each new array, and the new value
-    of each array that a kernel writes, in the order of the arguments; a single one comes alone.
-    Python's numbers are constants of the trace. Under `jax.vmap`, the call runs in a loop.
-    """
-    traced = _Call(launch, args, kwargs)
-    if not traced.results and not traced.has_side_effect:
-        raise ValueError("the kernel writes none of its arrays, so the call would have no result")
-    leaves = jax.tree_util.tree_leaves((args, list(kwargs.values())))
-    results = jax.ffi.ffi_call(
+def _results_of(traced: _Call, operands: Sequence[Any]) -> list[Any]:
+    return jax.ffi.ffi_call(
         _TARGET,
         [jax.ShapeDtypeStruct(hole.shape, hole.dtype) for hole in traced.results],
         has_side_effect=traced.has_side_effect,
@@ -192,5 +185,67 @@ def call(launch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             for number, hole in enumerate(traced.operands)
             if hole in traced.results
         },
-    )(*(leaves[hole.index] for hole in traced.operands), call=numpy.int64(_number_of(traced)))
+    )(*operands, call=numpy.int64(_number_of(traced)))
+
+
+def _apply(launch: Callable[..., Any], *args: Any) -> dict[int, Any]:
+    traced, leaves = _Call(launch, args, {}), jax.tree_util.tree_leaves(args)
+    if not traced.results:
+        return {}
+    results = _results_of(traced, [leaves[hole.index] for hole in traced.operands])
+    return {hole.index: result for hole, result in zip(traced.results, results)}
+
+
+def _with_gradient(traced: _Call) -> Callable[..., Any]:
+    @jax.custom_vjp
+    def function(*operands: Any) -> list[Any]:
+        return _results_of(traced, operands)
+
+    def forward(*operands: Any) -> tuple[list[Any], Any]:
+        results = _results_of(traced, [each.value for each in operands])
+        values = {hole.index: each.value for hole, each in zip(traced.operands, operands)}
+        values.update((hole.index, result) for hole, result in zip(traced.results, results))
+        varied = {hole.index: () for hole, each in zip(traced.operands, operands) if each.perturbed}
+        return results, (values, varied)
+
+    def backward(saved: Any, seeds: Sequence[Any]) -> tuple[Any, ...]:
+        from tilewright.gradients.backward import refusal
+        from tilewright.gradients.jax_launches import is_float, pull_back
+
+        (values, wanted), made = saved, traced.record()
+        zeroed = {hole.index for hole in traced.results if hole.was_zeroed}
+        if zeroed and len(made) > 1:
+            raise refusal(None, "an array is zeroed among several launches. Make a call of each")
+        given = {
+            hole.index: seed
+            for hole, seed in zip(traced.results, seeds)
+            if is_float(hole) and not isinstance(seed, jax.custom_derivatives.SymbolicZero)
+        }
+        varied = wanted.keys() - zeroed
+        found = pull_back(_apply, made, values, varied, given)
+        return tuple(found.get(x.index) if x.index in varied else None for x in traced.operands)
+
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    return function
+
+
+def call(launch: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Runs `launch(*args, **kwargs)` on JAX arrays, inside `jax.jit` or outside it.
+
+    `launch` is `kernel[grid]`, or a function that does nothing but launch kernels. An argument that
+    is a `jax.ShapeDtypeStruct` becomes a new array. The result is each new array, and the new value
+    of each array that a kernel writes, in the order of the arguments; a single one comes alone.
+    Python's numbers are constants of the trace. Under `jax.vmap`, the call runs in a loop. Its
+    gradient is derived from its kernels.
+    """
+    traced = _Call(launch, args, kwargs)
+    if not traced.results and not traced.has_side_effect:
+        raise ValueError("the kernel writes none of its arrays, so the call would have no result")
+    leaves = jax.tree_util.tree_leaves((args, list(kwargs.values())))
+    operands = [leaves[hole.index] for hole in traced.operands]
+    # JAX allows no side effect in a function with a gradient of its own.
+    if traced.has_side_effect:
+        results = _results_of(traced, operands)
+    else:
+        results = _with_gradient(traced)(*operands)
     return results[0] if len(results) == 1 else tuple(results)

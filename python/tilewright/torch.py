@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch._library.infer_schema import infer_schema
@@ -13,10 +13,11 @@ from torch._subclasses.fake_tensor import is_fake
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.runtime import arrays, extents
+from tilewright.gradients.torch_operator import derive_formula
+from tilewright.runtime import arrays, extents, launches
 from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
-__all__ = ["op"]
+__all__ = ["backward", "op"]
 
 
 def _items(value: Any) -> list[Any]:
@@ -200,14 +201,17 @@ class _Operators:
     def _operator_writing(self, written: tuple[str, ...]) -> Any:
         with self._lock:
             if written not in self._by_written:
+                schema = infer_schema(self._fn, mutates_args=written)
                 operator = torch.library.custom_op(
                     self._name_for(written),
                     _writing_only(written, self._fn),
                     mutates_args=written,
-                    schema=infer_schema(self._fn, mutates_args=written),
+                    schema=schema,
                 )
                 operator.register_fake(lambda *args, **kwargs: self._fake(*args, **kwargs))
                 if not written:
+                    if all("Tensor" in part for part in schema.rsplit("->", 1)):
+                        derive_formula(operator, self._name, self._fn, schema)
                     self._gradient(operator)
                 self._by_written[written] = operator
             return self._by_written[written]
@@ -230,7 +234,8 @@ def op(name: str, *, mutates_args: Iterable[str] | None = None) -> Callable[...,
     """Makes a function that launches kernels into the operator `name`, such as "mylib::add".
 
     It then works with autograd, `torch.compile(fullgraph=True)`, export and CUDA graphs. Its
-    parameters and result need the annotations that `torch.library.custom_op` asks for.
+    parameters and result need the annotations that `torch.library.custom_op` asks for. Unless a
+    formula is registered, its gradient is derived from its kernels.
 
     The compiler finds which arguments are written. `mutates_args` names them instead, for a
     function that cannot run on tensors without data, in which a number or a size decides what is
@@ -259,3 +264,38 @@ def op(name: str, *, mutates_args: Iterable[str] | None = None) -> Callable[...,
         return call
 
     return decorate
+
+
+class backward:
+    """The derived backward of the one launch that `launch()` would make. It makes none itself.
+
+    `inputs` are tensors that the launch reads, and `outputs` ones that it writes. Called with a
+    gradient for each output, this gives a tuple with that of each input.
+    """
+
+    def __init__(
+        self,
+        launch: Callable[[], Any],
+        *,
+        inputs: Sequence[torch.Tensor],
+        outputs: Sequence[torch.Tensor],
+    ) -> None:
+        from tilewright.gradients.torch_launch import between
+
+        made = launches.record(launch)
+        if len(made) != 1:
+            raise ValueError(f"expected a function that makes one launch, found {len(made)}")
+        self._inputs, self._outputs = list(inputs), list(outputs)
+        self._backward = between(made[0], self._inputs, self._outputs)
+
+    def __call__(self, *gradients: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        expected, found = ([tuple(x.shape) for x in each] for each in (self._outputs, gradients))
+        if found != expected:
+            raise ValueError(f"expected gradients of the shapes {expected}, found {found}")
+        with torch.no_grad():
+            results = self._backward([*(None for _ in self._inputs), *gradients])
+        return tuple(torch.zeros_like(x) if y is None else y for x, y in zip(self._inputs, results))
+
+    def explain(self) -> None:
+        """Prints what the compiler did with each line, how gradients travel, and any tape."""
+        self._backward.explain()

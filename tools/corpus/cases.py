@@ -55,18 +55,12 @@ def _gemm_example(config: Any) -> None:
         _example("gemm.gemm", (4096, 4096), (4096, 4096), dtype=torch.float16)
 
 
-def _gelu_backward() -> None:
-    tensors = (torch.empty(2**26) for _ in range(3))
-    _find("transformer.gelu_backward_kernel")[(2**16,)](*tensors, 2**26, BLOCK=1024)
-
-
 def _examples() -> Iterator[Case]:
     """At the sizes at which they time themselves on a GPU."""
     vector, heads, labels = (2**26,), (2, 16, 8192, 128), torch.zeros(4096, dtype=torch.int64)
     half, bfloat = (partial(_example, dtype=dtype) for dtype in (torch.float16, torch.bfloat16))
     yield "add", lambda: _example("add.add", vector, vector)
     yield "gelu", lambda: _example("gelu.gelu", vector)
-    yield "gelu-backward", _gelu_backward
     yield "dropout", lambda: _example("dropout.dropout", vector, p=0.25, seed=123)
     yield "softmax", lambda: _example("softmax.softmax", (16384, 4096))
     yield "softmax-long", lambda: _example("softmax.softmax", (2048, 50257))

@@ -5,6 +5,7 @@
 
 #include "tilewright/Support/CompiledKernel.h"
 #include "tilewright/Support/Facts.h"
+#include "tilewright/Support/Gradient.h"
 #include "tilewright/Support/Options.h"
 
 #include <stdexcept>
@@ -64,5 +65,13 @@ CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Option
 
 /// The second half of that, for a module that has been planned.
 CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options);
+
+/// The kernel that works out this one's gradients, which is compiled like any other.
+Backward differentiate(std::string_view tileIR, const GradientRequest &request);
+
+/// What one launch accesses, from which the caller chooses the shadows. `values` has each
+/// argument's, and `grid` three sizes that are not zero.
+Survey survey(std::string_view tileIR, const std::vector<int64_t> &values,
+              const std::vector<int64_t> &grid);
 
 } // namespace tilewright

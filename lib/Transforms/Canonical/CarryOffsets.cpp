@@ -65,31 +65,6 @@ Value advance(LocatedBuilder &builder, Value start, Value offset) {
   return arith::AddIOp::create(builder, start, offset);
 }
 
-/// Makes the loop count 0, 1, 2, ... and returns the number of its iterations.
-Value countFromZero(scf::ForOp loop) {
-  LocatedBuilder builder(loop.getLoc(), loop);
-  Value start = loop.getLowerBound();
-  Value step = loop.getStep();
-  Value zero = integer(builder, start.getType(), 0);
-  Value one = integer(builder, start.getType(), 1);
-  if (matchPattern(start, m_Zero()) && matchPattern(step, m_One()))
-    return arith::MaxSIOp::create(builder, loop.getUpperBound(), zero);
-
-  Value last = arith::SubIOp::create(
-      builder, arith::SubIOp::create(builder, loop.getUpperBound(), start), one);
-  Value count = arith::AddIOp::create(builder, arith::DivUIOp::create(builder, last, step), one);
-  Value trips = arith::SelectOp::create(builder, runsOnce(builder, loop), count, zero);
-  loop.setLowerBound(zero);
-  loop.setUpperBound(trips);
-  loop.setStep(one);
-
-  builder.setInsertionPointToStart(loop.getBody());
-  auto distance = arith::MulIOp::create(builder, loop.getInductionVar(), step);
-  loop.getInductionVar().replaceAllUsesExcept(arith::AddIOp::create(builder, start, distance),
-                                              distance);
-  return trips;
-}
-
 /// Leaves `carried` unused and unchanged by the loop, for `simplify` to remove.
 void replaceCarried(scf::ForOp loop, BlockArgument carried, Value inside, Value after) {
   carried.replaceAllUsesWith(inside);

@@ -60,6 +60,30 @@ Value runsOnce(LocatedBuilder &builder, scf::ForOp loop) {
                                              loop.getUpperBound());
 }
 
+Value countFromZero(scf::ForOp loop) {
+  LocatedBuilder builder(loop.getLoc(), loop);
+  Value start = loop.getLowerBound();
+  Value step = loop.getStep();
+  Value zero = integer(builder, start.getType(), 0);
+  Value one = integer(builder, start.getType(), 1);
+  if (matchPattern(start, m_Zero()) && matchPattern(step, m_One()))
+    return arith::MaxSIOp::create(builder, loop.getUpperBound(), zero);
+
+  Value last = arith::SubIOp::create(
+      builder, arith::SubIOp::create(builder, loop.getUpperBound(), start), one);
+  Value count = arith::AddIOp::create(builder, arith::DivUIOp::create(builder, last, step), one);
+  Value trips = arith::SelectOp::create(builder, runsOnce(builder, loop), count, zero);
+  loop.setLowerBound(zero);
+  loop.setUpperBound(trips);
+  loop.setStep(one);
+
+  builder.setInsertionPointToStart(loop.getBody());
+  auto distance = arith::MulIOp::create(builder, loop.getInductionVar(), step);
+  loop.getInductionVar().replaceAllUsesExcept(arith::AddIOp::create(builder, start, distance),
+                                              distance);
+  return trips;
+}
+
 scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {
   auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runsOnce(builder, loop), true);
   builder.setInsertionPointToStart(guard.elseBlock());
@@ -84,6 +108,14 @@ Operation *carryMore(Operation *loop, ValueRange initial, ValueRange next) {
   loop->replaceAllUsesWith(longer->getResults().drop_back(initial.size()));
   loop->erase();
   return longer;
+}
+
+Value addArgument(func::FuncOp kernel, StringRef name, Type type) {
+  Builder builder(kernel.getContext());
+  auto attributes = builder.getDictionaryAttr(
+      builder.getNamedAttr(tile::kArgumentName, builder.getStringAttr(name)));
+  std::ignore = kernel.insertArgument(kernel.getNumArguments(), type, attributes, kernel.getLoc());
+  return kernel.getArguments().back();
 }
 
 Operation *lastUserOf(Value value) {

@@ -37,6 +37,9 @@ mlir::Value scalarOf(LocatedBuilder &builder, mlir::Value block);
 /// Whether a counted loop runs at all.
 mlir::Value runsOnce(LocatedBuilder &builder, mlir::scf::ForOp loop);
 
+/// Makes the loop count 0, 1, 2, ... and returns the number of its iterations.
+mlir::Value countFromZero(mlir::scf::ForOp loop);
+
 /// A branch that gives the loop's initial values if it would not run. The builder is left in the
 /// other arm, which is empty.
 mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);
@@ -44,6 +47,9 @@ mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);
 /// Completes a loop to whose blocks the caller has added arguments: they start as `initial`, and go
 /// on as `next`. A `while` passes them on unchanged from its test. Replaces the loop.
 mlir::Operation *carryMore(mlir::Operation *loop, mlir::ValueRange initial, mlir::ValueRange next);
+
+/// After all the others.
+mlir::Value addArgument(mlir::func::FuncOp kernel, llvm::StringRef name, mlir::Type type);
 
 /// The last operation of `value`'s block that uses it, within its regions or through views.
 mlir::Operation *lastUserOf(mlir::Value value);

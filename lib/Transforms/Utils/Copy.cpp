@@ -122,13 +122,18 @@ bool isPlainArithmetic(const Slice &slice) {
   });
 }
 
-void keepOnlyWhatIsNeeded(Block &block) {
+Slice neededIn(Block &block) {
   Slice slice(block.getParentOp());
   block.walk([&](Operation *op) {
     if (op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>() &&
         !wouldOpBeTriviallyDead(op))
       slice.add(op);
   });
+  return slice;
+}
+
+void keepOnlyWhatIsNeeded(Block &block) {
+  Slice slice = neededIn(block);
   auto originals = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
   OpBuilder builder(block.getTerminator());
   IRMapping copies;

@@ -26,6 +26,9 @@ void copyFirstElements(const Slice &slice, mlir::Operation *scope, LocatedBuilde
 /// Whether the slice has no effects, no loops and no branches.
 bool isPlainArithmetic(const Slice &slice);
 
+/// The slice of all that has an effect in the block.
+Slice neededIn(mlir::Block &block);
+
 /// Unlike `eraseDeadCode`, also drops what a loop carries only for itself, and loops that then do
 /// nothing. Every operation of the block is replaced.
 void keepOnlyWhatIsNeeded(mlir::Block &block);

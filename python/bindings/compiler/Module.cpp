@@ -68,6 +68,28 @@ py::list traceKernel(const std::string &ir, const std::string &facts, const std:
   return steps;
 }
 
+py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned> &shadows,
+                              std::vector<bool> overwritten) {
+  GradientRequest request{.overwritten = std::move(overwritten)};
+  for (unsigned shadow : shadows)
+    request.shadows.push_back(static_cast<Shadow>(shadow));
+  Backward backward;
+  {
+    py::gil_scoped_release released;
+    backward = differentiate(ir, request);
+  }
+  return py::make_tuple(backward.ir, backward.slotBytes, backward.scratchBytes);
+}
+
+py::tuple surveyLaunch(const std::string &ir, const std::vector<int64_t> &values,
+                       const std::vector<int64_t> &grid) {
+  Survey found = survey(ir, values, grid);
+  py::list footprints;
+  for (const auto &[range, isDistinct, isDense, isOnlyAddedTo] : found.footprints)
+    footprints.append(py::make_tuple(range, isDistinct, isDense, isOnlyAddedTo));
+  return py::make_tuple(footprints, found.mostIterations);
+}
+
 } // namespace
 
 PYBIND11_MODULE(_compiler, module) {
@@ -75,4 +97,6 @@ PYBIND11_MODULE(_compiler, module) {
   module.def("inspect", inspectKernel, "ir"_a, "ones"_a = std::vector<bool>());
   module.def("compile", compileKernel, "ir"_a, "facts"_a, "options"_a);
   module.def("trace", traceKernel, "ir"_a, "facts"_a, "options"_a, "listed"_a);
+  module.def("differentiate", differentiateKernel, "ir"_a, "shadows"_a, "overwritten"_a);
+  module.def("survey", surveyLaunch, "ir"_a, "values"_a, "grid"_a);
 }

@@ -214,6 +214,7 @@ void bindLaunchable(py::module_ &module) {
   module.attr("BoundLaunch") = py::handle(reinterpret_cast<PyObject *>(&boundLaunchType));
 
   using Mode = Interception::Mode;
+  module.def("with_launches", [](const py::function &body) { return runIntercepted({}, body); });
   module.def("without_launches",
              [](const py::function &body) { return runIntercepted({Mode::Drop}, body); });
   module.def(

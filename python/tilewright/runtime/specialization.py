@@ -32,7 +32,7 @@ class Specialization:
     No lock is taken: threads that race each do the work, and all keep the first result.
     """
 
-    frontend_arguments: Sequence[Any] = ()
+    frontend_arguments: Sequence[Any] | None = None
     _variant_type: type[CompiledKernel] = CompiledKernel
 
     def __init__(
@@ -56,6 +56,8 @@ class Specialization:
         self._narrower: dict[str, bytes] = {}
         self._variants: dict[bytes, CompiledKernel] = {}
         self._refusals: dict[bytes, tuple[int, int, str]] = {}
+        self.derived: dict[Any, Any] = {}
+        """What `gradients` has made of it."""
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -99,11 +101,14 @@ class Specialization:
         import copy
 
         from tilewright.frontend.kernel import generate
+        from tilewright.frontend.program import Program
 
         chosen = copy.copy(self.options)
         chosen.place, chosen.host_calls = devices.HOST, None
         chosen.checked, chosen.debug = False, chosen.asks_for_debug
-        program = generate(self.function, self.frontend_arguments, chosen.for_frontend())
+        program = Program(self.function.__name__, self.ir, self.arguments, ())
+        if self.frontend_arguments is not None:
+            program = generate(self.function, self.frontend_arguments, chosen.for_frontend())
         return Specialization(self.function, program, self.constants, chosen, self.signature)
 
     def trace(self, facts: bytes, listed: Sequence[str]) -> list[tuple[str, float, str]]:

@@ -21,7 +21,7 @@ LAYERS = [
     {"language"},
     {"frontend", "inspection"},
     {"runtime"},
-    {"testing", "tools"},
+    {"gradients", "testing", "tools"},
     {"tuning"},
     {"__init__"},
     {"compat", "jax", "torch"},

@@ -21,7 +21,13 @@ from tilewright import cli
 from tilewright.runtime import options
 
 ROOT = Path(__file__).resolve().parents[3]
-PAGES = ["README.md", "docs/programming-model.md", "docs/debugging.md", "docs/tools.md"]
+PAGES = [
+    "README.md",
+    "docs/programming-model.md",
+    "docs/debugging.md",
+    "docs/tools.md",
+    "docs/gradients.md",
+]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
 # These lines of `explain` depend on which assembler is installed.
 REGISTERS = re.compile(r"^(?:registers|occupancy): .*", re.MULTILINE)

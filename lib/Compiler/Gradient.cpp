@@ -1,0 +1,39 @@
+#include "tilewright/Transforms/Gradient.h"
+
+#include "Source.h"
+#include "tilewright/Analysis/Memory/Footprint.h"
+#include "tilewright/Compiler/Recovery.h"
+
+#include "mlir/IR/Verifier.h"
+
+namespace tilewright {
+
+Backward differentiate(std::string_view tileIR, const GradientRequest &request) {
+  Backward backward;
+  runRecoverably([&] {
+    Source source(tileIR);
+    prepareForGradient(source.kernel());
+    backward = differentiate(source.kernel(), request);
+    if (source.hasError())
+      source.throwError();
+    if (mlir::failed(mlir::verify(source.kernel())))
+      source.throwInternalError("after differentiating");
+    llvm::raw_string_ostream out(backward.ir);
+    source.kernel()->getParentOp()->print(
+        out, mlir::OpPrintingFlags().printGenericOpForm().enableDebugInfo());
+  });
+  return backward;
+}
+
+Survey survey(std::string_view tileIR, const std::vector<int64_t> &values,
+              const std::vector<int64_t> &grid) {
+  Survey found;
+  runRecoverably([&] {
+    Source source(tileIR);
+    prepareForGradient(source.kernel());
+    found = surveyOf(source.kernel(), values, grid);
+  });
+  return found;
+}
+
+} // namespace tilewright

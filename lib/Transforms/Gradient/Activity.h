@@ -1,0 +1,44 @@
+// Which values of the forward kernel have a gradient, and which the backward cannot work out again.
+
+#pragma once
+
+#include "Utils/Build.h"
+#include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Transforms/Gradient.h"
+
+namespace tilewright::gradient {
+
+/// A value is *active* if it varies with an input that wants a gradient, and flows into an output
+/// that has one. An integer can be, where it carries a float's bits.
+class Activity {
+public:
+  Activity(Kernel kernel, const GradientRequest &request);
+
+  bool isActive(mlir::Value value) const { return active.contains(value); }
+  /// Whether it has an active result, or writes an output that has a gradient, or holds such a
+  /// write.
+  bool matters(mlir::Operation *op);
+
+private:
+  bool reachesShadow(mlir::Value pointer, std::initializer_list<Shadow> kinds);
+  bool writesOutput(mlir::Operation *op);
+
+  const GradientRequest &request;
+  AliasAnalysis aliases;
+  llvm::DenseSet<mlir::Value> active;
+};
+
+/// Reports why the operation stands in the gradient's way, and what the user can do.
+void refuse(mlir::Operation *op, const llvm::Twine &reason);
+
+/// Marks the operations whose results could differ if they ran again, and refuses writes that may
+/// go anywhere.
+void markUnrepeatable(Kernel kernel, const GradientRequest &request);
+/// Refuses a marked operation, and returns whether it was one.
+bool refuseIfUnrepeatable(mlir::Operation *op);
+
+/// Copies an operation, but none of its effects. What cannot be repeated becomes a marked
+/// placeholder, which is an error only if something turns out to need it.
+void replay(mlir::OpBuilder &builder, mlir::Operation &op, mlir::IRMapping &copies);
+
+} // namespace tilewright::gradient

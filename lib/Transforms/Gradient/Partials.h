@@ -1,0 +1,15 @@
+// The derivatives of the functions that work element by element.
+
+#pragma once
+
+#include "Arithmetic.h"
+
+namespace tilewright::gradient {
+
+/// Whether the results are flat wherever they have a derivative, as those of `floor` are.
+bool isPiecewiseConstant(mlir::Operation *op);
+
+/// The derivative of the result by one operand, or nothing if the function is not known.
+std::optional<Term> partialOf(LocatedBuilder &builder, mlir::Operation *op, unsigned operand);
+
+} // namespace tilewright::gradient

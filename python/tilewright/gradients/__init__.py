@@ -1,0 +1,1 @@
+"""Backward kernels that the compiler derives, and the launches that use them."""

@@ -1,0 +1,155 @@
+"""The backward of one launch on PyTorch's tensors."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Sequence
+
+import torch
+
+from tilewright.gradients.backward import Array, Backward, Kind, Shadow, refusal
+from tilewright.gradients.kernels import arguments_of, array_of
+from tilewright.language import dtypes
+from tilewright.runtime import arrays, launches
+from tilewright.runtime.launches import Launch, TensorArgument
+
+# A shadow is aligned as its tensor is, up to this many elements.
+_ALIGNMENT = 64
+
+
+def tensor_of(launch: Launch, argument: TensorArgument) -> torch.Tensor:
+    tensor = array_of(argument)
+    if not isinstance(tensor, torch.Tensor):
+        raise refusal(launch, f"argument {argument.name!r} is not one of PyTorch's tensors")
+    return tensor
+
+
+def overlaps_itself(tensor: torch.Tensor) -> bool:
+    reach = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def span_of(tensor: torch.Tensor) -> int:
+    """The elements from its first to its last."""
+    steps = zip(tensor.stride(), tensor.shape)
+    return tensor.numel() and 1 + sum(stride * (size - 1) for stride, size in steps)
+
+
+def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None) -> torch.Tensor:
+    """A tensor with `tensor`'s strides, in a storage that reaches wherever the kernel may go."""
+    size, storage = tensor.element_size(), tensor.untyped_storage()
+    start, address = storage.data_ptr(), tensor.data_ptr()
+    whole = range(start, start + storage.nbytes())
+    touched = whole if shadow.addresses is None else shadow.addresses
+    own = range(address, address + span_of(tensor) * size)
+    passed = [each.address for each in shadow.arguments]
+    begin = min(own.start, max(touched.start, whole.start), *passed)
+    end = max(own.stop, min(touched.stop, whole.stop), max(passed) + size)
+    is_whole = range(begin, end) == own and len(own) == tensor.numel() * size
+    is_alike = seed is not None and (seed.stride(), seed.dtype) == (tensor.stride(), tensor.dtype)
+    if seed is not None and shadow.kind == Kind.LOADED and is_whole and is_alike:
+        return seed
+
+    begin -= (begin - start) % (_ALIGNMENT * size)
+    is_wide = shadow.element == dtypes.float32
+    make = torch.empty if shadow.fills(own) or (shadow.is_seed and is_whole) else torch.zeros
+    dtype = torch.float32 if is_wide else tensor.dtype
+    flat = make((end - begin) // size, dtype=dtype, device=tensor.device)
+    memory = flat.as_strided(tensor.shape, tensor.stride(), (address - begin) // size)
+    return memory if seed is None else memory.copy_(seed)
+
+
+def _pointer_into(memory: torch.Tensor, tensor: torch.Tensor, address: int) -> torch.Tensor:
+    offset = (address - tensor.data_ptr()) // tensor.element_size()
+    return memory.as_strided((1,), (1,), memory.storage_offset() + offset) if offset else memory
+
+
+class LaunchBackward:
+    """`described` speaks of `tensors`, of which none overlaps itself."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        tensors: Sequence[torch.Tensor],
+        described: Sequence[Array],
+        stale: Sequence[TensorArgument] = (),
+    ) -> None:
+        self._launch, self._tensors, self._arrays = launch, tensors, described
+        for tensor, array in zip(tensors, described):
+            for each in array.arguments if array.is_varied or array.has_seed else ():
+                if each.type.element_ty != arrays.address_and_dtype(tensor)[1]:
+                    raise refusal(launch, f"{each.name!r} takes a tensor's bits for another type")
+        written = [each for each in launch.tensors if each.is_written]
+        overwritten = [each for each in launch.tensors if any(map(each.may_overlap, written))]
+        most = max(len(x.storage or ()) // x.type.element_ty.itemsize for x in launch.tensors)
+        self._backward = Backward(launch, described, [*stale, *overwritten], most)
+
+    def __call__(self, seeds: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
+        """From the gradient of each tensor after the launch to that before it. None is zero."""
+        backward = self._backward
+        if torch.are_deterministic_algorithms_enabled() and not backward.is_deterministic:
+            self._object_to_order()
+        memories = self._run(seeds)
+        gradients: list[torch.Tensor | None] = []
+        for tensor, array, shadow, memory in zip(
+            self._tensors, self._arrays, backward.shadows, memories
+        ):
+            has_one = array.is_varied and shadow and (shadow.is_seed or backward.is_used(shadow))
+            gradients.append(memory.to(tensor.dtype) if has_one else None)
+        return gradients
+
+    def explain(self) -> None:
+        for launch in launches.record(lambda: self._run([None] * len(self._tensors)))[:1]:
+            launch.compiled.explain()
+        print(*self._backward.describe(), sep="\n")
+
+    def _run(self, seeds: Sequence[torch.Tensor | None]) -> list[Any]:
+        backward = self._backward
+        memories, pointers = [], {}
+        for tensor, shadow, seed in zip(self._tensors, backward.shadows, seeds):
+            memories.append(shadow and _memory_for(shadow, tensor, seed))
+            for each in shadow.arguments if shadow else ():
+                pointers[each.position] = _pointer_into(memories[-1], tensor, each.address)
+        sizes = backward.tape_bytes, backward.scratch_bytes
+        own = [self._tensors[0].new_empty(n, dtype=torch.int8) for n in sizes if any(sizes)]
+        backward.run(arguments_of(self._launch), pointers, own)
+        return memories
+
+    def _object_to_order(self) -> None:
+        message = (
+            f"The derived backward of {self._launch.specialization.function.__name__} adds "
+            "atomically, in an order that may change, but PyTorch was asked for deterministic "
+            "algorithms. Write the backward yourself, and register it."
+        )
+        if not torch.is_deterministic_algorithms_warn_only_enabled():
+            raise RuntimeError(message)
+        warnings.warn(message, stacklevel=2)
+
+
+def between(
+    launch: Launch, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
+) -> LaunchBackward:
+    """Its tensors are `inputs` and then `outputs`, each of which is passed itself or as views."""
+    tensors = [*inputs, *outputs]
+    groups: list[list[TensorArgument]] = [[] for _ in tensors]
+    for argument in launch.tensors:
+        tensor = array_of(argument)
+        for candidate in (tensor, getattr(tensor, "_base", None)):
+            if places := [at for at, each in enumerate(tensors) if each is candidate]:
+                groups[places[-1]].append(argument)
+                break
+    described = []
+    for at, (tensor, group) in enumerate(zip(tensors, groups)):
+        is_output = at >= len(inputs)
+        subject = f"outputs[{at - len(inputs)}]" if is_output else f"inputs[{at}]"
+        if not group or any(each.is_written for each in group) != is_output:
+            verb = "writes" if is_output else "only reads"
+            raise ValueError(f"{subject} is not a tensor that the launch {verb}")
+        if not tensor.is_floating_point() or overlaps_itself(tensor):
+            raise ValueError(f"{subject} must hold floats, each at an address of its own")
+        described.append(Array(group, not is_output, is_output))
+    return LaunchBackward(launch, tensors, described)
