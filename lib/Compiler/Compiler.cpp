@@ -29,10 +29,18 @@ std::string listingOf(mlir::ModuleOp module) {
 
 std::string listingOf(const auto &code) { return llvm::to_string(code); }
 
+/// A kernel is inspected once or twice and then compiled, and parsing takes longer than inspecting.
+thread_local std::unique_ptr<Source> lastInspected;
+
+std::unique_ptr<Source> sourceOf(std::string_view tileIR) {
+  std::unique_ptr<Source> last = std::move(lastInspected);
+  return last && last->text() == tileIR ? std::move(last) : std::make_unique<Source>(tileIR);
+}
+
 class Compilation {
 public:
-  Compilation(std::string_view tileIR, const Options &options, Trace *trace)
-      : source(tileIR), options(options), trace(trace) {}
+  Compilation(Source &source, const Options &options, Trace *trace)
+      : source(source), options(options), trace(trace) {}
 
   CompiledKernel run(const Facts &facts) {
     runPasses(preparingPasses(), source.kernel(), {facts, options});
@@ -130,7 +138,7 @@ private:
     return {name, std::move(*ptx), std::move(plan), std::move(source.remarks())};
   }
 
-  Source source;
+  Source &source;
   const Options &options;
   Trace *trace;
   Clock::time_point lastStep = Clock::now();
@@ -140,20 +148,24 @@ private:
 
 KernelInterface inspect(std::string_view tileIR, const std::vector<bool> &ones) {
   KernelInterface interface;
-  runRecoverably([&] { interface = interfaceOf(Source(tileIR).kernel(), ones); });
+  runRecoverably([&] {
+    std::unique_ptr<Source> source = sourceOf(tileIR);
+    interface = interfaceOf(source->kernel(), ones);
+    lastInspected = std::move(source);
+  });
   return interface;
 }
 
 CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Options &options,
                        Trace *trace) {
   CompiledKernel compiled;
-  runRecoverably([&] { compiled = Compilation(tileIR, options, trace).run(facts); });
+  runRecoverably([&] { compiled = Compilation(*sourceOf(tileIR), options, trace).run(facts); });
   return compiled;
 }
 
 CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options) {
   CompiledKernel compiled;
-  runRecoverably([&] { compiled = Compilation(plannedIR, options, nullptr).runPlanned(); });
+  runRecoverably([&] { compiled = Compilation(*sourceOf(plannedIR), options, nullptr).runPlanned(); });
   return compiled;
 }
 

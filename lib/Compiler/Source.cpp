@@ -22,11 +22,11 @@ std::vector<SourcePosition> callsOf(Location location) {
 
 } // namespace
 
-Source::Source(std::string_view tileIR) {
+Source::Source(std::string_view tileIR) : parsedText(tileIR) {
   context.loadDialect<tile::TileDialect>();
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });
-  module = parseSourceString<ModuleOp>(std::string(tileIR), &context);
+  module = parseSourceString<ModuleOp>(parsedText, &context);
   if (!module)
     throwInternalError("after the frontend");
   auto functions = module->getOps<func::FuncOp>();

@@ -14,6 +14,7 @@ public:
   /// Throws if the text is no module with one kernel.
   explicit Source(std::string_view tileIR);
 
+  std::string_view text() const { return parsedText; }
   mlir::func::FuncOp kernel() const { return function; }
   std::vector<Remark> &remarks() { return reportedRemarks; }
 
@@ -26,6 +27,7 @@ public:
 private:
   void record(mlir::Diagnostic &diagnostic);
 
+  std::string parsedText;
   mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp function;
