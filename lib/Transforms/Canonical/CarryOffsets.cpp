@@ -26,6 +26,11 @@ std::optional<SmallVector<Advance>> advancesOf(scf::ForOp loop, BlockArgument ca
   SmallVector<Advance> advances;
   for (Value value = loop.getTiedLoopYieldedValue(carried)->get(); value != carried;) {
     Operation *op = value.getDefiningOp();
+    // `multiple_of` in the loop's body changes no value.
+    if (auto promise = dyn_cast_or_null<tile::PromiseOp>(op)) {
+      value = promise.getSource();
+      continue;
+    }
     if (!isa_and_nonnull<tile::AddPointerOp, arith::AddIOp, arith::SubIOp>(op) ||
         op->getParentOp() != loop)
       return std::nullopt;

@@ -33,3 +33,20 @@ func.func @varying_steps_are_summed_in_a_scalar(
   }
   return
 }
+
+// CHECK-LABEL: @a_promise_on_the_way_changes_nothing
+// CHECK: scf.for {{[^(]*}} : i32 {
+// CHECK: tile.promise
+func.func @a_promise_on_the_way_changes_nothing(
+    %p: !pointers, %mask: tensor<8xi1>, %x: tensor<8xf32>, %n: i32) {
+  %zero = arith.constant 0 : i32
+  %step = tile.splat %n : i32 -> tensor<8xi32>
+  scf.for %i = %zero to %n step %n iter_args(%at = %p) -> !pointers : i32 {
+    %aligned = tile.promise %at {kind = #tile.promise<multiple>, amounts = array<i64: 16>}
+        : (!pointers) -> !pointers
+    tile.store %aligned, %mask, %x : !pointers
+    %next = tile.addptr %aligned, %step : !pointers, tensor<8xi32>
+    scf.yield %next : !pointers
+  }
+  return
+}
