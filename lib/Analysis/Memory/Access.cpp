@@ -20,6 +20,12 @@ Provisos unite(const Provisos &a, const Provisos &b) {
   return {all.begin(), all.end()};
 }
 
+/// Triton guesses no alignment, so a promise that makes a vector only with a guess was never
+/// tested.
+bool testsGuess(Value proviso) {
+  return llvm::any_of(proviso.getUsers(), llvm::IsaPred<tile::GuessOp>);
+}
+
 } // namespace
 
 uint32_t Run::mask() const { return indexAt(length() - 1); }
@@ -73,7 +79,8 @@ void Access::addPromises(const Access &promised, unsigned perThread) {
   trusted.bits.truncate(std::min<size_t>(trusted.bits.size(), bitsOf(std::max(perThread, 1U))));
   bool addsSomething =
       trusted.length() > alignedLength || (trusted.mask() & ~maskInfo.constantBits());
-  if (trusted.length() < vectorLength || !addsSomething || addressInfo.pastSeam)
+  if (trusted.length() < vectorLength || !addsSomething || addressInfo.pastSeam ||
+      llvm::any_of(promised.allProvisos, testsGuess))
     return;
   longestRun = promised.longestRun;
   allProvisos = unite(allProvisos, promised.allProvisos);

@@ -196,3 +196,19 @@ def test_packed_assembly_gets_neighbours_in_memory(is_transposed):
     kernel[(1,)](packed, out, is_transposed)
     mirrored = out.view(64, 256)[:, ::2].T if is_transposed else out.view(256, 64).T[:, ::2]
     check(mirrored.flatten(), packed.view(-1, 4).flip(1).flatten())
+
+
+@pytest.mark.parametrize(("start", "size"), [(0, 20), (3, 20), (16, 21)])
+def test_an_overstated_promise_beside_a_loaded_offset(start, size):
+    @tw.jit
+    def kernel(out, x, identity, bounds):
+        rows = tl.arange(0, 128) % tl.load(bounds + 1)
+        m, k = tl.max_contiguous(tl.multiple_of(rows, 128), 128), tl.arange(0, 64)
+        block = tl.load(x + tl.load(bounds) + m[:, None] + k[None, :] * 320)
+        product = tl.dot(block, tl.load(identity + k[:, None] * 64 + k[None, :]))
+        tl.store(out + tl.arange(0, 128)[:, None] * 64 + k[None, :], product)
+
+    x = (torch.arange(64 * 320, device=DEVICE) % 97).half().view(64, 320)
+    out, bounds = torch.zeros(128, 64, device=DEVICE), torch.tensor([start, size], device=DEVICE)
+    kernel[(1,)](out, x, torch.eye(64, device=DEVICE).half(), bounds.int())
+    assert torch.equal(out, x.T[start + torch.arange(128, device=DEVICE) % size].float())
