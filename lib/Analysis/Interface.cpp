@@ -90,6 +90,11 @@ private:
       question.facts.divisor = kVectorBytes;
     if (isa_and_nonnull<arith::DivSIOp, arith::RemSIOp>(op) && tile::isBlock(value))
       question.facts.isNonNegative = true;
+    // Nothing that divides `x` makes `x + 1` even.
+    if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op) && !tile::isBlock(value))
+      for (Value term : op->getOperands())
+        if (int64_t constant = tile::integerOf(term).value_or(0))
+          question.facts.divisor &= 2 * llvm::MinAlign(constant, kCacheLineBytes) - 1;
     if (isa_and_nonnull<arith::MulIOp>(op))
       for (Value factor : op->getOperands())
         if (auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(factor)))

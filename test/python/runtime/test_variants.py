@@ -60,3 +60,18 @@ def test_a_divisor_counts_only_with_a_stride_of_one(kernel):
     assert "st.global.v4" in compiled(1, 64).asm["ptx"]
     assert compiled(1, 64) is not compiled(1, 63)
     assert compiled(3, 64) is compiled(3, 63)
+
+
+def test_the_bound_of_a_search_is_no_fact():
+    @tw.jit
+    def find(out, starts, n):
+        left, right = 0, n
+        while left < right:
+            middle = (left + right) // 2
+            if tl.load(starts + middle) <= tl.program_id(0):
+                left = middle + 1
+            else:
+                right = middle
+        tl.store(out + left + tl.arange(0, 64), 1.0)
+
+    assert len({find.warmup(F32, tl.int32, n, target="sm_90") for n in ROWS}) == 1
