@@ -165,7 +165,8 @@ CompiledKernel compile(std::string_view tileIR, const Facts &facts, const Option
 
 CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options) {
   CompiledKernel compiled;
-  runRecoverably([&] { compiled = Compilation(*sourceOf(plannedIR), options, nullptr).runPlanned(); });
+  runRecoverably(
+      [&] { compiled = Compilation(*sourceOf(plannedIR), options, nullptr).runPlanned(); });
   return compiled;
 }
 

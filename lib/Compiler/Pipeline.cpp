@@ -57,6 +57,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"specialize-warps", specializeWarps},
       {"multicast-loads", multicastLoads},
       {"pipeline-loads", pipelineLoads},
+      {"load-ahead", loadAhead},
       {"pipeline-dots", pipelineDots},
       {"ping-pong", pingPong},
       {"skip-masks", skipMasks},

@@ -37,6 +37,7 @@ tilewright_library(Simulator
     Numbers.cpp
     Parser/Dataflow.cpp
     Parser/Decoder.cpp
+    Parser/Isa.cpp
     Parser/Lexer.cpp
     Parser/LocationParser.cpp
     Parser/OperandParser.cpp

@@ -14,12 +14,13 @@ constexpr uint32_t setOf(auto... features) {
 }
 
 constexpr uint32_t kVolta = setOf(EvictionPolicies);
-constexpr uint32_t kTuring = kVolta | setOf(LoadMatrix);
+constexpr uint32_t kTuring = kVolta | setOf(LoadMatrix, ShallowMma);
 constexpr uint32_t kAmpere = kTuring | setOf(AsyncCopy, Mma, WarpReductions);
-constexpr uint32_t kAda = kAmpere | setOf(Fp8Conversions);
-constexpr uint32_t kSinceHopper =
-    kAda | setOf(AsyncStores, BfloatAtomics, DependentLaunch, StoreMatrix, VectorAtomics);
+constexpr uint32_t kAda = kAmpere | setOf(Fp8Conversions, Fp8Mma);
+constexpr uint32_t kSinceHopper = kAmpere | setOf(AsyncStores, BfloatAtomics, DependentLaunch,
+                                                  Fp8Conversions, StoreMatrix, VectorAtomics);
 constexpr uint32_t kHopper = kSinceHopper | setOf(TensorMaps, WarpgroupMma);
+constexpr uint32_t kSmallBlackwell = kSinceHopper | setOf(Fp8Mma);
 
 constexpr Tuning kSmallCache;
 constexpr Tuning kLargeCache = {.prefetches = {.bytesAheadOfProgram = 2 << 20}};
@@ -34,23 +35,28 @@ struct Architecture {
   const Tuning *tuning;
 };
 
-constexpr std::array<Architecture, 10> kArchitectures = {{
+constexpr std::array<Architecture, 14> kArchitectures = {{
     {70, 60, 96, 1, kVolta, &kSmallCache},
     {72, 61, 96, 1, kVolta, &kSmallCache},
     {75, 63, 64, 1, kTuring, &kSmallCache},
     {80, 70, 163, 1, kAmpere, &kSmallCache},
     {86, 71, 99, 1, kAmpere, &kSmallCache},
     {87, 74, 163, 1, kAmpere, &kSmallCache},
+    {88, 90, 99, 1, kAmpere, &kSmallCache},
     {89, 78, 99, 1, kAda, &kSmallCache},
     {90, 80, 227, 16, kHopper, &kLargeCache},
     {100, 86, 227, 8, kSinceHopper, &kLargeCache},
-    {120, 87, 99, 8, kSinceHopper, &kLargeCache},
+    {103, 88, 227, 8, kSinceHopper, &kLargeCache},
+    {110, 90, 227, 8, kSinceHopper, &kLargeCache},
+    {120, 87, 99, 8, kSmallBlackwell, &kLargeCache},
+    {121, 88, 99, 8, kSmallBlackwell, &kLargeCache},
 }};
 
 /// Zero for a feature that came with its architecture.
 unsigned firstPtxVersionOf(Feature feature) {
   switch (feature) {
   case LoadMatrix:
+  case ShallowMma:
     return 65;
   case EvictionPolicies:
     return 74;
@@ -58,13 +64,18 @@ unsigned firstPtxVersionOf(Feature feature) {
   case Fp8Conversions:
   case VectorAtomics:
     return 81;
+  case Fp8Mma:
+    return 84;
   default:
     return 0;
   }
 }
 
-/// No instruction that the compiler writes is newer than this.
+/// No instruction that the compiler writes is newer than this, but for `Fp8Mma`.
 constexpr unsigned kSufficientPtxVersion = 83;
+/// The newest that LLVM writes.
+constexpr unsigned kNewestPtxVersion = 90;
+constexpr unsigned kFirstSpecificCapability = 90;
 
 /// CUDA 11.x reads PTX 7.x and CUDA 12.x reads PTX 8.x, or slightly less from 12.6 on.
 unsigned newestPtxVersion(unsigned driverVersion) {
@@ -88,12 +99,19 @@ const Architecture &newestArchitecture(unsigned capability, unsigned ptxVersion 
 Gpu Gpu::forDevice(unsigned capability, unsigned driverVersion) {
   unsigned accepted = newestPtxVersion(driverVersion);
   const Architecture &best = newestArchitecture(capability, accepted);
-  return {best.capability,
-          std::max(best.firstPtxVersion, std::min(accepted, kSufficientPtxVersion))};
+  unsigned sufficient =
+      best.features & setOf(Fp8Mma) ? firstPtxVersionOf(Fp8Mma) : kSufficientPtxVersion;
+  return {best.capability, std::max(best.firstPtxVersion, std::min(accepted, sufficient))};
+}
+
+Gpu Gpu::forAssembly(unsigned deviceCapability, unsigned driverVersion) const {
+  unsigned accepted = driverVersion ? newestPtxVersion(driverVersion) : ptxVersion;
+  return {capability, std::max(ptxVersion, std::min(accepted, kNewestPtxVersion)),
+          capability >= kFirstSpecificCapability && capability == deviceCapability};
 }
 
 std::string Gpu::name() const {
-  return "sm_" + std::to_string(capability) + (has(WarpgroupMma) ? "a" : "");
+  return "sm_" + std::to_string(capability) + (isSpecific || has(WarpgroupMma) ? "a" : "");
 }
 
 unsigned Gpu::maxSharedBytes(unsigned occupancy) const {

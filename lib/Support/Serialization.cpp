@@ -73,8 +73,8 @@ void fields(auto &archive, Is<KernelInterface> auto &value) {
           wantsOneWave);
 }
 void fields(auto &archive, Is<Gpu> auto &value) {
-  auto &[capability, ptxVersion] = value;
-  archive(capability, ptxVersion);
+  auto &[capability, ptxVersion, isSpecific] = value;
+  archive(capability, ptxVersion, isSpecific);
 }
 void fields(auto &archive, Is<Options> auto &value) {
   auto &[gpu, warps, stages, registers, cooperative, fuses, flushes, checked, verifies, libdevice] =

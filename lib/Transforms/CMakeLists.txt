@@ -28,6 +28,7 @@ tilewright_compiler_library(Transforms
     Grid/OrderPrograms.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
+    Pipelining/LoadAhead.cpp
     Pipelining/Messages.cpp
     Pipelining/MulticastLoads.cpp
     Pipelining/OverlapDots.cpp

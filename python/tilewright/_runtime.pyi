@@ -81,6 +81,7 @@ class Target:
     name: str
     max_shared_bytes: int
     def __init__(self, capability: int, driver_version: int) -> None: ...
+    def for_assembly(self, device_capability: int, driver_version: int) -> Target: ...
 
 def pack_options(
     target: Target,

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-# One for each way of doing `dot`: FMA, mma.sync and wgmma.
-TARGETS = ("sm_70", "sm_80", "sm_90")
+# One for each way of doing `dot`: FMA, the mma.sync of Turing, Ampere and Ada, and wgmma.
+TARGETS = ("sm_70", "sm_75", "sm_80", "sm_89", "sm_90")
 PACKAGE_PARENT = Path(__file__).resolve().parents[2] / "python"
 # All that may be skipped on a machine that has the CUDA toolkit, no GPU, and a new `.venv`.
 EXPECTED_SKIPS = (

@@ -36,8 +36,10 @@ enum class Feature : uint8_t {
   DependentLaunch, ///< `griddepcontrol`
   EvictionPolicies,
   Fp8Conversions,
+  Fp8Mma,     ///< `mma.sync` on 8-bit floats, at twice the rate of halves
   LoadMatrix, ///< `ldmatrix`
   Mma,        ///< `mma.sync`, in the shapes that Ampere brought
+  ShallowMma, ///< `mma.sync` on halves and bytes, in Turing's shapes
   StoreMatrix,
   TensorMaps, ///< TMA
   VectorAtomics,
@@ -54,12 +56,19 @@ struct Gpu {
   unsigned capability = 90;
   /// The PTX ISA version to write, major * 10 + minor.
   unsigned ptxVersion = 83;
+  /// Whether the code may use what only this very GPU has, and so runs on no later one.
+  bool isSpecific = false;
 
   static constexpr unsigned kOldestCapability = 70;
 
   /// The best target for a device under a driver (`cuDriverGetVersion`: 12040 is CUDA 12.4).
   /// A device newer than the table gets the newest target whose PTX it can run.
   static Gpu forDevice(unsigned capability, unsigned driverVersion);
+
+  /// The same GPU for a kernel with the user's assembly, which may use all that the device has and
+  /// that its driver reads. The driver's version is zero if the code is for no driver in
+  /// particular.
+  Gpu forAssembly(unsigned deviceCapability, unsigned driverVersion) const;
 
   /// As PTX's `.target` spells it: "sm_80", "sm_90a".
   std::string name() const;

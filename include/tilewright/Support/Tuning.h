@@ -118,6 +118,9 @@ struct Tuning {
     unsigned registersBesideAccumulators = 56;
     /// The largest team that leaves room for the producer's warpgroup and for enough registers.
     unsigned mostConsumerWarps = 16;
+    /// Without `cp.async`, a thread keeps the next iteration's operands in up to 48 registers,
+    /// which fit beside an accumulator of 128.
+    int64_t mostBytesLoadedAhead = 192;
     /// Two buffers for a TMA store.
     unsigned epilogueBytesPerWarp = 4096;
     /// The buffers of TMA stores are never shared, so only a few stores can have them.

@@ -34,6 +34,7 @@ void multicastLoads(Kernel kernel, const Planning &planning);
 void pipelineDots(Kernel kernel, const Planning &planning);
 void pingPong(Kernel kernel, const Planning &planning);
 void pipelineLoads(Kernel kernel, const Planning &planning);
+void loadAhead(Kernel kernel, const Planning &planning);
 void skipMasks(Kernel kernel, const Planning &planning);
 void assignLayouts(Kernel kernel, const Planning &planning);
 void splitReductions(Kernel kernel, const Planning &planning);

@@ -63,6 +63,32 @@ private:
   llvm::DenseMap<uint32_t, Values> words;
 };
 
+/// The instructions that add the product of two fragments to a tile. Operands 0 to 3 are its sums,
+/// 4 to 7 the words of `a`, and 8 and 9 those of `b`.
+std::string instructionsFor(const MmaOperand &a, const MmaOperand &b, const Gpu &gpu) {
+  bool isInteger = tile::elementTypeOf(a.value).isInteger();
+  auto instruction = [&](unsigned rows, unsigned k, const std::string &sums, const std::string &ofA,
+                         const std::string &ofB) {
+    return llvm::formatv("mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{4}.{2} {5}, {6}, {7}, {5};",
+                         rows, k, isInteger ? "s32" : "f32", a.typeName(), b.typeName(), sums, ofA,
+                         ofB)
+        .str();
+  };
+  unsigned k = kFragmentBytesOfK / a.elementBytes;
+  if (gpu.has(Feature::Mma))
+    return instruction(kFragmentRows, k, operandList(0, 4), operandList(4, 4), operandList(8, 2));
+
+  // Turing's instructions are half as deep, and those of bytes also half as high.
+  unsigned words = isInteger ? 1 : 2;
+  llvm::SmallVector<std::string> parts;
+  for (unsigned half : {0, 1})
+    for (unsigned word = 0; word < 2; word += words)
+      parts.push_back(
+          instruction(kFragmentRows / 2 * words, k / 2, operandList(2 * word, 2 * words),
+                      operandList(4 + 2 * half + word, words), operandList(8 + half, 1)));
+  return llvm::join(parts, "\n\t");
+}
+
 } // namespace
 
 void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
@@ -70,10 +96,9 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
   Fragments a(emitter, op, 0);
   Fragments b(emitter, op, 1);
   unsigned step = kFragmentBytesOfK / a.description().elementBytes;
-  std::string text = llvm::formatv(
-      "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {3};", step,
-      tile::elementTypeOf(op.getResult()).isInteger() ? "s32" : "f32", a.description().typeName(),
-      operandList(0, 4), operandList(4, 4), operandList(8, 2));
+  std::string text = instructionsFor(a.description(), b.description(), emitter.options.gpu);
+  // Ada keeps a sum of 8-bit floats in 14 bits, so each instruction starts from zero.
+  bool startsAfresh = tile::elementTypeOf(op.getA()).isFloat(8);
 
   std::array<uint32_t, 4> offsets = accumulatorOffsets(tile::shapeOf(op.getResult()));
   LinearMap tiles(splitBits(layout.registerMask & ~offsets.back()));
@@ -89,11 +114,12 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
       emitter.countValues(1);
       Values operands = a.of(tile);
       operands.append(b.of(tile));
-      Values updated = emitPtxInPlace(
-          emitter.builder, text, llvm::map_to_vector(regs, [&](unsigned reg) { return sums[reg]; }),
-          operands, Effects::Ordered);
+      Values before = llvm::map_to_vector(regs, [&](unsigned reg) {
+        return startsAfresh ? llvm::Constant::getNullValue(sums[reg]->getType()) : sums[reg];
+      });
+      Values updated = emitPtxInPlace(emitter.builder, text, before, operands, Effects::Ordered);
       for (auto [reg, value] : llvm::zip_equal(regs, updated))
-        sums[reg] = value;
+        sums[reg] = startsAfresh ? emitter.builder.CreateFAdd(sums[reg], value) : value;
     }
   }
   emitter.define(op, sums);

@@ -214,6 +214,12 @@ void LeftOperand::read(const Row *registers, std::span<const Slot> slots, Type t
   }
 }
 
+void Accumulation::narrowFor(Type a, Type b) {
+  auto leastOf = [](Type type) { return type.format == Format::E4M3 ? 0x1p-6F : 0x1p-14F; };
+  if (a.isFloat() && a.bits == 8)
+    leastNormal = {leastOf(a), leastOf(b)};
+}
+
 void Accumulation::apply(Warp &warp, const LeftOperand &a, const RightTile &b,
                          std::span<const Slot> in, std::span<const Slot> out) const {
   Machine &machine = warp.machine;

@@ -6,7 +6,8 @@
 //
 // Products are exact and are added in f32, in the order of k. The GPU adds them with more bits
 // and truncates, so the last bits of a sum differ. But `wgmma` adds those of 8-bit floats with far
-// fewer bits, and that is imitated bit for bit.
+// fewer bits, and that is imitated bit for bit. Ada's `mma` is reported to keep as few, and gets
+// the same model.
 
 #pragma once
 
@@ -57,6 +58,8 @@ struct Accumulation {
   /// For the narrow sum: the smallest normal numbers of the two operands' types. Otherwise zero.
   std::array<float, 2> leastNormal = {};
 
+  /// Makes it the narrow sum, if the operands are 8-bit floats.
+  void narrowFor(Type a, Type b);
   unsigned registersPerTile(Type type) const { return rows / 4 * type.bits / 32; }
   /// `out = a * b + in` for one tile. An empty `in` is zero.
   void apply(Warp &warp, const LeftOperand &a, const RightTile &b, std::span<const Slot> in,

@@ -82,6 +82,9 @@ void decodeMma(Decoder &d) {
   unsigned runs = k * typeA.bytes() / kVectorBytes;
   d.require((runs == 1 || runs == 2) && k * typeA.bytes() % kVectorBytes == 0);
   Accumulation how = {typeC, typeD, k, m, d.take("satfinite"), tensorUnitOf(typeA)};
+  constexpr unsigned kAda = 89;
+  if (d.builder.isa.capability == kAda)
+    how.narrowFor(typeA, typeB);
   d.emit(Mma{{d.dests(0, how.registersPerTile(typeD), kB32), d.sources(1, runs * m / 8, kB32),
               d.sources(2, runs, kB32), d.sources(3, how.registersPerTile(typeC), kB32)},
              typeA,

@@ -194,9 +194,7 @@ void decodeMultiply(Decoder &d) {
             n != 0 && n % kTileColumns == 0 && n <= kMaxColumns &&
             k == kDepthBytes / mma.typeA.bytes());
   mma.accumulation = {typeD, typeD, k, kRowsPerWarp, d.take("satfinite"), tensorUnitOf(mma.typeA)};
-  auto leastNormal = [](Type type) { return type.format == Format::E4M3 ? 0x1p-6F : 0x1p-14F; };
-  if (mma.typeA.isFloat() && mma.typeA.bits == 8)
-    mma.accumulation.leastNormal = {leastNormal(mma.typeA), leastNormal(mma.typeB)};
+  mma.accumulation.narrowFor(mma.typeA, mma.typeB);
   mma.tiles = n / kTileColumns;
   mma.accumulator = d.dests(0, size_t{mma.tiles} * mma.accumulation.registersPerTile(typeD), kB32);
   bool hasRegisters = d.operand(1).kind == Operand::Vector;

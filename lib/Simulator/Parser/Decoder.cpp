@@ -68,6 +68,8 @@ void Decoder::decode(Builder &builder, Function &function, const Statement &stat
   Decoder decoder(builder, function, statement);
   auto found = decoders().find(decoder.name());
   decoder.require(found != decoders().end() && decoder.modifiers.size() <= kMaxModifiers);
+  if (std::optional<std::string> lack = builder.isa.lackFor(decoder.name(), decoder.modifiers))
+    decoder.fail("needs " + *lack);
   decoder.flow.begin = builder.code.instructions.size();
   found->second(decoder);
   decoder.flow.end = builder.code.instructions.size();

@@ -9,6 +9,7 @@
 #include "Numbers.h"
 #include "Parser/Code.h"
 #include "Parser/Dataflow.h"
+#include "Parser/Isa.h"
 
 #include <initializer_list>
 #include <string_view>
@@ -63,6 +64,7 @@ struct Address {
 
 /// The code of a module while it is parsed.
 struct Builder {
+  Isa isa;
   Code code;
   std::vector<Flow> flows;
   /// By value and by number of rows.

@@ -30,7 +30,11 @@ public:
 private:
   void parseTopLevel() {
     unsigned line = lexer.peek().line;
-    if (lexer.take(".version") || lexer.take(".target")) {
+    if (lexer.take(".version")) {
+      builder.isa.setVersion(lexer.next().text);
+      lexer.skipLine(line);
+    } else if (lexer.take(".target")) {
+      builder.isa.setTarget(lexer.expectWord());
       lexer.skipLine(line);
     } else if (lexer.take(".address_size")) {
       lexer.expect("64");

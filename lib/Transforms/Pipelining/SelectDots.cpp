@@ -85,7 +85,7 @@ public:
         first = toShared(builder, a);
       second = toShared(builder, b);
     } else {
-      if (isFloat8(first)) {
+      if (isFloat8(first) && !takesFloat8(dot)) {
         a = Operand(first = toHalf(builder, first), true, strideInfo);
         b = Operand(second = toHalf(builder, second), false, strideInfo);
       }
@@ -136,7 +136,7 @@ private:
     return swapped;
   }
 
-  /// Only `wgmma` adds with too few bits: the other units get 8-bit floats as halves.
+  /// Only `wgmma` would keep a sum in too few bits from one instruction to the next.
   static bool needsPromotion(tile::DotOp dot, tile::Unit unit) {
     std::optional<uint32_t> terms = dot.getImpreciseTerms();
     return terms && unit == tile::Unit::Warpgroup &&
@@ -145,6 +145,10 @@ private:
 
   static bool isFloat8(Value value) {
     return isa<FloatType>(tile::elementTypeOf(value)) && tile::elementBytesOf(value) == 1;
+  }
+
+  bool takesFloat8(tile::DotOp dot) const {
+    return gpu.has(Feature::Fp8Mma) && tile::shapeOf(dot.getA()).back() >= kFragmentBytesOfK;
   }
 
   static Value toHalf(LocatedBuilder &builder, Value value) {
@@ -160,8 +164,10 @@ private:
   std::pair<tile::Unit, StringRef> unitFor(tile::DotOp dot, int64_t rows, int64_t columns) const {
     using enum tile::Unit;
     Type element = tile::elementTypeOf(dot.getA());
-    if (!gpu.has(Feature::Mma))
-      return {Fma, "FMA, as tensor cores are used from sm_80 on"};
+    if (!gpu.has(Feature::ShallowMma))
+      return {Fma, "FMA, as tensor cores are used from sm_75 on"};
+    if (!gpu.has(Feature::Mma) && (element.isBF16() || element.isF32()))
+      return {Fma, "FMA, as tensor cores take this type from sm_80 on"};
     if (element.isF64() || (element.isF32() && dot.getPrecision() == tile::Precision::Ieee))
       return {Fma, "FMA, for the full precision"};
     if (tile::shapeOf(dot.getA()).back() * tile::elementBytesOf(element) < kFragmentBytesOfK)

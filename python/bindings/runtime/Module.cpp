@@ -72,6 +72,7 @@ py::bytes narrowFacts(std::string_view bytes, std::string_view interface) {
 void bindCompilerInputs(py::module_ &module) {
   py::class_<Gpu>(module, "Target")
       .def(py::init(&Gpu::forDevice), "capability"_a, "driver_version"_a)
+      .def("for_assembly", &Gpu::forAssembly, "device_capability"_a, "driver_version"_a)
       .def_readonly("capability", &Gpu::capability)
       .def_property_readonly("has_tensor_maps",
                              [](const Gpu &gpu) { return gpu.has(Feature::TensorMaps); })

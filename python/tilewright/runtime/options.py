@@ -135,9 +135,15 @@ class LaunchOptions:
         chosen.runs_python = self.host_calls is not None and settings.interprets()
         return chosen
 
-    def for_compiler(self) -> bytes:
+    def for_compiler(self, has_assembly: bool) -> bytes:
+        target = self.target
+        if has_assembly and self.place >= 0:
+            device = devices.device_at(self.place)
+            target = target.for_assembly(device.capability, device.driver_version)
+        elif has_assembly:
+            target = target.for_assembly(target.capability, 0)
         return _runtime.pack_options(
-            self.target,
+            target,
             num_warps=self.num_warps,
             num_stages=max(self.num_stages, 1),
             max_registers=min(self.max_registers, MAX_REGISTERS),

@@ -51,7 +51,7 @@ class Specialization:
         )
         self.is_cooperative, self.may_start_early = options.is_cooperative, options.may_start_early
         self._ir_hash = cache.digest(self.ir, options.libdevice_contents())
-        self._packed_options = options.for_compiler()
+        self._packed_options = options.for_compiler('"tile.inline_asm"' in self.ir)
         self._interface = b""
         self._narrower: dict[str, bytes] = {}
         self._variants: dict[bytes, CompiledKernel] = {}

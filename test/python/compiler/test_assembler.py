@@ -37,6 +37,11 @@ KERNELS = {
         (BF16, BF16, BF16, None, 256, 256, 256, 256, 1, 256, 1),
         {**TILE, "BK": 16},
     ),
+    "gemm of 8-bit floats": (
+        matrix.gemm_kernel,
+        (F16, tl.float8e4nv, tl.float8e5, None, 256, 256, 256, 256, 1, 1, 256),
+        {**TILE, "BK": 64},
+    ),
     "attention": (matrix.attention_kernel, (F16, F16, F16, F16, 256, 1.0, 16, True), TILE),
     "flags of bytes": (flags_kernel, (tl.int16, tl.int8, F16, 100), {}),
     "flags of halves": (flags_kernel, (tl.int64, BF16, BF16, 100), {}),
@@ -65,7 +70,7 @@ def assemble(ptxas, ptx, folder):
     return result.stderr
 
 
-@pytest.mark.parametrize("target", ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("target", [f"sm_{n}" for n in (70, 75, 80, 89, 90, 100, 103, 120, 121)])
 @pytest.mark.parametrize("name", KERNELS)
 def test_ptxas_accepts(name, target, ptxas, tmp_path):
     if target == "sm_70" and "'sm_70'" not in subprocess.check_output([ptxas, "-h"], text=True):

@@ -1,0 +1,79 @@
+"""What GPUs other than the H100 get."""
+
+import pytest
+import torch
+from harness import DEVICE
+from schedules import remarks_of
+
+import tilewright as tw
+import tilewright.language as tl
+from tilewright import _runtime
+
+E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+
+
+@tw.jit
+def product(out, a, b, K):
+    m, k = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    acc = tl.zeros((64, 64), out.dtype.element_ty)
+    for start in range(0, K, 64):
+        at, inside = m * K + start + k, start + k < K
+        x, y = tl.load(a + at, mask=inside, other=0), tl.load(b + at, mask=inside, other=0)
+        acc = tl.dot(x, y.T, acc, out_dtype=acc.dtype)
+    tl.store(out + m * 64 + k, acc)
+
+
+@pytest.mark.parametrize("depth", [0, 48, 208])
+@pytest.mark.parametrize(
+    ("target", "first", "second", "instruction"),
+    [
+        ("sm_75", torch.half, torch.half, "m16n8k8.row.col.f32.f16.f16"),
+        ("sm_75", torch.int8, torch.int8, "m8n8k16.row.col.s32.s8.s8"),
+        ("sm_75", E4M3, E4M3, "m16n8k8.row.col.f32.f16.f16"),
+        ("sm_75", torch.bfloat16, torch.bfloat16, "fma.rn.f32"),
+        ("sm_89", E4M3, E5M2, "m16n8k32.row.col.f32.e4m3.e5m2"),
+    ],
+)
+def test_a_loop_of_dots(target, first, second, instruction, depth):
+    a, b = (torch.randint(-4, 5, (64, depth), device=DEVICE).float() for _ in range(2))
+    out = a.new_empty(64, 64, dtype=torch.int32 if first == torch.int8 else torch.float32)
+    compiled = product[(1,)](out, a.to(first), b.to(second), depth, target=target)
+    assert torch.equal(out.float(), a @ b.T) and instruction in compiled.asm["ptx"]
+    assert target != "sm_75" or "loaded-ahead" in remarks_of(compiled)
+
+
+def test_a_long_product_of_8_bit_floats_loses_no_small_term_on_ada():
+    a = torch.full((64, 2048), 0.125, device=DEVICE)
+    a[:, :32] = 16
+    out = a.new_empty(64, 64)
+    product[(1,)](out, a.to(E4M3), a.to(E4M3), 2048, target="sm_89")
+    assert (out == 32 * 256 + 2016 / 64).all()
+
+
+@tw.jit
+def with_assembly(out):
+    tl.store(out, tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1))
+
+
+@pytest.mark.parametrize("target", ["sm_100", "sm_103", "sm_110", "sm_120", "sm_121"])
+def test_only_a_kernel_with_assembly_is_tied_to_one_gpu(target):
+    half = torch.half
+    plain = product.warmup(torch.float32, half, half, 64, grid=(1,), target=target)
+    assert f".target {target}\n" in plain.asm["ptx"]
+    tied = with_assembly.warmup(torch.int32, grid=(1,), target=target)
+    assert f".target {target}a\n" in tied.asm["ptx"]
+
+
+@pytest.mark.parametrize(
+    ("capability", "driver", "name", "version"),
+    [
+        (80, 12020, "sm_80", 82),
+        (90, 12040, "sm_90a", 84),
+        (120, 13010, "sm_120a", 90),
+        (107, 13020, "sm_103", 90),
+        (130, 14000, "sm_121", 90),
+    ],
+)
+def test_assembly_may_use_what_the_device_and_its_driver_have(capability, driver, name, version):
+    target = _runtime.Target(capability, driver).for_assembly(capability, driver)
+    assert (target.name, target.ptx_version) == (name, version)
