@@ -16,6 +16,8 @@ struct Budget {
   /// No ring has more stages.
   unsigned stages;
   bool mayShareMultiprocessor = true;
+  /// Whether a matrix that is loaded once may stay in shared memory for a loop of `mma.sync`.
+  bool mayKeepOperands = true;
 
   static Budget whole(const Gpu &gpu) { return {gpu.tuning().pipelines.mostStages}; }
   /// The next to try after this one gave `planned`, unless there is nothing left to give up.

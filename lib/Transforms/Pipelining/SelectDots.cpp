@@ -44,8 +44,9 @@ struct Operand {
 
 class Selector {
 public:
-  Selector(Kernel kernel, const Gpu &gpu)
-      : gpu(gpu), warps(tile::Schedule::of(kernel).team.warps), strideInfo(kernel) {
+  Selector(Kernel kernel, const Planning &planning)
+      : gpu(planning.options.gpu), budget(planning.budget),
+        warps(tile::Schedule::of(kernel).team.warps), strideInfo(kernel) {
     // A reduction of something else, such as a row of scales, is no concern of a dot's.
     unsigned crossings = 0;
     kernel.walk([&](Operation *op) {
@@ -89,7 +90,8 @@ public:
         a = Operand(first = toHalf(builder, first), true, strideInfo);
         b = Operand(second = toHalf(builder, second), false, strideInfo);
       }
-      if (unit == tile::Unit::Fma || a.isLoaded())
+      bool mayStage = budget.mayKeepOperands || a.source.getParentBlock() == dot->getBlock();
+      if (unit == tile::Unit::Fma || (a.isLoaded() && mayStage))
         first = toShared(builder, a);
       if (unit == tile::Unit::Fma || b.isLoaded())
         second = toShared(builder, b);
@@ -202,6 +204,7 @@ private:
   }
 
   const Gpu &gpu;
+  Budget budget;
   unsigned warps;
   StrideAnalysis strideInfo;
   bool wholeRows;
@@ -214,7 +217,7 @@ void selectDots(Kernel kernel, const Planning &planning) {
   kernel.walk([&](tile::DotOp dot) { dots.push_back(dot); });
   if (dots.empty())
     return;
-  Selector selector(kernel, planning.options.gpu);
+  Selector selector(kernel, planning);
   for (tile::DotOp dot : dots)
     selector.select(dot);
   simplify(kernel, planning);

@@ -1,5 +1,6 @@
 """What GPUs other than the H100 get."""
 
+import kernels_matrix
 import pytest
 import torch
 from harness import DEVICE
@@ -77,3 +78,12 @@ def test_only_a_kernel_with_assembly_is_tied_to_one_gpu(target):
 def test_assembly_may_use_what_the_device_and_its_driver_have(capability, driver, name, version):
     target = _runtime.Target(capability, driver).for_assembly(capability, driver)
     assert (target.name, target.ptx_version) == (name, version)
+
+
+def test_queries_move_to_registers_where_shared_memory_is_short():
+    q, k, v = torch.randn(3, 1, 1, 256, 128, device=DEVICE).half()
+    out, tiles = torch.empty_like(q), {"BM": 256, "BN": 64, "num_warps": 16}
+    compiled = kernels_matrix.attention(out, q, k, v, True, **tiles, target="sm_75")
+    assert compiled.metadata.shared <= 65536
+    expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    torch.testing.assert_close(out, expected, atol=2e-3, rtol=2e-3)
