@@ -107,6 +107,14 @@ def _info(_: argparse.Namespace) -> None:
         print(f"GPU: {error}")
 
 
+def _selftest(arguments: argparse.Namespace) -> None:
+    from tilewright.cli import selftest
+
+    _info(arguments)
+    if not selftest.run(arguments.size):
+        raise ValueError("the self-test failed. Please report it, with the lines above")
+
+
 def _add_kernel_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         name,
@@ -167,6 +175,11 @@ def _parser() -> argparse.ArgumentParser:
 
     info = commands.add_parser("info", help="show the versions, the driver and the GPUs")
     info.set_defaults(run=_info)
+
+    test = commands.add_parser("selftest", help="check and time each kind of code on this GPU")
+    sizes = [128 << power for power in range(6)]
+    test.add_argument("--size", type=int, choices=sizes, help="of the matrices (4096 on a GPU)")
+    test.set_defaults(run=_selftest)
     return parser
 
 
