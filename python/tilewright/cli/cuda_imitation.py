@@ -34,6 +34,7 @@ _FACTORIES = """
 _METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
 # Marking touches every page, which a cache that is sized for a GPU's memory could not afford.
 _MAX_MARKED_BYTES = 1 << 30
+_REGISTERS, _SHARED_BYTES_BY_DEFAULT = 1 << 16, 48 << 10
 
 
 def _names_gpu(device: Any) -> bool:
@@ -181,35 +182,72 @@ class _Stream(contextlib.nullcontext):
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__(self)
 
+    def record_event(self, event: _Event | None = None) -> _Event:
+        event = event or _Event()
+        event.record(self)
+        return event
+
+
+class _Device(contextlib.nullcontext):
+    idx = _GPU.index
+
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+
+
+def _memory(device: Any = None) -> tuple[int, int]:
+    """The host's free and total bytes."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
+
 
 def _properties(device: Any = None) -> SimpleNamespace:
     simulated, target = devices.device_at(devices.HOST), devices.target_for(devices.HOST, None)
+    gpu = architecture_of(target.capability)
     return SimpleNamespace(
         name=f"tilewright's simulator of {target.name}",
         major=target.capability // 10,
         minor=target.capability % 10,
         multi_processor_count=simulated.multiprocessors,
-        max_threads_per_multi_processor=WARP_SIZE * architecture_of(target.capability).warps,
+        max_threads_per_multi_processor=WARP_SIZE * gpu.warps,
+        regs_per_multiprocessor=_REGISTERS,
+        shared_memory_per_block=_SHARED_BYTES_BY_DEFAULT,
         shared_memory_per_block_optin=target.max_shared_bytes,
-        total_memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        shared_memory_per_multiprocessor=target.max_shared_bytes + gpu.reserved_shared_bytes,
+        L2_cache_size=simulated.l2_bytes,
+        total_memory=_memory()[1],
+        is_integrated=0,
         warp_size=WARP_SIZE,
     )
+
+
+def _capability(device: Any = None) -> tuple[int, int]:
+    return divmod(devices.target_for(devices.HOST, None).capability, 10)
 
 
 def _imitate_cuda_module() -> None:
     imitations: dict[str, Any] = {
         **dict.fromkeys(["is_available", "is_bf16_supported"], lambda *_, **__: True),
-        **dict.fromkeys(["synchronize", "set_device", "reset_peak_memory_stats"], _nothing),
+        **dict.fromkeys(["synchronize", "empty_cache", "reset_peak_memory_stats"], _nothing),
+        **dict.fromkeys(["set_device", "set_device_index", "set_stream"], _nothing),
         **dict.fromkeys(["current_stream", "default_stream", "stream"], _Stream),
+        **dict.fromkeys(["current_device", "current_device_index"], lambda: _GPU.index),
+        **dict.fromkeys(["mem_get_info", "get_memory_info"], _memory),
         "device_count": lambda: 1,
-        "current_device": lambda: 0,
+        "device_index": _Device,
+        "current_accelerator": lambda check_available=False: torch.device(_GPU.type),
+        "is_current_stream_capturing": lambda: False,
         "get_device_properties": _properties,
         "get_device_name": lambda device=None: _properties().name,
-        "get_device_capability": lambda device=None: (_properties().major, _properties().minor),
     }
-    for name, imitation in imitations.items():
-        _pretend(torch.cuda, name, imitation)
-    _replace(torch.cuda, Event=_Event, Stream=_Stream, device=_Stream)
+    # `torch.accelerator` asks the same of any maker's device, partly under other names.
+    for module in filter(None, (torch.cuda, getattr(torch, "accelerator", None))):
+        for name in imitations.keys() & vars(module).keys():
+            _pretend(module, name, imitations[name])
+    _pretend(torch.cuda, "get_device_capability", _capability)
+    _replace(torch.cuda, Event=_Event, Stream=_Stream, device=_Device)
+    # Programs that launch a compiled kernel themselves take the stream from here.
+    _replace(torch._C, _cuda_getCurrentRawStream=lambda device: _Stream.cuda_stream)
 
 
 def install() -> None:

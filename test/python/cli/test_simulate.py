@@ -73,6 +73,23 @@ def test_questions():
     assert torch.cuda.get_device_properties(0).multi_processor_count > 0
     assert triton.runtime.driver.active.get_current_target().backend == "cuda"
 
+def test_what_servers_ask_at_their_start():
+    gpu, (free, total) = torch.cuda.get_device_properties(0), torch.cuda.mem_get_info()
+    assert 0 < free <= total == gpu.total_memory
+    assert (gpu.regs_per_multiprocessor, gpu.shared_memory_per_multiprocessor) == (65536, 233472)
+    stream = torch._C._cuda_getCurrentRawStream(torch.cuda.device(0).idx)
+    assert stream == torch.cuda.current_stream().cuda_stream
+    assert torch.cuda.current_stream().record_event().query()
+    assert not torch.cuda.is_current_stream_capturing()
+
+def test_the_accelerator_is_the_gpu():
+    # Old releases of PyTorch have no such module.
+    if accelerator := getattr(torch, "accelerator", None):
+        assert accelerator.is_available() and accelerator.device_count() == 1
+        accelerator.set_device_index(accelerator.current_device_index())
+        assert doubled(torch.ones(3, device=accelerator.current_accelerator())).sum() == 6
+        accelerator.synchronize()
+
 def test_timing():
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     with torch.cuda.device(DEVICE), torch.cuda.stream(torch.cuda.Stream()):
@@ -122,7 +139,7 @@ def test_a_result_made_from_memory_that_nothing_wrote(tmp_path):
 
 def test_pytest_and_the_habits_of_programs_for_a_gpu(tmp_path):
     done = simulate(tmp_path, LESSON + HABITS, "-m", "pytest", "-q", "script.py")
-    assert done.returncode == 0 and "13 passed" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "15 passed" in done.stdout, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
