@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 
-def _product(a: Any, b: Any) -> Any:
+def _scaled_product(a: Any, b: Any, dtype: Any, out: Any = None) -> Any:
+    """Of 8-bit floats, rounded once."""
     import torch
 
-    if a.element_size() > 1:
-        return torch.matmul(a, b.T)
-    one = torch.ones((), device=a.device)
-    return torch._scaled_mm(a, b.T, one, one, out_dtype=torch.float16)
+    one = torch.ones((), dtype=torch.float32, device=a.device)
+    return torch._scaled_mm(a, b.T, one, one, out_dtype=dtype, out=out)
 
 
 class CublasLt:
@@ -23,10 +22,15 @@ class CublasLt:
     def matmul(self, a: Any, b: Any, c: Any) -> None:
         import torch
 
-        if a.element_size() > 1 and c.dtype == a.dtype:
+        if a.element_size() > 1:
             torch.matmul(a, b.T, out=c)
         else:
-            c.copy_(_product(a, b))
+            _scaled_product(a, b, c.dtype, c)
 
     def gemm(self, a: Any, b: Any, c: Any, d: Any, alpha: float, beta: float) -> None:
-        d.copy_(alpha * _product(a, b).float() + beta * c.float())
+        import torch
+
+        if a.element_size() > 1:
+            torch.addmm(c, a, b.T, alpha=alpha, beta=beta, out=d)
+        else:
+            d.copy_(alpha * _scaled_product(a, b, torch.float32) + beta * c.float())

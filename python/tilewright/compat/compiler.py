@@ -108,11 +108,19 @@ def _name_of(target: GPUTarget) -> str:
 
 
 class _Listings(dict):
+    """Holds only the PTX, since Inductor pickles it. Other stages are made when asked for."""
+
+    def __init__(self, ptx: str, src: ASTSource, options: dict[str, Any]) -> None:
+        super().__init__(ptx=ptx)
+        self._src, self._options = src, options
+
     def __missing__(self, stage: str) -> Any:
-        raise NotImplementedError(
-            f"tilewright gives no {stage} here. A kernel must be launched by its launch plan, so "
-            "AOTInductor and cpp_wrapper are not supported; use install(only=[...]) with them."
-        )
+        if stage == "cubin":
+            raise NotImplementedError(
+                "tilewright gives no cubin here. A kernel must be launched by its launch plan, so "
+                "AOTInductor and cpp_wrapper are not supported; use install(only=[...]) with them."
+            )
+        return self._src.typed_function().warmup(**self._src.examples(), **self._options).asm[stage]
 
 
 class CompiledKernel(abc.ABC):  # noqa: B024
@@ -126,7 +134,7 @@ class CompiledKernel(abc.ABC):  # noqa: B024
         named = {"target": _name_of(target)} if target and is_named else {}
         compiled = src.typed_function().warmup(**src.examples(), **self.options, **named)
         self.name, self.hash, self.metadata = compiled.name, compiled.hash, compiled.metadata
-        self.asm = _Listings(ptx=compiled.asm["ptx"])
+        self.asm = _Listings(compiled.asm["ptx"], src, {**self.options, **named})
         self.function = self.packed_metadata = None
         self.run: Callable[..., None] | None = None
 

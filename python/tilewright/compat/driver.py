@@ -99,7 +99,9 @@ class Driver:
         cache.zero_()
 
     def set_current_device(self, device: int) -> None:
-        self.get_device_interface().set_device(device)
+        # A program without PyTorch must not need it to stay where it is.
+        if "torch" in sys.modules or device != self.get_current_device():
+            self.get_device_interface().set_device(device)
 
 
 active = default = Driver()

@@ -71,7 +71,12 @@ class JITCallable(KernelFunction):
     def get_capture_scope(self) -> dict[str, Any]:
         if not self.fn.__closure__:
             return self.fn.__globals__
-        return {**self.fn.__globals__, **inspect.getclosurevars(self.fn).nonlocals}
+        scope = dict(self.fn.__globals__)
+        for name, cell in zip(self.fn.__code__.co_freevars, self.fn.__closure__):
+            # The enclosing function may not have set it yet.
+            with contextlib.suppress(ValueError):
+                scope[name] = cell.cell_contents
+        return scope
 
     def _unsafe_update_src(self, new_src: str) -> None:
         """Makes this the function that `new_src` defines, among the same globals."""

@@ -109,7 +109,7 @@ _CONTENTS: dict[str, dict[str, Any]] = {
         "TritonError": tw.TilewrightError,
     },
     "triton._C": {},
-    "triton._C.libtriton": {"nvidia": SimpleNamespace(cublas=blas)},
+    "triton._C.libtriton": {"nvidia": SimpleNamespace(cublas=blas), "amd": SimpleNamespace()},
     "triton._C.libtriton.ir": _names(accesses, "context load_dialects"),
     "triton._utils": _names(accesses, "find_paths_if get_iterable_path"),
     "triton.backends": {**_BACKEND, "backends": driver.BACKENDS, "DriverBase": driver.Driver},

@@ -5,7 +5,11 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from tilewright.compat import knobs
+from tilewright.compat.driver import WARP_SIZE
+from tilewright.errors import OutOfResources
 from tilewright.runtime import options
+
+_MAX_THREADS = 1024
 
 # Each of these may be None or have this value. Any other would ask for different code.
 _FIXED = {"warp_size": 32, "backend_name": "cuda", "instrumentation_mode": ""}
@@ -35,6 +39,9 @@ def translate(given: Mapping[str, Any], debug: bool | None) -> dict[str, Any]:
     for name, legal in _FIXED.items():
         if chosen.get(name, legal) != legal:
             raise ValueError(f"on tilewright, {name} must be {legal!r}, found {chosen[name]!r}")
+    # An autotuner skips what does not fit, and lists of configs count on that.
+    if isinstance(warps := chosen.get("num_warps"), int) and warps * WARP_SIZE > _MAX_THREADS:
+        raise OutOfResources(warps * WARP_SIZE, _MAX_THREADS, "threads")
     chosen["debug"] = bool(chosen.get("debug", debug) or knobs.runtime.debug)
     chosen["enable_fp_fusion"] = knobs.language.fp_fusion_enabled(chosen.get("enable_fp_fusion"))
     if path := knobs.nvidia.libdevice_path:

@@ -57,6 +57,9 @@ class KernelFunction:
     Calling one while a kernel is being compiled inlines it.
     """
 
+    # `inspect.signature` takes an object with `__get__` for a builtin, and fails without this.
+    __text_signature__ = "(*args, **kwargs)"
+
     def __init__(self, fn: Callable[..., Any]) -> None:
         if not isinstance(fn, FunctionType) or fn.__name__ == "<lambda>":
             raise TypeError(f"a kernel is a function defined with `def`, found {fn!r}")

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import inspect
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -309,3 +311,41 @@ def test_a_rewritten_source_may_have_other_parameters(kernel, out):
     kernel._unsafe_update_src("@triton.jit\ndef other(at, N: tl.constexpr):\n    tl.store(at, N)")
     kernel[(1,)](N=5, at=out)
     assert out[0] == 5 and kernel.constexprs == [1]
+
+
+def test_a_source_is_rewritten_before_its_closure_is_complete(out):
+    early = tl.constexpr(3)
+
+    @triton.jit
+    def put(out):
+        tl.store(out, early + late)
+
+    put._unsafe_update_src(put.src.replace("+ late", "* 2"))
+    late = tl.constexpr(4)
+    put[(1,)](out)
+    assert out[0] == 6
+
+
+def test_a_kernel_and_what_wraps_it_have_a_signature(kernel):
+    wrapper = functools.wraps(kernel)(lambda: None)
+    assert str(inspect.signature(kernel)) == str(inspect.signature(wrapper)) == "(*args, **kwargs)"
+
+
+def test_a_config_with_too_many_warps_is_skipped(kernel, out):
+    configs = [triton.Config({"VALUE": warps}, num_warps=warps) for warps in (64, 4)]
+    triton.autotune(configs, key=[])(kernel)[(1,)](out, 4)
+    assert out.tolist() == [4] * 4
+
+
+def test_each_stage_of_a_compiled_source_can_be_read(kernel):
+    source = triton.compiler.ASTSource(kernel, {"out": "*i32", "n": "i32"}, {"VALUE": 77})
+    asm = triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32)).asm
+    assert "77" in asm["ttir"] and "@fill" in asm["llir"] and ".target sm_80" in asm["ptx"]
+
+
+def test_a_program_without_pytorch_can_choose_its_current_device(monkeypatch):
+    driver = triton.runtime.driver.active
+    device = driver.get_current_device()
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    driver.set_current_device(device)
+    assert driver.get_current_device() == device and "torch" not in sys.modules

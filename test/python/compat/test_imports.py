@@ -109,6 +109,7 @@ def test_what_libraries_import_with_no_guard(python):
         import triton.experimental.gluon.language
         import triton.profiler.viewer
         from triton import knobs
+        from triton._C.libtriton import amd, nvidia
         from triton.backends.nvidia.compiler import get_ptxas
         from triton.compiler.errors import UnsupportedLanguageConstruct
         from triton.experimental import gluon

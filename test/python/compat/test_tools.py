@@ -101,6 +101,15 @@ def test_cublas_takes_a_transposed_operand():
     assert torch.equal(out, 2 * a @ b.T + 3 * c)
 
 
+def test_cublas_rounds_a_product_of_8_bit_floats_once():
+    # Just above 17, the tie of 16 and 18, which is where float16 would put it.
+    a, b = torch.zeros(2, 16, 16, device=DEVICE)
+    a[:, :3], b[:, :3] = torch.tensor([16, 1, 2**-8]), 1
+    out = torch.empty(16, 16, dtype=torch.float8_e4m3fn, device=DEVICE)
+    triton.testing.cublas().matmul(a.to(out.dtype), b.to(out.dtype), out)
+    assert out.float().unique().tolist() == [18]
+
+
 @pytest.mark.parametrize("capability", [80, 90, 100, 120])
 def test_the_assemblers_release_is_that_of_the_ptx(capability):
     @triton.jit
