@@ -291,7 +291,7 @@ class Specialization(specialization.Specialization):
         return hook(
             key=key,
             repr=f"{function.__qualname__}[{hints}]({types})",
-            fn=JitFunctionInfo(function.module, function.fn.__qualname__, function),
+            fn=JitFunctionInfo(function.fn.__module__, function.fn.__qualname__, function),
             compile={
                 **options,
                 "key": key,

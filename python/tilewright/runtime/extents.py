@@ -27,8 +27,11 @@ def _bases(value: Any) -> Iterator[Any]:
         value = value.obj if isinstance(value, memoryview) else getattr(value, "base", None)
 
 
-def _torch_storage(tensor: Any) -> Extent:
-    storage = tensor.untyped_storage()
+def _torch_storage(value: Any) -> Extent | None:
+    storage: Any = value.untyped_storage() if hasattr(value, "untyped_storage") else None
+    # A bare pointer may pose as a tensor, with itself for a storage.
+    if not hasattr(storage, "nbytes"):
+        return None
     begin = storage.data_ptr()
     return begin, begin + storage.nbytes()
 
@@ -37,8 +40,8 @@ def storage_of(value: Any) -> Extent | None:
     """The widest array that this one is known to be a view of, which may be itself."""
     widest = None
     for base in _bases(value):
-        if hasattr(base, "untyped_storage"):
-            return _torch_storage(base)
+        if storage := _torch_storage(base):
+            return storage
         memory = arrays.describe(base)
         if memory is not None and memory[3] is not None:
             begin, end = arrays.span_of(memory)
@@ -58,8 +61,8 @@ def _whole_storage(value: Any, memory: arrays.Memory) -> Extent | None:
     """None if the array may be a part of something that its framework does not show."""
     cupy = sys.modules.get("cupy")
     for base in _bases(value):
-        if hasattr(base, "untyped_storage"):
-            return _torch_storage(base)
+        if storage := _torch_storage(base):
+            return storage
         if cupy is not None and isinstance(base, cupy.ndarray):
             block = base.data.mem
             is_borrowed = type(block).__name__ in _BORROWED_BY_CUPY

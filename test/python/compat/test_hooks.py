@@ -349,3 +349,10 @@ def test_a_program_without_pytorch_can_choose_its_current_device(monkeypatch):
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     driver.set_current_device(device)
     assert driver.get_current_device() == device and "torch" not in sys.modules
+
+
+def test_a_hook_hears_the_name_that_a_generated_kernel_was_given(kernel, out, compilations):
+    kernel._unsafe_update_src(kernel.src)
+    kernel.fn.__module__, kernel.fn.__qualname__ = "library", "made"
+    kernel[(1,)](out, 4)
+    assert compilations[0]["fn"][:2] == ("library", "made")

@@ -35,6 +35,11 @@ class OnlyPointer:
         self.data_ptr, self.dtype = source.data_ptr, source.dtype
 
 
+class PointerAsItsOwnStorage(OnlyPointer):
+    def untyped_storage(self):
+        return self
+
+
 class OnlyInterface:
     def __init__(self, source):
         self.source, self.__array_interface__ = source, source.numpy().__array_interface__
@@ -51,6 +56,7 @@ VIEWS = {
     "numpy": lambda x: x.numpy(),
     "dlpack": OnlyDLPack,
     "pointer": OnlyPointer,
+    "pointer as its own storage": PointerAsItsOwnStorage,
     "buffer": lambda x: memoryview(x.numpy()),
     "reinterpreted": lambda x: tw.reinterpret(x.view(torch.int8), tl.float32),
 }
