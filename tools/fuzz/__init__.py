@@ -5,6 +5,7 @@ twin        runs that source as plain Python on NumPy, and gives the memory to e
 launching   runs it with tilewright
 execute     compares the two
 invariance  compares it with itself in other grids and at other addresses
+gradients   compares its derived gradient with the twin's finite differences
 coverage    tells which transformations it went through
 sandbox     does so in a child process, which may crash or hang
 shrink      cuts a failing case down

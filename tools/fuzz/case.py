@@ -41,6 +41,16 @@ class Placement:
     as_odd_numbers: bool = False
 
 
+@dataclass(frozen=True)
+class Gradient:
+    """Of the buffers `outputs` after the launch, by the buffers `inputs` before it."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    # The most that the tape may have.
+    tape_bytes: int
+
+
 def pitch_name(buffer: str) -> str:
     """The argument that says how far apart the programs' copies of a buffer are."""
     return f"pitch_{buffer}"
@@ -65,6 +75,8 @@ class Case:
     as_many_programs: bool = False
     as_huge_tensor: bool = False
     placements: tuple[Placement, ...] = ()
+    # What is checked in place of the kernel's own results.
+    gradient: Gradient | None = None
 
     def to_text(self, title: str = "A fuzzed kernel.") -> str:
         """A module that defines the kernel, for `python -m fuzz --replay`."""
@@ -83,5 +95,6 @@ class Case:
             raise ValueError(f"expected a case of format {FORMAT}")
         launch["buffers"] = {name: Buffer(**entry) for name, entry in launch["buffers"].items()}
         launch["placements"] = tuple(Placement(**entry) for entry in launch.get("placements", ()))
+        launch["gradient"] = launch.get("gradient") and Gradient(**launch["gradient"])
         source = "".join(text.splitlines(keepends=True)[assignment.end_lineno :]).lstrip()
         return Case(source, **launch)

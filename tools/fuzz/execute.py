@@ -11,6 +11,7 @@ import numpy as np
 import tilewright as tw
 from fuzz import coverage, invariance, twin
 from fuzz.case import Case
+from fuzz.gradients import Gradients
 from fuzz.launching import launch, to_tensor
 
 # On a GPU, elements on each side of a buffer that must stay as they are. The simulator gets none,
@@ -19,6 +20,9 @@ GUARD = 256
 
 PASSED, TOO_LARGE, UNDEFINED = "passed", "too large for the GPU", "undefined"
 WRONG, VARIES = "wrong value", "bits depend on the launch"
+REFUSED = "no gradient"
+# The manual's reasons for having none, as far as the generator can give cause for them.
+REFUSALS = ("that memory is overwritten", "a float's bits", "the order in which programs ran")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Outcome:
 
     @property
     def is_failure(self) -> bool:
-        return self.kind not in (PASSED, TOO_LARGE, UNDEFINED)
+        return self.kind not in (PASSED, TOO_LARGE, UNDEFINED, REFUSED)
 
     @property
     def is_about_values(self) -> bool:
@@ -78,31 +82,57 @@ def difference(memory: twin.Memory, tensor: Any, guard: int) -> str:
     )
 
 
+def compare_gradients(
+    case: Case, memories: dict[str, twin.Memory], tensors: dict[str, Any], guard: int
+) -> Outcome:
+    try:
+        gradients = Gradients(case, memories)
+        for name, found in gradients.derive(tensors, guard).items():
+            if fault := gradients.difference(name, found, guard):
+                return Outcome(WRONG, fault)
+    except twin.Undefined as error:
+        return Outcome(UNDEFINED, str(error))
+    except tw.CompilationError as error:
+        for reason in REFUSALS:
+            if reason in str(error):
+                return Outcome(REFUSED, reason)
+        raise
+    return Outcome(PASSED, reached=frozenset(gradients.reached))
+
+
+def compare_values(
+    case: Case, memories: dict[str, twin.Memory], tensors: dict[str, Any], guard: int, device: str
+) -> Outcome:
+    windows = {
+        name: tensor[guard + case.buffers[name].skip : len(tensor) - guard]
+        for name, tensor in tensors.items()
+    }
+    reached = coverage.reached(case, launch(case, windows))
+    for name, memory in memories.items():
+        if fault := difference(memory, tensors[name], guard):
+            return Outcome(WRONG, fault)
+    for placement in case.placements:
+        fault, compiled = invariance.compare(case, placement, memories, windows, device)
+        if fault:
+            return Outcome(VARIES, fault)
+        reached |= coverage.reached(case, compiled)
+    return Outcome(PASSED, reached=reached)
+
+
 def execute(case: Case, memories: dict[str, twin.Memory], device: str) -> Outcome:
     guard = 0 if device == "cpu" else GUARD
     tensors = {
         name: to_tensor(surround(memory.initial, memory, guard), memory.dtype, device)
         for name, memory in memories.items()
     }
-    windows = {
-        name: tensor[guard + case.buffers[name].skip : len(tensor) - guard]
-        for name, tensor in tensors.items()
-    }
     try:
-        reached = coverage.reached(case, launch(case, windows))
-        for name, memory in memories.items():
-            if fault := difference(memory, tensors[name], guard):
-                return Outcome(WRONG, fault)
-        for placement in case.placements:
-            fault, compiled = invariance.compare(case, placement, memories, windows, device)
-            if fault:
-                return Outcome(VARIES, fault)
-            reached |= coverage.reached(case, compiled)
+        if case.gradient:
+            return compare_gradients(case, memories, tensors, guard)
+        return compare_values(case, memories, tensors, guard, device)
     except tw.OutOfResources:
         return Outcome(TOO_LARGE)
     except Exception as error:
         return Outcome(type(error).__name__, str(error))
-    return Outcome(PASSED, reached=reached)
 
 
 def check(case: Case, device: str) -> Outcome:

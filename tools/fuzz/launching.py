@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import suppress
-from typing import Any, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Iterator, Mapping
 from unittest import mock
 
 import numpy as np
@@ -52,6 +52,13 @@ def pretending(case: Case) -> Any:
     return mock.patch.object(Specialization, "variant", with_flags)
 
 
+@contextmanager
+def settings_of(case: Case) -> Iterator[None]:
+    settings = {"TILEWRIGHT_TARGET": case.target, "TILEWRIGHT_CHECKED": str(int(case.checked))}
+    with mock.patch.dict(os.environ, settings), pretending(case):
+        yield
+
+
 def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False) -> Any:
     """Each tensor starts where the offsets into its buffer do. Returns the compiled kernel."""
     arguments: dict[str, Any] = dict(case.arguments)
@@ -59,10 +66,7 @@ def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False)
         if isinstance(value, tuple):
             view = tensors[value[0]][value[1] :]
             arguments[name] = view[: value[2]] if len(value) == 3 else view
-    settings = {"TILEWRIGHT_TARGET": case.target, "TILEWRIGHT_CHECKED": str(int(case.checked))}
-    with mock.patch.dict(os.environ, settings), pretending(case), tempfile.NamedTemporaryFile(
-        "w", suffix=".py"
-    ) as file:
+    with settings_of(case), tempfile.NamedTemporaryFile("w", suffix=".py") as file:
         text = case.to_text()
         file.write(text)
         file.flush()

@@ -14,9 +14,11 @@ from typing import Iterator
 from fuzz import twin
 from fuzz.case import Case
 from fuzz.generator import addresses, arithmetic, blocks, control, dots, floats, memory, operands
+from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.placements import with_placements
 from fuzz.generator.spellings import respelt
+from fuzz.twin.slopes import Slopes
 
 SIMPLE = {
     **memory.STATEMENTS,
@@ -33,7 +35,8 @@ def statements(k: Builder, most: int = 3) -> None:
         if len(k.scopes) < MOST_SCOPES and k.chance(0.12):
             k.choose(control.STATEMENTS)(k, statements)
         else:
-            k.choose({**SIMPLE, **blocks.EXTENSIONS} if k.extensions else SIMPLE)(k)
+            weights = {**SIMPLE, **blocks.EXTENSIONS} if k.extensions else SIMPLE
+            k.choose({**weights, **differentiable.STATEMENTS} if k.has_gradient else weights)(k)
 
 
 @contextmanager
@@ -201,6 +204,18 @@ def row_sums(k: Builder) -> None:
     k.choose({blocks.reduction: 4, blocks.scan: 1, arithmetic.binary: 1})(k)
 
 
+def recurrences(k: Builder) -> None:
+    is_nested = len(k.scopes) == 1 and k.chance(0.3)
+    differentiable.recurrence(k, recurrences if is_nested else statements)
+
+
+def gradients(k: Builder) -> None:
+    """Half have no floats of 16 bits, whose roundings could hide a small mistake."""
+    k.has_gradient, k.has_narrow_floats, k.extreme_floats = True, k.chance(0.5), False
+    others = {streaming: 1.5, tiny_rows: 1, branches: 1, integers: 0.5, gemm: 1, paged: 0.3}
+    k.choose({mixed: 6, recurrences: 4, **others})(k)
+
+
 THEMES = {
     mixed: 8,
     gemm: 3,
@@ -218,7 +233,9 @@ THEMES = {
     branches: 1.5,
     invariance: 2.5,
 }
-THEME_NAMES = [theme.__name__ for theme in THEMES]
+# `gradients` checks something else, so it runs only when it is named.
+NAMED_THEMES = {theme.__name__: theme for theme in (*THEMES, gradients)}
+THEME_NAMES = list(NAMED_THEMES)
 
 
 def write(k: Builder, theme: control.Body) -> Case:
@@ -256,13 +273,15 @@ def write(k: Builder, theme: control.Body) -> Case:
 def generate(seed: int, theme_name: str | None = None) -> tuple[Case, dict[str, twin.Memory]]:
     """The first kernel for this seed that has one right answer, and that answer."""
     # The theme stays through all attempts, or the easy ones would crowd out the rest.
-    theme = Builder(str(seed)).choose(
-        {theme: weight for theme, weight in THEMES.items() if theme_name in (None, theme.__name__)}
-    )
+    theme = NAMED_THEMES[theme_name] if theme_name else Builder(str(seed)).choose(THEMES)
     for attempt in itertools.count():
         case = write(Builder(f"{seed}/{attempt}"), theme)
         try:
             memories = twin.run(case)
+            if theme is gradients:
+                draw = random.Random(f"{seed}/{attempt}")
+                case = differentiable.with_gradient(case, memories, draw)
+                Slopes(case, memories)
         except twin.Undefined:
             continue
         if theme is invariance:

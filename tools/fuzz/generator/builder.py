@@ -81,6 +81,7 @@ class View:
     offsets: tuple[str, ...] = ()
     # The elements from here to the next iteration's block, if there is room for that.
     ahead: int = 0
+    is_output: bool = False
 
 
 @dataclass
@@ -122,6 +123,9 @@ class Builder:
         self.extreme_floats = self.chance(0.12)
         # Whether floats are preferred and have all their bits, and any tensor may be moved.
         self.compares_bits = False
+        # Whether floats are preferred, and hardly any tensor is both read and written.
+        self.has_gradient = False
+        self.has_narrow_floats = True
         # Whether arguments are short views, past whose ends the kernel goes on.
         self.has_short_views = self.chance(0.15)
         # The shares of the loads that are indirect, of the numbers that come from memory, and of

@@ -25,8 +25,9 @@ def load(k: Builder) -> None:
 
 def load_again(k: Builder) -> None:
     """Reads what this program has read or written before."""
-    if k.views:
-        operands.load(k, addresses.disguised(k, k.one_of(*k.views)))
+    views = [view for view in k.views if not (k.has_gradient and view.is_output)]
+    if views:
+        operands.load(k, addresses.disguised(k, k.one_of(*views)))
 
 
 def odd_places(k: Builder, dtype: DType, shape: Shape, *, is_private: bool) -> addresses.Access:
@@ -75,12 +76,14 @@ def store(k: Builder, value: Value | None = None) -> None:
         dtype = some_dtype(k, lambda other: other.is_float)
     axes = addresses.choose_axes(k, value.shape)
     view = addresses.new_view(k, dtype, axes, is_private=True, data="small", tidy=0.55)
+    view.is_output = True
     write(k, view, operands.convert(k, value.name, value.dtype, dtype))
 
 
 def store_again(k: Builder) -> None:
     """Writes in place, or over an earlier store."""
     views = [view for view in k.views if view.is_private and not view.dtype.is_fp8]
+    views = [view for view in views if view.is_output or not k.has_gradient]
     if views:
         view = addresses.disguised(k, k.one_of(*views))
         write(k, view, whole_operand(k, view.dtype, shape_of(view), exact=True))
@@ -89,7 +92,7 @@ def store_again(k: Builder) -> None:
 def store_ahead(k: Builder, view: View | None = None) -> None:
     """Writes, through another argument, what the loop's next iteration will read."""
     views = [view] if view else [view for view in k.views if view.ahead and not view.dtype.is_fp8]
-    if views:
+    if views and not k.has_gradient:
         view = k.one_of(*views)
         value = whole_operand(k, view.dtype, shape_of(view), exact=True)
         pointer = k.alias(view.pointer, view.ahead)

@@ -14,8 +14,10 @@ DTYPES = {**dict.fromkeys(INTEGERS, 1), I32: 5, I64: 2, F16: 5, BF16: 3, F32: 8,
 
 
 def some_dtype(k: Builder, suits: Callable[[DType], object] = bool) -> DType:
-    bias = 5 if k.compares_bits or k.extreme_floats else 1
+    bias = 10 if k.has_gradient else 5 if k.compares_bits or k.extreme_floats else 1
     weights = {dtype: weight * (bias if dtype.is_float else 1) for dtype, weight in DTYPES.items()}
+    if not k.has_narrow_floats:
+        del weights[F16], weights[BF16]
     return k.choose({dtype: weight for dtype, weight in weights.items() if suits(dtype)})
 
 

@@ -10,7 +10,7 @@ import functools
 import itertools
 import re
 import types
-from typing import Iterator
+from typing import Iterator, Mapping
 
 import numpy as np
 
@@ -30,9 +30,11 @@ def goes_on(tests: Iterator[int], condition: Block) -> Block:
     return condition
 
 
-def run(case: Case) -> dict[str, Memory]:
-    """What each buffer holds before and after the launch."""
+def run(case: Case, initial: Mapping[str, np.ndarray] | None = None) -> dict[str, Memory]:
+    """What each buffer holds before and after the launch. `initial` replaces its usual data."""
     memories = {name: Memory(name, buffer) for name, buffer in case.buffers.items()}
+    for name, values in (initial or {}).items():
+        memories[name].grow_to(values)
     tl = types.SimpleNamespace(**vars(language), **BY_NAME)
     tw = types.SimpleNamespace(jit=lambda function: function)
     names = {"tl": tl, "tw": tw, "range": language.range, "min": tl.minimum, "max": tl.maximum}

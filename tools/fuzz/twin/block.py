@@ -8,7 +8,8 @@ from typing import Any, Callable, Union
 import numpy as np
 
 from fuzz.dtypes import BOOL, F32, DType
-from fuzz.twin.rounding import finite_part, nearest, require, settle
+from fuzz.twin.holding import held
+from fuzz.twin.rounding import finite_part, nearest, require, rounded_by, settle
 from fuzz.twin.wrapping import Wrap, steer_by, wrap_of
 
 Operand = Union["Block", int, float]
@@ -24,7 +25,9 @@ class Block:
 
     def __init__(self, values: Any, dtype: DType, error: Any = 0.0) -> None:
         self.values: np.ndarray = np.asarray(values, dtype.storage)
-        self.error: np.ndarray = np.broadcast_to(error, self.values.shape)
+        self.error: np.ndarray = np.asarray(error)
+        if self.error.shape != self.values.shape:
+            self.error = np.broadcast_to(error, self.values.shape)
         self.dtype = dtype
 
     @staticmethod
@@ -101,12 +104,12 @@ class Block:
                 return Block.rounded(self.values.astype(np.float64), 0.0, dtype)
             return Block(self.values.astype(dtype.storage), dtype)
         if not dtype.is_float:
-            whole, limits = np.trunc(self.certain), np.iinfo(dtype.storage)
+            whole, limits = held(np.trunc(self.certain)), np.iinfo(dtype.storage)
             require((whole >= limits.min) & (whole < limits.max), "a float does not fit")
             return Block(whole.astype(dtype.storage), dtype)
-        values = (
-            np.clip(self.values, -dtype.largest, dtype.largest) if dtype.is_fp8 else self.values
-        )
+        values = self.values
+        if dtype.is_fp8:
+            values = rounded_by(lambda x: np.clip(x, -dtype.largest, dtype.largest), values)
         # Unlike arithmetic, a cast has no freedom in how it rounds.
         return Block.rounded(
             np.where(self.error, values, nearest(values, dtype)), self.error, dtype
@@ -228,7 +231,7 @@ def add(function: Callable, left: Operand, right: Operand) -> Block:
     if not a.dtype.is_float:
         return link(function, a, b)
     values, error = function(a.values, b.values), a.error + b.error
-    if a.dtype is F32 and a.is_strict and b.is_strict:
+    if a.dtype is F32 and held(a.is_strict and b.is_strict):
         # Fusing changes nothing where the operands are exact, so the sum is correctly rounded.
         values = np.where(error, values, nearest(values, F32))
     return Block.rounded(values, error, a.dtype).made_from(a, b)
@@ -266,4 +269,4 @@ def compare(function: Callable, left: Operand, right: Operand) -> Block:
         doubt = a.error + b.error
         is_close = (doubt > 0) & (np.abs(a.values - b.values) <= doubt)
         require(~is_close, "a comparison is too close")
-    return Block(function(a.values, b.values), BOOL).made_from(a, b, at_most=Wrap.READ)
+    return Block(held(function(a.values, b.values)), BOOL).made_from(a, b, at_most=Wrap.READ)

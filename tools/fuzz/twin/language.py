@@ -11,6 +11,7 @@ import numpy as np
 
 from fuzz.dtypes import BOOL, F32, I32, I64, DType
 from fuzz.twin.block import Block, Operand, unify
+from fuzz.twin.holding import held, is_holding
 from fuzz.twin.memory import Pointer, Use, Window, to_int
 from fuzz.twin.rounding import finite_part, require
 from fuzz.twin.sums import add_up, dot
@@ -92,8 +93,22 @@ def where(condition: Block, if_true: Operand, if_false: Operand) -> Block:
     return result.made_from(a, b, condition)
 
 
-def _extremum(choose: Callable, left: Operand, right: Operand) -> Block:
+def _shared_extreme(choose: np.ufunc, x: Block, axis: int | None, keep_dims: bool) -> Block:
+    """The mean of the values that tie, each of which so has an equal share of the gradient."""
+    error = np.max(x.error, axis, keepdims=True)
+    distance = np.abs(x.values - choose.reduce(x.values, axis, keepdims=True))
+    wins = distance <= 2 * error
+    require((wins.sum(axis, keepdims=True) == 1) | (error == 0), "rounded values may tie")
+    wins = held(wins)
+    mean = np.where(wins, x.values, 0).sum(axis, keepdims=keep_dims)
+    mean = mean / wins.sum(axis, keepdims=keep_dims)
+    return Block(mean, x.dtype, error.reshape(np.shape(mean)))
+
+
+def _extremum(choose: np.ufunc, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
+    if a.dtype.is_float and is_holding():
+        return _shared_extreme(choose, join(a, b), -1, False)
     result = Block(choose(a.values, b.values), a.dtype, np.maximum(a.error, b.error))
     # Either zero may be the larger.
     return result.made_from(a, b, at_most=Wrap.READ).strict_if(False)
@@ -104,15 +119,17 @@ minimum = functools.partial(_extremum, np.fmin)
 
 
 def abs(x: Block) -> Block:
+    if x.dtype.is_float and is_holding():
+        return maximum(x, -x)
     return Block(np.abs(x.values), x.dtype, x.error).made_from(x, at_most=Wrap.READ)
 
 
 def floor(x: Block) -> Block:
-    return Block(np.floor(x.certain), x.dtype)
+    return Block(held(np.floor(x.certain)), x.dtype)
 
 
 def ceil(x: Block) -> Block:
-    return Block(np.ceil(x.certain), x.dtype)
+    return Block(held(np.ceil(x.certain)), x.dtype)
 
 
 def fma(a: Block, b: Block, c: Block) -> Block:
@@ -218,6 +235,8 @@ def cumsum(x: Block, axis: int, reverse: bool = False) -> Block:
 
 def _extreme(choose: np.ufunc, x: Block, axis: int | None = None, keep_dims: bool = False) -> Block:
     x = x.to(x.dtype.extremum_type)
+    if x.dtype.is_float and is_holding():
+        return _shared_extreme(choose, x, axis, keep_dims)
     error = np.max(x.error, axis, keepdims=keep_dims)
     return Block(choose.reduce(x.values, axis, keepdims=keep_dims), x.dtype, error)
 
@@ -225,7 +244,7 @@ def _extreme(choose: np.ufunc, x: Block, axis: int | None = None, keep_dims: boo
 def _position(choose: np.ufunc, x: Block, axis: int, keep_dims: bool = False) -> Block:
     is_best = x.certain == choose.reduce(x.values, axis, keepdims=True)
     require(is_best.any(axis), "a row has only NaNs")
-    return Block(np.argmax(is_best, axis, keepdims=keep_dims), I32)
+    return Block(np.argmax(held(is_best), axis, keepdims=keep_dims), I32)
 
 
 max = functools.partial(_extreme, np.fmax)

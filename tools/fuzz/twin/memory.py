@@ -12,6 +12,7 @@ from fuzz.case import Buffer
 from fuzz.dtypes import BOOL, BY_NAME, DType
 from fuzz.twin.block import Block, Operand
 from fuzz.twin.data import make_data
+from fuzz.twin.holding import is_repeating
 from fuzz.twin.rounding import grain, require
 from fuzz.twin.wrapping import address_by, steer_by
 
@@ -62,12 +63,13 @@ class Memory:
         return bool((self.uses > Use.READ).any())
 
     def reserve(self, count: int) -> None:
-        old = len(self.values)
-        if count <= old:
-            return
-        require(count <= MOST_ELEMENTS, "an access is far out of bounds")
-        self.initial = make_data(self.name, self.buffer, max(count, 2 * old))
-        more = len(self.initial) - old
+        if count > len(self.values):
+            require(count <= MOST_ELEMENTS, "an access is far out of bounds")
+            self.grow_to(make_data(self.name, self.buffer, max(count, 2 * len(self.values))))
+
+    def grow_to(self, initial: np.ndarray) -> None:
+        self.initial, old = initial, len(self.values)
+        more = len(initial) - old
         self.values = np.concatenate([self.values, self.initial[old:]])
         self.error = np.concatenate([self.error, np.zeros(more)])
         self.is_strict = np.concatenate([self.is_strict, np.ones(more, bool)])
@@ -159,7 +161,7 @@ class Pointer:
         require(memory.error[at] == 0, "an atomic updates a rounded value")
         old = np.zeros(self.offsets.shape, self.element.storage)
         old[live] = memory.values[at]
-        if self.element.is_float and use is Use.ADD and at.size:
+        if self.element.is_float and use is Use.ADD and at.size and not is_repeating():
             memory.mass += np.bincount(at, np.abs(operands)).max()
             memory.unit = min(memory.unit, grain(operands, old))
             most = memory.mass + np.abs(old).max()

@@ -8,9 +8,12 @@ infinity or a NaN is always exact.
 
 from __future__ import annotations
 
+from typing import Callable
+
 import numpy as np
 
 from fuzz.dtypes import DType
+from fuzz.twin.holding import held, is_holding, is_repeating
 
 
 class Undefined(Exception):
@@ -18,7 +21,7 @@ class Undefined(Exception):
 
 
 def require(condition: object, otherwise: str) -> None:
-    if not np.all(np.asarray(condition)):
+    if condition is not True and not np.asarray(condition).all():
         raise Undefined(otherwise)
 
 
@@ -32,14 +35,28 @@ def spacing(values: np.ndarray, dtype: DType) -> np.ndarray:
     return np.ldexp(1.0, np.maximum(exponents, dtype.least_exponent) + 1 - dtype.precision)
 
 
+def rounded_by(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+    if is_repeating():
+        return values + held(0.0)
+    rounded = function(values)
+    if is_holding():
+        held(finite_part(rounded - values))
+    return rounded
+
+
 def nearest(values: np.ndarray, dtype: DType) -> np.ndarray:
-    step = spacing(values, dtype)
-    return np.rint(values / step) * step
+    def to_nearest(values: np.ndarray) -> np.ndarray:
+        step = spacing(values, dtype)
+        return np.rint(values / step) * step
+
+    return rounded_by(to_nearest, values)
 
 
 def settle(values: np.ndarray, error: np.ndarray, dtype: DType) -> tuple[np.ndarray, np.ndarray]:
     """The value and bound of a result that the kernel may or may not have rounded yet."""
     rounded = nearest(values, dtype)
+    if is_repeating():
+        return rounded, np.zeros(())
     is_finite = np.isfinite(values)
     error = np.where(is_finite, error, 0.0)
     reach = np.abs(finite_part(values)) + error

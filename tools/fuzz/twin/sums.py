@@ -14,6 +14,7 @@ import numpy as np
 
 from fuzz.dtypes import F32, F64, I8, I32, DType
 from fuzz.twin.block import Block, Operand, product_error
+from fuzz.twin.holding import is_holding, is_repeating
 from fuzz.twin.rounding import finite_part, grain, require, summation_error
 
 # Hopper keeps about 14 bits of a sum of products of 8-bit floats, and cuts off the rest.
@@ -29,7 +30,7 @@ def add_up(x: Block, total: Callable[[np.ndarray], Any], terms: int) -> Block:
     error = total(x.error) + summation_error(mass, unit, terms, x.dtype.precision)
     result = Block.rounded(total(x.values), error, x.dtype)
     has_both_signs = (x.values < 0).any() and (x.values > 0).any()
-    return result if has_both_signs else Total(result, unit, terms)
+    return result if has_both_signs or is_holding() else Total(result, unit, terms)
 
 
 class Total(Block):
@@ -111,7 +112,9 @@ def dot(
         a, b = (Block(x.values, F32, 2 * x.error) for x in cut)
     start = Block.of(0 if acc is None else acc, F64 if a.dtype is F64 else F32)
     result = accumulate(a, b, start, is_start_narrow=True)
-    return result if start.values.any() else Product(result, functools.partial(accumulate, a, b))
+    if start.values.any() or is_holding():
+        return result
+    return Product(result, functools.partial(accumulate, a, b))
 
 
 def magnitudes(x: Block) -> np.ndarray:
@@ -122,6 +125,8 @@ def magnitudes(x: Block) -> np.ndarray:
 
 def accumulate(a: Block, b: Block, start: Block, is_start_narrow: bool = False) -> Block:
     """`is_start_narrow` says that `start` may share the narrow sum of 8-bit floats."""
+    if is_repeating():
+        return Block.rounded(a.values @ b.values + start.values, 0.0, start.dtype)
     error = product_error(np.matmul, a, b) + start.error
     mass = magnitudes(a) @ magnitudes(b) + error
     unit = 0.0 if error.any() else grain(a.values) * grain(b.values)

@@ -13,6 +13,7 @@ from typing import Callable
 
 import numpy as np
 
+from fuzz.twin.holding import is_holding
 from fuzz.twin.rounding import require
 
 has_huge_tensor = ContextVar("has_huge_tensor", default=False)
@@ -28,7 +29,7 @@ class Wrap(enum.IntEnum):
 
 def wrap_of(function: Callable, a: np.ndarray, b: np.ndarray) -> Wrap:
     """Compiled code keeps no signedness, so unsigned operands are read as signed too."""
-    if a.itemsize < 4:
+    if a.itemsize < 4 or is_holding():
         return Wrap.NONE
     exact = function(*(x.astype(f"i{a.itemsize}").astype(np.float64) for x in (a, b)))
     limit = 2.0 ** (8 * a.itemsize - 1)
