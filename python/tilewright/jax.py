@@ -197,11 +197,15 @@ def _apply(launch: Callable[..., Any], *args: Any) -> dict[int, Any]:
 
 
 def _with_gradient(traced: _Call) -> Callable[..., Any]:
+    made: list[launches.Launch] = []
+
     @jax.custom_vjp
     def function(*operands: Any) -> list[Any]:
         return _results_of(traced, operands)
 
     def forward(*operands: Any) -> tuple[list[Any], Any]:
+        # By the time of the backward, what the function closes over may have changed.
+        made[:] = traced.record()
         results = _results_of(traced, [each.value for each in operands])
         values = {hole.index: each.value for hole, each in zip(traced.operands, operands)}
         values.update((hole.index, result) for hole, result in zip(traced.results, results))
@@ -212,7 +216,7 @@ def _with_gradient(traced: _Call) -> Callable[..., Any]:
         from tilewright.gradients.backward import refusal
         from tilewright.gradients.jax_launches import is_float, pull_back
 
-        (values, wanted), made = saved, traced.record()
+        values, wanted = saved
         zeroed = {hole.index for hole in traced.results if hole.was_zeroed}
         if zeroed and len(made) > 1:
             raise refusal(None, "an array is zeroed among several launches. Make a call of each")

@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.gradients.torch_operator import derive_formula
+from tilewright.gradients.torch_operator import check_call, derive_formula
 from tilewright.runtime import arrays, extents, launches
 from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
@@ -114,12 +114,16 @@ class _Operators:
             self._operator_writing(self._declared)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        values = (each for value in (*args, *kwargs.values()) for each in _items(value))
+        given = (*args, *kwargs.values())
+        values = (each for value in given for each in _items(value))
         if not any(arrays.has_no_memory(type(each)) and is_fake(each) for each in values):
-            return self.operator_for(*args, **kwargs)(*args, **kwargs)
+            operator = self.operator_for(*args, **kwargs)
+            check_call(self._name, operator, given)
+            return operator(*args, **kwargs)
 
         named = self._signature.bind(*args, **kwargs).arguments
         written = self._written_in_a_graph(named)
+        check_call(self._name, self._operator_writing(written), given)
         homes = [
             each if _is_view_from_outside(each) else None
             for name in written

@@ -2,6 +2,7 @@
 
 #include "Partials.h"
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -12,8 +13,6 @@ namespace {
 
 /// Holds the reason.
 constexpr llvm::StringLiteral kUnrepeatable = "tile.unrepeatable";
-
-bool isFloat(Value value) { return isa<FloatType>(tile::elementTypeOf(value)); }
 
 /// The inputs of which a small change can show in `value`.
 SmallVector<Value> smoothInputsOf(Value value) {
@@ -35,6 +34,10 @@ SmallVector<Value> smoothInputsOf(Value value) {
 bool mayReadMemory(Operation *op) {
   auto assembly = dyn_cast<tile::InlineAsmOp>(op);
   return assembly && assembly.mayAccessMemory();
+}
+
+bool waitsForOthers(Operation *op) {
+  return isa<tile::AtomicPollOp>(op) || (polls(op) && op->getParentOfType<scf::WhileOp>());
 }
 
 /// Null if the operation gives the same results whenever it runs.
@@ -73,9 +76,9 @@ Activity::Activity(Kernel kernel, const GradientRequest &request)
     for (Value value : values)
       for (Value input : smoothInputsOf(value))
         dependents[input].push_back(value);
-    // What cannot be read again may be something that the kernel made from its inputs.
+    // What cannot be read again may be something that the kernel made from its inputs, or its bits.
     if (op->hasAttr(kUnrepeatable) && (GlobalAccess::of(op) || mayReadMemory(op)))
-      varied.insert_range(llvm::make_filter_range(values, isFloat));
+      varied.insert_range(values);
     if (auto load = dyn_cast<tile::LoadOp>(op);
         load && reachesShadow(load.getPointer(), {Shadow::Stored, Shadow::Summed}))
       varied.insert(load);
@@ -128,9 +131,15 @@ void markUnrepeatable(Kernel kernel, const GradientRequest &request) {
         refuse(op, "this address may be any tensor's. Pass the tensor as an argument");
     }
   });
+  bool mayOverwrite = llvm::is_contained(request.shadows, Shadow::Consumed);
   kernel.walk([&](Operation *op) {
-    if (const char *reason = whyUnrepeatable(op, aliases, overwritten))
-      op->setAttr(kUnrepeatable, StringAttr::get(op->getContext(), reason));
+    const char *reason = whyUnrepeatable(op, aliases, overwritten);
+    if (!reason)
+      return;
+    op->setAttr(kUnrepeatable, StringAttr::get(op->getContext(), reason));
+    if (mayOverwrite && waitsForOthers(op))
+      refuse(op, "programs wait for each other here, and a store may overwrite another program's. "
+                 "Start from zeros, and use only tl.atomic_add");
   });
 }
 

@@ -31,8 +31,8 @@ private:
 /// Reports why the operation stands in the gradient's way, and what the user can do.
 void refuse(mlir::Operation *op, const llvm::Twine &reason);
 
-/// Marks the operations whose results could differ if they ran again, and refuses writes that may
-/// go anywhere.
+/// Marks the operations whose results could differ if they ran again. Refuses writes that may go
+/// anywhere, and those whose order the programs settle among themselves.
 void markUnrepeatable(Kernel kernel, const GradientRequest &request);
 /// Refuses a marked operation, and returns whether it was one.
 bool refuseIfUnrepeatable(mlir::Operation *op);

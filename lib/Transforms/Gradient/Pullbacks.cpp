@@ -62,15 +62,17 @@ Value magnitudesAlong(LocatedBuilder &builder, Value block, unsigned axis) {
                  arith::MaximumFOp::getOperationName());
 }
 
-/// The power of two that brings a block's largest element near the top of `f16`'s range.
+/// The power of two that brings a block's largest element near the top of `f16`'s range. Infinities
+/// and NaNs do not count, as they may be in rows that a mask drops later.
 Term scaleForHalves(LocatedBuilder &builder, Value block) {
   constexpr int64_t kExponentBits = 0x7f800000;
   constexpr double kTop = 0x1p14;
-  constexpr double kLimit = 0x1p100;
-  Value flat = reshaped(builder, block, tile::elementsOf(block));
-  Value largest = Term(builder, magnitudesAlong(builder, flat, 0))
-                      .apply<arith::MaxNumFOp>(1 / kLimit)
-                      .apply<arith::MinNumFOp>(kLimit);
+  constexpr double kLeast = 0x1p-100;
+  Term sizes =
+      Term(builder, reshaped(builder, block, tile::elementsOf(block))).apply<math::AbsFOp>();
+  Value finite = sizes.where(sizes.compare(OLT, std::numeric_limits<double>::infinity()));
+  Value largest = Term(builder, reduced(builder, finite, 0, arith::MaxNumFOp::getOperationName()))
+                      .apply<arith::MaxNumFOp>(kLeast);
   Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), largest);
   bits = arith::AndIOp::create(builder, bits, integerLike(builder, bits, kExponentBits));
   return Term(builder, arith::BitcastOp::create(builder, largest.getType(), bits)) * (1 / kTop);
@@ -117,10 +119,20 @@ Value ofJoin(LocatedBuilder &builder, unsigned operand, Value gradient, Type typ
   return tile::SplitOp::create(builder, type, type, gradient)->getResult(operand);
 }
 
+/// `-gradient * (a / b) / b`, from the left. The last two factors alone may be too small for a
+/// float, as in the logarithm of a sigmoid.
+Value ofDivisor(LocatedBuilder &builder, Operation *op, Value gradient) {
+  Term scaled = Term(builder, gradient).absorbing(Term(builder, op->getResult(0)));
+  return -scaled.absorbing(Term(builder, op->getOperand(1)).inverse());
+}
+
 /// Whether the result has the operand's value, but for rounding, or else its bits.
 bool onlyConverts(Operation *op) {
+  if (isa<arith::BitcastOp>(op))
+    return tile::elementTypeOf(op->getOperand(0)).isInteger() ||
+           tile::elementTypeOf(op->getResult(0)).isInteger();
   auto call = dyn_cast<tile::LibdeviceOp>(op);
-  return isa<tile::CastFloatOp, arith::BitcastOp, tile::PromiseOp>(op) ||
+  return isa<tile::CastFloatOp, tile::PromiseOp>(op) ||
          (call && call.getSymbol().starts_with("__nv_double2float"));
 }
 
@@ -129,7 +141,7 @@ StringRef whyNoDerivative(Operation *op) {
     return "inline assembly has no derivative. Use the language's functions for this value";
   if (isa<tile::ScaledDotOp>(op))
     return "a scaled dot has no derivative. Scale the operands, and use tl.dot";
-  if (!isa<FloatType>(tile::elementTypeOf(op->getResult(0))))
+  if (isa<arith::BitcastOp>(op) || !isa<FloatType>(tile::elementTypeOf(op->getResult(0))))
     return "arithmetic on a float's bits has no derivative. Compute this value with floats";
   return "this function's derivative is not known. Compute this value with others";
 }
@@ -158,6 +170,8 @@ Value pullBack(LocatedBuilder &builder, Operation *op, unsigned operand, ValueRa
     return converted(builder, gradient, tile::elementTypeOf(type));
   if (isa<tile::ProductOp>(op) && operand == 2)
     return gradient;
+  if (isa<arith::DivFOp>(op) && operand == 1)
+    return ofDivisor(builder, op, gradient);
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::SelectOp select) {
         Term all(builder, gradient);

@@ -24,6 +24,20 @@ def tensor_of(launch: Launch, argument: TensorArgument) -> torch.Tensor:
     return tensor
 
 
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def require_own_type(
+    launch: Launch, tensor: torch.Tensor, arguments: Sequence[TensorArgument]
+) -> None:
+    own = arrays.address_and_dtype(tensor)[1]
+    for each in arguments:
+        element = each.type.element_ty
+        if element != own and (element.is_floating() or own.is_floating()):
+            raise refusal(launch, f"{each.name!r} takes a tensor's bits for another type")
+
+
 def overlaps_itself(tensor: torch.Tensor) -> bool:
     reach = 1
     for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
@@ -39,6 +53,12 @@ def span_of(tensor: torch.Tensor) -> int:
     return tensor.numel() and 1 + sum(stride * (size - 1) for stride, size in steps)
 
 
+def _is_stored_as(tensor: torch.Tensor, seed: torch.Tensor) -> bool:
+    """Autograd may also give zeros with no memory, and negate only by a flag."""
+    is_plain = not (seed._is_zerotensor() or seed.is_neg())
+    return is_plain and (seed.stride(), seed.dtype) == (tensor.stride(), tensor.dtype)
+
+
 def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None) -> torch.Tensor:
     """A tensor with `tensor`'s strides, in a storage that reaches wherever the kernel may go."""
     size, storage = tensor.element_size(), tensor.untyped_storage()
@@ -50,8 +70,7 @@ def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None)
     begin = min(own.start, max(touched.start, whole.start), *passed)
     end = max(own.stop, min(touched.stop, whole.stop), max(passed) + size)
     is_whole = range(begin, end) == own and len(own) == tensor.numel() * size
-    is_alike = seed is not None and (seed.stride(), seed.dtype) == (tensor.stride(), tensor.dtype)
-    if seed is not None and shadow.kind == Kind.LOADED and is_whole and is_alike:
+    if seed is not None and shadow.kind == Kind.LOADED and is_whole and _is_stored_as(tensor, seed):
         return seed
 
     begin -= (begin - start) % (_ALIGNMENT * size)
@@ -80,9 +99,8 @@ class LaunchBackward:
     ) -> None:
         self._launch, self._tensors, self._arrays = launch, tensors, described
         for tensor, array in zip(tensors, described):
-            for each in array.arguments if array.is_varied or array.has_seed else ():
-                if each.type.element_ty != arrays.address_and_dtype(tensor)[1]:
-                    raise refusal(launch, f"{each.name!r} takes a tensor's bits for another type")
+            if array.is_varied or array.has_seed:
+                require_own_type(launch, tensor, array.arguments)
         written = [each for each in launch.tensors if each.is_written]
         overwritten = [each for each in launch.tensors if any(map(each.may_overlap, written))]
         most = max(len(x.storage or ()) // x.type.element_ty.itemsize for x in launch.tensors)
@@ -130,6 +148,16 @@ class LaunchBackward:
         warnings.warn(message, stacklevel=2)
 
 
+def _is_view_into(tensor: torch.Tensor, view: Any) -> bool:
+    """Whether they have one base, and the view starts at one of the tensor's elements."""
+    if not torch.is_tensor(view) or base_of(view) is not base_of(tensor):
+        return False
+    rest = view.storage_offset() - tensor.storage_offset()
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape), reverse=True):
+        rest -= stride and stride * min(max(rest // stride, 0), size - 1)
+    return rest == 0
+
+
 def between(
     launch: Launch, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
 ) -> LaunchBackward:
@@ -137,11 +165,11 @@ def between(
     tensors = [*inputs, *outputs]
     groups: list[list[TensorArgument]] = [[] for _ in tensors]
     for argument in launch.tensors:
-        tensor = array_of(argument)
-        for candidate in (tensor, getattr(tensor, "_base", None)):
-            if places := [at for at, each in enumerate(tensors) if each is candidate]:
-                groups[places[-1]].append(argument)
-                break
+        passed = array_of(argument)
+        places = [at for at, each in enumerate(tensors) if each is passed]
+        places = places or [at for at, each in enumerate(tensors) if _is_view_into(each, passed)]
+        if places:
+            groups[places[-1]].append(argument)
     described = []
     for at, (tensor, group) in enumerate(zip(tensors, groups)):
         is_output = at >= len(inputs)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map
 
 # Stands for a tensor that autograd keeps.
@@ -31,10 +34,52 @@ def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[
     return torch.empty_like(tensor).copy_(gradient)
 
 
+def _autocast_of(tensor: torch.Tensor) -> torch.dtype | None:
+    kind = tensor.device.type
+    is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(kind) if is_on else None
+
+
+def _autocasting(tensor: torch.Tensor, dtype: torch.dtype | None) -> Any:
+    if dtype is None and _autocast_of(tensor) is None:
+        return contextlib.nullcontext()
+    return torch.autocast(tensor.device.type, dtype, dtype is not None, cache_enabled=False)
+
+
+def check_call(name: str, operator: Any, values: Sequence[Any]) -> None:
+    """Objects where PyTorch would drop a derivative without a word."""
+    if forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(each).tangent is not None for each in _tensors_in(values)
+    ):
+        raise NotImplementedError(f"{name} has no forward-mode derivative")
+    if not torch.is_grad_enabled():
+        return
+    # Only a warning, as the caller may never ask for a gradient.
+    if operator._opoverload._schema.is_mutable and _wants_gradient(values):
+        warnings.warn(
+            f"{name} writes an argument, so no gradient passes through it. Return a new tensor, "
+            "or call it under torch.no_grad().",
+            stacklevel=2,
+        )
+    for items in (value for value in values if isinstance(value, (list, tuple))):
+        if any(each is None for each in items) and _wants_gradient(items):
+            warnings.warn(
+                f"{name} is given a list with None in it, whose tensors PyTorch gives no gradient.",
+                stacklevel=2,
+            )
+
+
+def _wants_gradient(values: Sequence[Any]) -> bool:
+    return any(
+        _wants_gradient(x) if isinstance(x, (list, tuple)) else getattr(x, "requires_grad", False)
+        for x in values
+    )
+
+
 def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
     """The backward is an operator too, so that `torch.compile` need not look into it."""
 
-    def run(seeds: list[Any], wanted: list[bool], *args: Any, **kwargs: Any) -> list[Any]:
+    def run(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
         # The compiler's library is large, and many programs never ask for a gradient.
         from tilewright.gradients.torch_replay import gradients_of
 
@@ -43,7 +88,8 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         def call(leaves: list[torch.Tensor]) -> list[Any]:
             varied = iter(leaves)
             chosen = (next(varied) if is_wanted else x for x, is_wanted in zip(tensors, wanted))
-            return tree_leaves(fn(*_replaced(args, chosen), **kwargs))
+            with _autocasting(tensors[0], cast):
+                return tree_leaves(fn(*_replaced(args, chosen), **kwargs))
 
         inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
         results: list[torch.Tensor] = []
@@ -51,7 +97,7 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
             results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
         return results
 
-    def fake(seeds: list[Any], wanted: list[bool], *args: Any, **kwargs: Any) -> list[Any]:
+    def fake(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
         return [torch.empty_like(x) for x, is_wanted in zip(_tensors_in(args), wanted) if is_wanted]
 
     parameters = schema[1 : schema.rindex(") ->")]
@@ -59,7 +105,7 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         f"{name}_derived_backward",
         run,
         mutates_args=(),
-        schema=f"(Tensor?[] _seeds, bool[] _wanted, {parameters}) -> Tensor[]",
+        schema=f"(Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, {parameters}) -> Tensor[]",
     )
     derived.register_fake(fake)
 
@@ -67,6 +113,8 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         tensors = _tensors_in(inputs)
         ctx.save_for_backward(*tensors)
         ctx.wanted = [each.requires_grad for each in tensors]
+        ctx.autocast = _autocast_of(tensors[0])
+        ctx.set_materialize_grads(False)
         ctx.keywords = keyword_only_inputs or {}
         ctx.inputs = _replaced(inputs, iter([_SAVED] * len(tensors)))
 
@@ -74,15 +122,16 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         saved = iter(ctx.saved_tensors)
         args = tree_map(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
         floats = [
-            x if x is not None and x.is_floating_point() else None for x in tree_leaves(seeds)
+            x if x is not None and (x.is_floating_point() or x.is_complex()) else None
+            for x in tree_leaves(seeds)
         ]
-        gradients = iter(derived(floats, ctx.wanted, *args, **ctx.keywords))
+        gradients = iter(derived(floats, ctx.wanted, ctx.autocast, *args, **ctx.keywords))
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         return tuple(
             tree_map(lambda x: next(flat) if x is _SAVED else None, each)
-            if any(x is _SAVED for x in tree_leaves(each))
+            if need == [] or any(x is _SAVED for x in tree_leaves(each))
             else None
-            for each in ctx.inputs
+            for each, need in zip(ctx.inputs, ctx.needs_input_grad)
         )
 
     operator.register_autograd(backward, setup_context=setup_context)

@@ -13,11 +13,19 @@ import sys
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tilewright import _runtime
 from tilewright.gradients import kernels
 from tilewright.gradients.backward import Array, refusal
-from tilewright.gradients.torch_launch import LaunchBackward, overlaps_itself, span_of, tensor_of
+from tilewright.gradients.torch_launch import (
+    LaunchBackward,
+    base_of,
+    overlaps_itself,
+    require_own_type,
+    span_of,
+    tensor_of,
+)
 from tilewright.runtime.launches import Launch, TensorArgument
 
 _READ_NO_ELEMENT = [
@@ -37,7 +45,22 @@ _READ_NO_ELEMENT = [
     "view_as",
 ]
 _LEAVE_AUTOGRAD = ("item", "tolist", "__float__")
+_DETACH = (torch.detach, torch.Tensor.detach, torch.Tensor.data.__get__)
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
+
+
+def _storage_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+def _version_of(tensor: torch.Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def _as_memory(base: torch.Tensor) -> torch.Tensor:
+    """Real numbers, each at an address of its own. Autograd knows how `base` shares them."""
+    real = torch.view_as_real(base) if base.is_complex() else base
+    return real.as_strided((span_of(real),), (1,)) if overlaps_itself(real) else real
 
 
 class _Step:
@@ -48,38 +71,33 @@ class _Step:
         groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
         for each in launch.tensors:
             if each.is_read or each.is_written:
-                tensor = tensor_of(launch, each)
-                base = tensor if tensor._base is None else tensor._base
+                base = base_of(tensor_of(launch, each))
                 groups.setdefault(id(base), (base, []))[1].append(each)
+        self.bases = [base for base, _ in groups.values()]
         self.arguments = [arguments for _, arguments in groups.values()]
-        self.is_written = [any(each.is_written for each in group) for group in self.arguments]
-        # Autograd knows how elements that share an address share its gradient.
-        self.tensors = [
-            base.as_strided((span_of(base),), (1,)) if overlaps_itself(base) else base
-            for base, _ in groups.values()
+        self.tensors = list(map(_as_memory, self.bases))
+        self.written = [
+            at for at, group in enumerate(self.arguments) if any(x.is_written for x in group)
         ]
-        self.outputs = [
-            at for at, x in enumerate(self.tensors) if self.is_written[at] and x.is_floating_point()
-        ]
+        self.outputs = [at for at in self.written if self.tensors[at].is_floating_point()]
 
     def note(self) -> None:
         """Tells autograd of the launch."""
-        launch = self.launch
+        launch, count = self.launch, len(self.tensors)
+        self._versions = list(map(_version_of, self.tensors))
         if launch.reads_elsewhere or launch.writes_elsewhere:
             # No argument shows whether such an access is to a tensor that has a gradient.
-            self._versions = [each._version for each in self.tensors]
-            count = len(self.tensors)
             self.backward([False] * count, [at in self.outputs for at in range(count)])
-        for tensor, is_written in zip(self.tensors, self.is_written):
-            if is_written:
-                torch.autograd.graph.increment_version(tensor)
-        if self.outputs and any(each.requires_grad for each in self.tensors):
-            _Launched.apply(self, *self.tensors)
-        self._versions = [each._version for each in self.tensors]
+        if any(each.requires_grad for each in self.tensors):
+            for at in self.written:
+                require_own_type(launch, self.tensors[at], self.arguments[at])
+            if self.outputs:
+                _Launched.apply(self, *self.tensors)
+        self._versions = list(map(_version_of, self.tensors))
 
     def backward(self, are_varied: Sequence[bool], have_seeds: Sequence[bool]) -> LaunchBackward:
         now = zip(self.tensors, self._versions, self.arguments)
-        stale = [each for x, version, group in now if x._version != version for each in group]
+        stale = [each for x, version, group in now if _version_of(x) != version for each in group]
         described = list(map(Array, self.arguments, are_varied, have_seeds))
         return LaunchBackward(self.launch, self.tensors, described, stale)
 
@@ -101,30 +119,73 @@ class _Launched(torch.autograd.Function):
         return (None, *backward(seeds))
 
 
-@functools.lru_cache(maxsize=None)
-def _draws_random_numbers(name: str) -> bool:
-    packet = getattr(torch.ops.aten, name, None) if not name.startswith("__") else None
-    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else ()
-    return any(torch.Tag.nondeterministic_seeded in getattr(packet, x).tags for x in overloads)
-
-
 def _state_of_generators() -> Any:
-    numpy = sys.modules.get("numpy.random")
-    return random.getstate(), numpy and (numpy.get_state()[2], numpy.get_state()[1][0])
+    numpy, gpus = sys.modules.get("numpy.random"), torch.cuda.default_generators
+    # While a graph is captured, its generator cannot be asked.
+    has_gpu = gpus and not torch.cuda.is_current_stream_capturing()
+    return (
+        random.getstate(),
+        numpy and (numpy.get_state()[2], numpy.get_state()[1][0]),
+        torch.get_rng_state().tolist(),
+        has_gpu and gpus[torch.cuda.current_device()].get_offset(),
+    )
+
+
+def _has_its_own_formula() -> bool:
+    """Whether this is the forward of an `autograd.Function`, which turns off both kinds of mode."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
 class _Replay(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[_Step] = []
+        self._steps: list[_Step] = []
         self._pending: list[Launch] = []
+        # By their storages, the tensors to which a launch gave a gradient.
+        self._outputs: dict[int, torch.Tensor] = {}
+        # Their aliases that are meant to have none.
+        self._detached: list[torch.Tensor] = []
 
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            self.steps.append(_Step(Launch(*fields)))
-            self.steps[-1].note()
-            self._pending.append(self.steps[-1].launch)
+            step = _Step(Launch(*fields))
+            self._steps.append(step)
+            self._pending.append(step.launch)
+            self._count_writes(step)
+            if _has_its_own_formula():
+                # That formula may need what the launch writes.
+                self._catch_up()
+                return
+            if step.outputs and not torch.is_grad_enabled():
+                raise refusal(step.launch, "it is launched under `no_grad`. To mean that, `detach`")
+            for at, base in enumerate(step.bases):
+                self.check_alias(base, is_written=at in step.written)
+            step.note()
+            for base in (step.bases[at] for at in step.outputs):
+                if base.requires_grad:
+                    self._outputs[_storage_of(base)] = base
+
+    def _count_writes(self, step: _Step) -> None:
+        """Also in the aliases that earlier launches read, which may have versions of their own."""
+        storages = {_storage_of(step.bases[at]) for at in step.written}
+        for base in (base for each in self._steps for base in each.bases):
+            if _storage_of(base) in storages and not base.is_inference():
+                torch.autograd.graph.increment_version(base)
+
+    def check_alias(self, tensor: torch.Tensor, is_written: bool = False) -> None:
+        """Autograd follows only views."""
+        if not self._outputs or tensor.layout != torch.strided:
+            return
+        base = base_of(tensor)
+        allowed = [
+            self._outputs.get(_storage_of(base), base),
+            *(() if is_written else self._detached),
+        ]
+        if not any(base is each for each in allowed):
+            raise refusal(
+                None, "a launch's output is also used through `detach`, `data` or another type"
+            )
 
     def _catch_up(self) -> None:
         while self._pending:
@@ -132,18 +193,32 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if _draws_random_numbers(name):
+        operands = tree_leaves((args, kwargs))
+        if any(isinstance(each, torch.Generator) for each in operands):
             raise _not_repeatable()
         reinterprets = name == "view" and any(
-            isinstance(each, torch.dtype) and each != args[0].dtype
-            for each in (*args, *kwargs.values())
+            isinstance(each, torch.dtype) and each != args[0].dtype for each in operands
         )
-        if (reinterprets or name in _LEAVE_AUTOGRAD) and args[0].requires_grad:
+        is_followed = torch.is_grad_enabled()
+        if is_followed and (reinterprets or name in _LEAVE_AUTOGRAD) and args[0].requires_grad:
             raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
         if name not in _READ_NO_ELEMENT and not (name == "reshape" and args[0].is_contiguous()):
             self._catch_up()
+            for tensor in filter(torch.is_tensor, operands if is_followed else ()):
+                self.check_alias(tensor)
         # Another operator has a gradient of its own.
-        return _runtime.with_launches(lambda: func(*args, **kwargs))
+        result = _runtime.with_launches(lambda: func(*args, **kwargs))
+        if func in _DETACH and args[0].requires_grad:
+            self._detached.append(result)
+        return result
+
+    def release(self) -> None:
+        # One that the function keeps, as a workspace, must not lead the next run into this graph.
+        for base in self._outputs.values():
+            base.detach_()
+        # An output holds its step through autograd's graph, where the collector cannot see it.
+        for step in self._steps:
+            vars(step).clear()
 
 
 def _not_repeatable() -> Exception:
@@ -177,19 +252,6 @@ def _check_leaves(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor
                 raise refusal(None, "a tensor that wants one is no argument of the operator")
 
 
-def _check_aliases(results: Sequence[torch.Tensor], steps: Sequence[_Step]) -> None:
-    def storage_of(tensor: torch.Tensor) -> int:
-        return tensor.untyped_storage()._cdata
-
-    for step in steps:
-        for output in (step.tensors[at] for at in step.outputs):
-            others = [*results, *(tensor for each in steps for tensor in each.tensors)]
-            if output.requires_grad and any(
-                storage_of(each) == storage_of(output) and not each.requires_grad for each in others
-            ):
-                raise refusal(step.launch, "its output is also used through `detach` or `data`")
-
-
 def gradients_of(
     call: Callable[[list[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
@@ -205,7 +267,8 @@ def gradients_of(
             if _state_of_generators() != generators:
                 raise _not_repeatable()
             pairs = [(y, seed) for y, seed in zip(results, seeds) if seed is not None]
-            _check_aliases([y for y, _ in pairs], replay.steps)
+            for result, _ in pairs:
+                replay.check_alias(result)
             outputs = [y for y, _ in pairs if y.requires_grad]
             _check_leaves(outputs, leaves)
             if not outputs:
@@ -213,6 +276,4 @@ def gradients_of(
             given = [seed for y, seed in pairs if y.requires_grad]
             return torch.autograd.grad(outputs, leaves, given, allow_unused=True)
         finally:
-            # An output holds its step through autograd's graph, where the collector cannot see it.
-            for step in replay.steps:
-                vars(step).clear()
+            replay.release()

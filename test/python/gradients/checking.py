@@ -7,12 +7,26 @@ import torch
 from harness import DEVICE
 
 import tilewright as tw
+import tilewright.language as tl
 
 _numbers = itertools.count()
 
 
 def randn(*shape, dtype=torch.float32):
     return torch.randn(shape, device=DEVICE).to(dtype)
+
+
+@tw.jit
+def multiply(out, x, y, n, period, BLOCK: tl.constexpr = 16):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    factor = tl.load(y + at % period, mask=at < n)
+    tl.store(out + at, tl.load(x + at, mask=at < n) * factor, mask=at < n)
+
+
+def times(x, y, out=None, kernel=multiply):
+    out = torch.empty_like(x) if out is None else out
+    kernel[lambda meta: (tw.cdiv(x.numel(), meta["BLOCK"]),)](out, x, y, x.numel(), y.numel())
+    return out
 
 
 def operator(function):

@@ -80,3 +80,83 @@ def test_an_array_that_is_updated_in_place_is_refused():
 
     with pytest.raises(tw.CompilationError, match="that memory is overwritten"):
         jax.grad(lambda x: tw.jax.call(launch, x, jnp.ones(8)).sum())(jnp.ones(8))
+
+
+def scanned(f):
+    return lambda x, w: jax.lax.scan(lambda x, w: (f(x, w), x), x, jnp.stack([w, 2 * w]))[0]
+
+
+TRANSFORMS = {
+    "vmap": lambda f: lambda x, w: jax.vmap(f, (0, None))(jnp.stack([x, 2 * x]), w),
+    "scan": scanned,
+    "checkpoint": lambda f: scanned(jax.checkpoint(f)),
+    "cond": lambda f: lambda x, w: jax.lax.cond(x[0, 0] > -9, f, lambda x, w: x, x, w),
+    "jit": lambda f: jax.jit(lambda x, w: f(x, x[0]) * f(x, w)),
+    "bfloat16": lambda f: lambda x, w: f(x, w.astype(jnp.bfloat16)),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_a_jacobian_through_a_transformation(name):
+    x, w = (jnp.asarray(np.random.default_rng(n).normal(size=(3, 8)), "f") for n in range(2))
+    found, expected = (
+        jax.jacrev(lambda x, w, f=f: TRANSFORMS[name](f)(x, w).sum(-1), (0, 1))(x, w[0])
+        for f in (one_launch, reference)
+    )
+    for ours, theirs in zip(found, expected):
+        np.testing.assert_allclose(ours, theirs, atol=2e-2 if name == "bfloat16" else 1e-4)
+
+
+def test_a_function_whose_closure_changes_after_the_call():
+    def function(x, w):
+        for rounds in (2, 1):
+            x = tw.jax.call(lambda *arrays: powers[(3,)](*arrays, rounds, 8, 8), like(x), x, w)
+        return x.sum()
+
+    x, w = jnp.ones((3, 8)), jnp.ones(8)
+    expected = jax.grad(lambda x: jnp.sin(reference(x, w)).sum())(x)
+    np.testing.assert_allclose(jax.grad(function)(x, w), expected, atol=1e-5)
+
+
+def test_no_elements():
+    found = jax.grad(lambda x, w: one_launch(x, w).sum(), (0, 1))(jnp.ones((0, 8)), jnp.ones(8))
+    assert found[0].shape == (0, 8) and not found[1].any()
+
+
+def test_integers_and_additions_to_an_old_value():
+    @tw.jit
+    def kernel(out, counts, x, places):
+        at = tl.arange(0, 8)
+        place = tl.load(places + at)
+        tl.atomic_add(out + place, tl.gather(tl.exp(tl.load(x + at)), place, 0))
+        tl.atomic_add(counts + place, 1)
+
+    places = jnp.array([0, 0, 3, 5, 3, 3, 7, 1])
+
+    def function(x):
+        out, counts = tw.jax.call(kernel[(1,)], x, jnp.zeros(8, "i"), x, places)
+        return (out * counts).sum()
+
+    x, counts = jnp.linspace(0, 1, 8), jnp.bincount(places)
+    np.testing.assert_allclose(jax.grad(function)(x), counts + counts**2 * jnp.exp(x), rtol=1e-5)
+
+
+def test_pointers_on_the_tape():
+    @tw.jit
+    def kernel(out, x, n):
+        here, there, total = x, x + 1, 0.0
+        for _ in range(n):
+            total = tl.sin(total + tl.load(here))
+            here, there = there, here
+        tl.store(out, total)
+
+    x = jnp.array([0.3, 0.4])
+    found = jax.jit(jax.grad(lambda x: tw.jax.call(kernel[(1,)], like(x[0]), x, 3)))(x)
+    expected = jax.grad(lambda x: jnp.sin(jnp.sin(jnp.sin(x[0]) + x[1]) + x[0]))(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_second_derivative_raises():
+    first = jax.grad(lambda w: one_launch(jnp.ones((3, 8)), w).sum())
+    with pytest.raises(ValueError, match="cannot be differentiated"):
+        jax.grad(lambda w: first(w).sum())(jnp.ones(8))

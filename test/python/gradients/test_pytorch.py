@@ -1,31 +1,17 @@
 """Derived gradients as PyTorch sees them."""
 
 import gc
-import random
 import weakref
 from typing import Optional, Tuple
 
 import pytest
 import torch
-from checking import check, gradients, operator, randn
+from checking import check, gradients, multiply, operator, randn, times
 from torch import Tensor
 
 import tilewright as tw
 import tilewright.language as tl
 from tilewright.runtime import simulator
-
-
-@tw.jit
-def multiply(out, x, y, n, period, BLOCK: tl.constexpr = 16):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    factor = tl.load(y + at % period, mask=at < n)
-    tl.store(out + at, tl.load(x + at, mask=at < n) * factor, mask=at < n)
-
-
-def times(x, y, out=None, kernel=multiply):
-    out = torch.empty_like(x) if out is None else out
-    kernel[lambda meta: (tw.cdiv(x.numel(), meta["BLOCK"]),)](out, x, y, x.numel(), y.numel())
-    return out
 
 
 @tw.torch.op("derived::mixed")
@@ -107,44 +93,6 @@ def test_the_backward_keeps_no_tensor():
         assert len(made) > 1 and made[-1]() is None
     finally:
         gc.enable()
-
-
-def reusing(x):
-    first = times(x, x)
-    second = times(first, x)
-    return second + times(x, second, out=first)
-
-
-def through_an_alias(x):
-    out = torch.empty_like(x)
-    times(x, x, out=out.detach())
-    return out
-
-
-def reinterpreting(x):
-    multiply[(1,)](out := torch.empty_like(x), x, tw.reinterpret(x, tl.int32), 4, 4)
-    return out
-
-
-WEIGHT = randn(4).requires_grad_()
-
-
-@pytest.mark.parametrize(
-    ("function", "reason"),
-    [
-        (reusing, "that memory is overwritten"),
-        (lambda x: times(y := x.clone(), x, out=y), "that memory is overwritten"),
-        (lambda x: times(x, torch.rand_like(x)), "draws random numbers"),
-        (lambda x: times(x, x) * random.random(), "draws random numbers"),
-        (lambda x: times(x, WEIGHT), "no argument of the operator"),
-        (lambda x: times(x, x.view(torch.int32)), "`view` loses"),
-        (reinterpreting, "another type"),
-        (through_an_alias, "through `detach`"),
-    ],
-)
-def test_a_gradient_that_would_be_wrong_or_missing_is_refused(function, reason):
-    with pytest.raises(tw.CompilationError, match=reason):
-        gradients(operator(function), [randn(4)])
 
 
 def test_deterministic_algorithms():

@@ -1,0 +1,191 @@
+"""What an operator's function may do around its launches."""
+
+import random
+
+import pytest
+import torch
+from checking import check, gradients, multiply, operator, randn, times
+from harness import DEVICE
+
+import tilewright as tw
+import tilewright.language as tl
+
+
+def into_slices(x, y):
+    out = x.new_empty(3, 8)
+    times(x, y, out[0])
+    times(x, x, out[2])
+    out[1] = y
+    return out
+
+
+def into_pieces(x, y):
+    out = x.new_empty(2, 8)
+    first, second = out.unbind()
+    times(x, y, first)
+    times(y, y, second)
+    return out
+
+
+def over_an_earlier_launch(x, y):
+    out = times(x, y)
+    times(y[:3], y, out[2:5])
+    return out.mul_(x)
+
+
+WORKSPACE = randn(8)
+with torch.inference_mode():
+    TABLE = randn(8)
+
+
+class Square(torch.autograd.Function):
+    """Its backward needs what its launch wrote."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x, out := times(x, x))
+        return out
+
+    @staticmethod
+    def backward(ctx, gradient):
+        x, out = ctx.saved_tensors
+        return 2 * gradient * out / x
+
+
+def from_complex(x, y):
+    pairs = torch.view_as_real(torch.complex(x, y))
+    return times(pairs, pairs)
+
+
+def into_complex(x, y):
+    out = torch.empty(4, dtype=torch.complex64, device=DEVICE)
+    times(x, y, torch.view_as_real(out).view(-1))
+    return out.abs()
+
+
+def with_a_fixed_scale(x, y):
+    with torch.no_grad():
+        scale = y.abs().max()
+    return times(x / scale, y)
+
+
+inner = operator(times)
+
+FUNCTIONS = {
+    "slices": (into_slices, lambda x, y: torch.stack([x * y, y, x * x])),
+    "pieces": (into_pieces, lambda x, y: torch.stack([x * y, y * y])),
+    "overwriting": (
+        over_an_earlier_launch,
+        lambda x, y: torch.cat([(x * y)[:2], y[:3] ** 2, (x * y)[5:]]) * x,
+    ),
+    "workspace": (lambda x, y: times(times(x, y, WORKSPACE), y), lambda x, y: x * y * y),
+    "inference tensor": (lambda x, y: times(x, TABLE) + y, lambda x, y: x * TABLE.clone() + y),
+    "operator": (lambda x, y: times(inner(times(x, x), y), y), lambda x, y: (x * y) ** 2),
+    "function": (lambda x, y: Square.apply(times(x, y)), lambda x, y: (x * y) ** 2),
+    "from complex": (from_complex, lambda x, y: torch.stack([x, y], 1) ** 2),
+    "into complex": (into_complex, lambda x, y: (x * y).view(4, 2).norm(dim=1)),
+    "no_grad": (with_a_fixed_scale, lambda x, y: x * y / y.detach().abs().max()),
+    "detached": (
+        lambda x, y: times((z := times(x, y)).detach(), z) * z.data.sum(),
+        lambda x, y: (z := x * y).detach() * z * z.detach().sum(),
+    ),
+    "sign": (lambda x, y: times(x, y).sgn() + x, lambda x, y: (x * y).sgn() + x),
+    "no dropout": (lambda x, y: torch.nn.functional.dropout(times(x, y), 0.0), torch.mul),
+    "conjugate": (
+        lambda x, y: torch.complex(x[:1], times(x[:1], y)).conj().imag.clone(),
+        lambda x, y: -x[:1] * y[:1],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function(name):
+    function, reference = FUNCTIONS[name]
+    for _ in range(2):
+        check(operator(function), reference, randn(8), randn(8))
+    assert not WORKSPACE.requires_grad
+
+
+def test_complex_inputs_and_outputs():
+    def function(z):
+        out = torch.empty_like(z)
+        times(torch.view_as_real(z), torch.view_as_real(z), torch.view_as_real(out))
+        return out
+
+    def reference(x):
+        return torch.view_as_real(operator(function)(torch.view_as_complex(x)))
+
+    check(reference, torch.square, randn(8, 2))
+
+
+def reusing(x):
+    first = times(x, x)
+    second = times(first, x)
+    return second + times(x, second, out=first)
+
+
+def through_an_alias(x):
+    out = torch.empty_like(x)
+    times(x, x, out=out.detach())
+    return out
+
+
+def partly_through_an_alias(x):
+    out = torch.empty_like(x)
+    times(x[:2], x, out.data[:2])
+    times(x[2:], x, out[2:])
+    return out
+
+
+def reinterpreting(x):
+    multiply[(1,)](out := torch.empty_like(x), x, tw.reinterpret(x, tl.int32), 4, 4)
+    return out
+
+
+def through_bytes(x):
+    workspace = torch.empty(16, dtype=torch.uint8, device=DEVICE)
+    times(x, x, workspace.view(x.dtype))
+    return workspace.view(x.dtype) + x
+
+
+def through_integers(x):
+    floats = tw.reinterpret(torch.empty_like(x, dtype=torch.int32), tl.float32)
+    times(x, x, floats)
+    multiply[(1,)](out := torch.empty_like(x), x, floats, 4, 4)
+    return out
+
+
+def changing_what_was_read(x):
+    out = times(x, (y := torch.ones_like(x)).data)
+    times(y + 1, y + 1, y)
+    return out
+
+
+WEIGHT = randn(4).requires_grad_()
+noise_like = operator(lambda x: torch.rand_like(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (reusing, "that memory is overwritten"),
+        (lambda x: times(y := x.clone(), x, out=y), "that memory is overwritten"),
+        (lambda x: times(x, torch.rand_like(x)), "draws random numbers"),
+        (lambda x: times(x, noise_like(x.detach())), "draws random numbers"),
+        (lambda x: times(x, x) * random.random(), "draws random numbers"),
+        (lambda x: times(x, WEIGHT), "no argument of the operator"),
+        (lambda x: times(x, x.view(torch.int32)), "`view` loses"),
+        (reinterpreting, "another type"),
+        (through_integers, "another type"),
+        (through_bytes, "another type"),
+        (changing_what_was_read, "that memory is overwritten"),
+        (lambda x: times(x, torch.rand(4, generator=torch.Generator()).to(DEVICE)), "draws random"),
+        (through_an_alias, "through `detach`"),
+        (partly_through_an_alias, "through `detach`"),
+        (torch.no_grad()(lambda x: times(x.clone(), x.clone())), "no_grad"),
+        (torch.inference_mode()(lambda x: times(x, x)), "no_grad"),
+    ],
+)
+def test_a_gradient_that_would_be_wrong_or_missing_is_refused(function, reason):
+    with pytest.raises(tw.CompilationError, match=reason):
+        gradients(operator(function), [randn(4)])
