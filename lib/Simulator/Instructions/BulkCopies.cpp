@@ -181,8 +181,9 @@ private:
       std::fill_n(memory->data + piece.sharedOffset, kVectorBytes, kPoison);
       offsets.push_back(piece.sharedOffset);
     }
-    // A peer that sees the data knows that the copy was issued, and may then exit.
-    Epoch issued = memory != &warp.block.shared ? warp.epoch++ : 0;
+    // Whoever sees the data knows that the copy was issued and has read its source. It may then
+    // exit, or write there.
+    Epoch issued = warp.epoch++;
     barrier.inFlight.emplace_back([memory, issued, issuer = warp.agent, &machine = warp.machine,
                                    record = check.record, offsets = std::move(offsets),
                                    data = std::move(data)](MemoryBarrier &self) {
