@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.gradients.torch_operator import check_call, derive_formula
+from tilewright.gradients.torch_operator import check_call, derive_formula, is_seen_through
 from tilewright.runtime import arrays, extents, launches
 from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
@@ -118,6 +118,8 @@ class _Operators:
         values = (each for value in given for each in _items(value))
         if not any(arrays.has_no_memory(type(each)) and is_fake(each) for each in values):
             operator = self.operator_for(*args, **kwargs)
+            if is_seen_through(operator):
+                return self._fn(*args, **kwargs)
             check_call(self._name, operator, given)
             return operator(*args, **kwargs)
 

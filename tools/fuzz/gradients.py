@@ -52,7 +52,8 @@ def tolerance_of(case: Case) -> float:
 
 
 def poisoned_empty(*sizes: Any, **keywords: Any) -> Any:
-    return torch.zeros(*sizes, **keywords).fill_(np.nan)
+    tensor = torch.zeros(*sizes, **keywords)
+    return tensor.fill_(np.nan) if tensor.is_floating_point() else tensor
 
 
 class Gradients:

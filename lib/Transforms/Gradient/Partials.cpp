@@ -145,7 +145,9 @@ bool isPiecewiseConstant(Operation *op) {
   if (!isa<tile::LibdeviceOp>(op) && !isa<math::MathDialect>(op->getDialect()))
     return false;
   StringRef name = functionOf(op);
-  if (name.contains("_as_") || name.contains("hiint") || name.contains("loint"))
+  // The integers of these hold a float's bits.
+  if (llvm::any_of(std::array{"_as_", "hiint", "loint", "half"},
+                   [&](StringRef part) { return name.contains(part); }))
     return false;
   auto isFloat = [](Type type) { return isa<FloatType>(tile::elementTypeOf(type)); };
   name.consume_back("f");

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
+from contextvars import ContextVar
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 # Stands for a tensor that autograd keeps.
 _SAVED = object()
+_is_replaying = ContextVar("is_replaying", default=False)
 
 
 def _replaced(values: Any, replacements: Iterator[Any]) -> Any:
@@ -21,6 +23,10 @@ def _replaced(values: Any, replacements: Iterator[Any]) -> Any:
 
 def _tensors_in(values: Any) -> list[torch.Tensor]:
     return list(filter(torch.is_tensor, tree_leaves(values)))
+
+
+def has_gradient_type(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any]) -> Any:
@@ -46,6 +52,11 @@ def _autocasting(tensor: torch.Tensor, dtype: torch.dtype | None) -> Any:
     return torch.autocast(tensor.device.type, dtype, dtype is not None, cache_enabled=False)
 
 
+def is_seen_through(operator: Any) -> bool:
+    """One that writes an argument has no formula, so its launches count as its caller's."""
+    return _is_replaying.get() and operator._opoverload._schema.is_mutable
+
+
 def check_call(name: str, operator: Any, values: Sequence[Any]) -> None:
     """Objects where PyTorch would drop a derivative without a word."""
     if forward_ad._current_level >= 0 and any(
@@ -57,8 +68,8 @@ def check_call(name: str, operator: Any, values: Sequence[Any]) -> None:
     # Only a warning, as the caller may never ask for a gradient.
     if operator._opoverload._schema.is_mutable and _wants_gradient(values):
         warnings.warn(
-            f"{name} writes an argument, so no gradient passes through it. Return a new tensor, "
-            "or call it under torch.no_grad().",
+            f"{name} writes an argument, so no gradient passes through it. Call it from an "
+            "operator that returns a new tensor, or under torch.no_grad().",
             stacklevel=2,
         )
     for items in (value for value in values if isinstance(value, (list, tuple))):
@@ -88,8 +99,12 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         def call(leaves: list[torch.Tensor]) -> list[Any]:
             varied = iter(leaves)
             chosen = (next(varied) if is_wanted else x for x, is_wanted in zip(tensors, wanted))
-            with _autocasting(tensors[0], cast):
-                return tree_leaves(fn(*_replaced(args, chosen), **kwargs))
+            token = _is_replaying.set(True)
+            try:
+                with _autocasting(tensors[0], cast):
+                    return tree_leaves(fn(*_replaced(args, chosen), **kwargs))
+            finally:
+                _is_replaying.reset(token)
 
         inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
         results: list[torch.Tensor] = []
@@ -121,10 +136,7 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         saved = iter(ctx.saved_tensors)
         args = tree_map(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
-        floats = [
-            x if x is not None and (x.is_floating_point() or x.is_complex()) else None
-            for x in tree_leaves(seeds)
-        ]
+        floats = [x if x is not None and has_gradient_type(x) else None for x in tree_leaves(seeds)]
         gradients = iter(derived(floats, ctx.wanted, ctx.autocast, *args, **ctx.keywords))
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         return tuple(

@@ -17,16 +17,11 @@ from torch.utils._pytree import tree_leaves
 
 from tilewright import _runtime
 from tilewright.gradients import kernels
-from tilewright.gradients.backward import Array, refusal
-from tilewright.gradients.torch_launch import (
-    LaunchBackward,
-    base_of,
-    overlaps_itself,
-    require_own_type,
-    span_of,
-    tensor_of,
-)
-from tilewright.runtime.launches import Launch, TensorArgument
+from tilewright.gradients.backward import refusal
+from tilewright.gradients.torch_launch import base_of, require_own_type
+from tilewright.gradients.torch_operator import has_gradient_type
+from tilewright.gradients.torch_step import Step
+from tilewright.runtime.launches import Launch
 
 _READ_NO_ELEMENT = [
     "__get__",
@@ -53,72 +48,6 @@ def _storage_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
-def _version_of(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
-
-
-def _as_memory(base: torch.Tensor) -> torch.Tensor:
-    """Real numbers, each at an address of its own. Autograd knows how `base` shares them."""
-    real = torch.view_as_real(base) if base.is_complex() else base
-    return real.as_strided((span_of(real),), (1,)) if overlaps_itself(real) else real
-
-
-class _Step:
-    """A launch, with the tensors that its arguments are views of."""
-
-    def __init__(self, launch: Launch) -> None:
-        self.launch = launch
-        groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
-        for each in launch.tensors:
-            if each.is_read or each.is_written:
-                base = base_of(tensor_of(launch, each))
-                groups.setdefault(id(base), (base, []))[1].append(each)
-        self.bases = [base for base, _ in groups.values()]
-        self.arguments = [arguments for _, arguments in groups.values()]
-        self.tensors = list(map(_as_memory, self.bases))
-        self.written = [
-            at for at, group in enumerate(self.arguments) if any(x.is_written for x in group)
-        ]
-        self.outputs = [at for at in self.written if self.tensors[at].is_floating_point()]
-
-    def note(self) -> None:
-        """Tells autograd of the launch."""
-        launch, count = self.launch, len(self.tensors)
-        self._versions = list(map(_version_of, self.tensors))
-        if launch.reads_elsewhere or launch.writes_elsewhere:
-            # No argument shows whether such an access is to a tensor that has a gradient.
-            self.backward([False] * count, [at in self.outputs for at in range(count)])
-        if any(each.requires_grad for each in self.tensors):
-            for at in self.written:
-                require_own_type(launch, self.tensors[at], self.arguments[at])
-            if self.outputs:
-                _Launched.apply(self, *self.tensors)
-        self._versions = list(map(_version_of, self.tensors))
-
-    def backward(self, are_varied: Sequence[bool], have_seeds: Sequence[bool]) -> LaunchBackward:
-        now = zip(self.tensors, self._versions, self.arguments)
-        stale = [each for x, version, group in now if _version_of(x) != version for each in group]
-        described = list(map(Array, self.arguments, are_varied, have_seeds))
-        return LaunchBackward(self.launch, self.tensors, described, stale)
-
-
-class _Launched(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, step: _Step, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs = tuple(tensors[at] for at in step.outputs)
-        ctx.step = step
-        ctx.mark_dirty(*outputs)
-        ctx.set_materialize_grads(False)
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, *of_outputs: torch.Tensor | None) -> tuple[Any, ...]:
-        by_position = dict(zip(ctx.step.outputs, of_outputs))
-        seeds = [by_position.get(at) for at in range(len(ctx.step.tensors))]
-        backward = ctx.step.backward(ctx.needs_input_grad[1:], [x is not None for x in seeds])
-        return (None, *backward(seeds))
-
-
 def _state_of_generators() -> Any:
     numpy, gpus = sys.modules.get("numpy.random"), torch.cuda.default_generators
     # While a graph is captured, its generator cannot be asked.
@@ -126,7 +55,7 @@ def _state_of_generators() -> Any:
     return (
         random.getstate(),
         numpy and (numpy.get_state()[2], numpy.get_state()[1][0]),
-        torch.get_rng_state().tolist(),
+        torch.get_rng_state().view(torch.int64).tolist(),
         has_gpu and gpus[torch.cuda.current_device()].get_offset(),
     )
 
@@ -136,20 +65,37 @@ def _has_its_own_formula() -> bool:
     return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
+def _reinterprets(name: str, args: Any, kwargs: Any) -> bool:
+    return name == "view" and any(
+        isinstance(each, torch.dtype) and each != args[0].dtype
+        for each in (*args, *kwargs.values())
+    )
+
+
+def _is_opaque_write(func: Any) -> bool:
+    """Whether it is a custom operator that writes an argument, which can have no formula."""
+    is_packet = isinstance(func, torch._ops.OpOverloadPacket)
+    operator = getattr(func, "default", None) if is_packet else func
+    if not isinstance(operator, torch._ops.OpOverload):
+        return False
+    return operator.namespace != "aten" and operator._schema.is_mutable
+
+
 class _Replay(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self._steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._pending: list[Launch] = []
-        # By their storages, the tensors to which a launch gave a gradient.
+        # By their storages, the tensors that a launch made from ones with gradients.
         self._outputs: dict[int, torch.Tensor] = {}
         # Their aliases that are meant to have none.
         self._detached: list[torch.Tensor] = []
+        self._has_lent_memory = False
 
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            step = _Step(Launch(*fields))
+            step = Step(Launch(*fields))
             self._steps.append(step)
             self._pending.append(step.launch)
             self._count_writes(step)
@@ -160,29 +106,28 @@ class _Replay(torch.overrides.TorchFunctionMode):
             if step.outputs and not torch.is_grad_enabled():
                 raise refusal(step.launch, "it is launched under `no_grad`. To mean that, `detach`")
             for at, base in enumerate(step.bases):
-                self.check_alias(base, is_written=at in step.written)
+                self._check_alias(base, is_written=at in step.written)
+                if _storage_of(base) in self._outputs:
+                    require_own_type(step.launch, step.tensors[at], step.arguments[at])
             step.note()
-            for base in (step.bases[at] for at in step.outputs):
-                if base.requires_grad:
-                    self._outputs[_storage_of(base)] = base
+            if any(base.requires_grad for base in step.bases):
+                for at in step.written:
+                    self._outputs[_storage_of(step.bases[at])] = step.bases[at]
 
-    def _count_writes(self, step: _Step) -> None:
+    def _count_writes(self, step: Step) -> None:
         """Also in the aliases that earlier launches read, which may have versions of their own."""
         storages = {_storage_of(step.bases[at]) for at in step.written}
         for base in (base for each in self._steps for base in each.bases):
             if _storage_of(base) in storages and not base.is_inference():
                 torch.autograd.graph.increment_version(base)
 
-    def check_alias(self, tensor: torch.Tensor, is_written: bool = False) -> None:
+    def _check_alias(self, tensor: torch.Tensor, is_written: bool = False) -> None:
         """Autograd follows only views."""
-        if not self._outputs or tensor.layout != torch.strided:
+        if not (self._outputs and has_gradient_type(tensor) and tensor.layout == torch.strided):
             return
         base = base_of(tensor)
-        allowed = [
-            self._outputs.get(_storage_of(base), base),
-            *(() if is_written else self._detached),
-        ]
-        if not any(base is each for each in allowed):
+        is_meant = not is_written and any(base is each for each in self._detached)
+        if self._outputs.get(_storage_of(base), base) is not base and not is_meant:
             raise refusal(
                 None, "a launch's output is also used through `detach`, `data` or another type"
             )
@@ -193,29 +138,41 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        operands = tree_leaves((args, kwargs))
-        if any(isinstance(each, torch.Generator) for each in operands):
-            raise _not_repeatable()
-        reinterprets = name == "view" and any(
-            isinstance(each, torch.dtype) and each != args[0].dtype for each in operands
-        )
-        is_followed = torch.is_grad_enabled()
-        if is_followed and (reinterprets or name in _LEAVE_AUTOGRAD) and args[0].requires_grad:
-            raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
-        if name not in _READ_NO_ELEMENT and not (name == "reshape" and args[0].is_contiguous()):
+        is_view = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
+        if not is_view or _reinterprets(name, args, kwargs):
             self._catch_up()
-            for tensor in filter(torch.is_tensor, operands if is_followed else ()):
-                self.check_alias(tensor)
+            self._check_operation(func, name, args, kwargs)
         # Another operator has a gradient of its own.
         result = _runtime.with_launches(lambda: func(*args, **kwargs))
         if func in _DETACH and args[0].requires_grad:
             self._detached.append(result)
         return result
 
+    def _check_operation(self, func: Any, name: str, args: Any, kwargs: Any) -> None:
+        operands = tree_leaves((args, kwargs))
+        if any(isinstance(each, torch.Generator) for each in operands):
+            raise _not_repeatable()
+        if not torch.is_grad_enabled():
+            return
+        tensors = list(filter(torch.is_tensor, operands))
+        for tensor in tensors:
+            self._check_alias(tensor)
+        if not any(each.requires_grad for each in tensors):
+            return
+        if name in _LEAVE_AUTOGRAD or _reinterprets(name, args, kwargs) or _is_opaque_write(func):
+            raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
+        self._has_lent_memory |= name == "data_ptr"
+
+    def check_result(self, result: torch.Tensor) -> None:
+        self._check_alias(result)
+        if self._has_lent_memory and not result.requires_grad:
+            raise refusal(None, "a result may come from another library's kernel, by `data_ptr`")
+
     def release(self) -> None:
         # One that the function keeps, as a workspace, must not lead the next run into this graph.
         for base in self._outputs.values():
-            base.detach_()
+            if base.requires_grad:
+                base.detach_()
         # An output holds its step through autograd's graph, where the collector cannot see it.
         for step in self._steps:
             vars(step).clear()
@@ -268,7 +225,7 @@ def gradients_of(
                 raise _not_repeatable()
             pairs = [(y, seed) for y, seed in zip(results, seeds) if seed is not None]
             for result, _ in pairs:
-                replay.check_alias(result)
+                replay.check_result(result)
             outputs = [y for y, _ in pairs if y.requires_grad]
             _check_leaves(outputs, leaves)
             if not outputs:

@@ -1,5 +1,6 @@
 """What an operator's function may do around its launches."""
 
+import ctypes
 import random
 
 import pytest
@@ -71,6 +72,22 @@ def with_a_fixed_scale(x, y):
 
 inner = operator(times)
 
+
+@tw.torch.op("derived::times_into")
+def times_into(out: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> None:
+    times(x, y, out)
+
+
+@torch.library.custom_op("derived::copy_into", mutates_args=["out"])
+def copy_into(out: torch.Tensor, x: torch.Tensor) -> None:
+    out.copy_(x)
+
+
+def with_an_operator_that_writes(x, y):
+    times_into(out := torch.empty_like(x), x, y)
+    return out.sin()
+
+
 FUNCTIONS = {
     "slices": (into_slices, lambda x, y: torch.stack([x * y, y, x * x])),
     "pieces": (into_pieces, lambda x, y: torch.stack([x * y, y * y])),
@@ -81,6 +98,8 @@ FUNCTIONS = {
     "workspace": (lambda x, y: times(times(x, y, WORKSPACE), y), lambda x, y: x * y * y),
     "inference tensor": (lambda x, y: times(x, TABLE) + y, lambda x, y: x * TABLE.clone() + y),
     "operator": (lambda x, y: times(inner(times(x, x), y), y), lambda x, y: (x * y) ** 2),
+    "writing operator": (with_an_operator_that_writes, lambda x, y: (x * y).sin()),
+    "alignment": (lambda x, y: times(x if x.data_ptr() % 2 else x.clone(), y), torch.mul),
     "function": (lambda x, y: Square.apply(times(x, y)), lambda x, y: (x * y) ** 2),
     "from complex": (from_complex, lambda x, y: torch.stack([x, y], 1) ** 2),
     "into complex": (into_complex, lambda x, y: (x * y).view(4, 2).norm(dim=1)),
@@ -116,6 +135,33 @@ def test_complex_inputs_and_outputs():
         return torch.view_as_real(operator(function)(torch.view_as_complex(x)))
 
     check(reference, torch.square, randn(8, 2))
+
+
+def test_a_number_that_leaves_autograd_is_refused():
+    @tw.torch.op("derived::with_item", mutates_args=[])
+    def with_item(x: torch.Tensor, is_detached: bool) -> torch.Tensor:
+        return times(x, x) * (x.detach() if is_detached else x)[0].item()
+
+    check(lambda x: with_item(x, True), lambda x: x * x * x[0].item(), randn(4))
+    with pytest.raises(tw.CompilationError, match="`item` loses"):
+        gradients(lambda x: with_item(x, False), [randn(4)])
+
+
+def test_another_librarys_kernel_is_refused():
+    @tw.torch.op("derived::foreign", mutates_args=[])
+    def foreign(x: torch.Tensor) -> torch.Tensor:
+        out = torch.empty_like(x)
+        ctypes.memmove(out.data_ptr(), x.data_ptr(), x.nbytes)
+        return out
+
+    with pytest.raises(tw.CompilationError, match="another library's kernel"):
+        gradients(foreign, [torch.randn(4)])
+
+
+def test_a_result_may_depend_on_no_input():
+    ones = torch.ones(4, device=DEVICE)
+    function = operator(lambda x: times(ones, ones, torch.empty_like(x)))
+    assert not gradients(function, [randn(4)])[2][0].any()
 
 
 def reusing(x):
@@ -155,6 +201,17 @@ def through_integers(x):
     return out
 
 
+def as_bits(x):
+    floats = tw.reinterpret(bits := torch.empty_like(x, dtype=torch.int32), tl.float32)
+    times(x, x, floats)
+    return bits.view(x.dtype) + x
+
+
+def with_a_foreign_operator(x):
+    torch.ops.derived.copy_into(out := torch.empty_like(x), x)
+    return times(out, x)
+
+
 def changing_what_was_read(x):
     out = times(x, (y := torch.ones_like(x)).data)
     times(y + 1, y + 1, y)
@@ -177,6 +234,8 @@ noise_like = operator(lambda x: torch.rand_like(x))
         (lambda x: times(x, x.view(torch.int32)), "`view` loses"),
         (reinterpreting, "another type"),
         (through_integers, "another type"),
+        (with_a_foreign_operator, "`copy_into` loses"),
+        (as_bits, "another type"),
         (through_bytes, "another type"),
         (changing_what_was_read, "that memory is overwritten"),
         (lambda x: times(x, torch.rand(4, generator=torch.Generator()).to(DEVICE)), "draws random"),

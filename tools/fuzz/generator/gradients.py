@@ -50,6 +50,22 @@ def combine_floats(k: Builder) -> None:
     k.define_all(text, [x.dtype] * 2, x.shape)
 
 
+def drop_lanes(k: Builder) -> None:
+    """What a `where` drops is infinite or NaN, and so are its partial derivatives."""
+    x = some_value(k, lambda dtype: dtype.is_float)
+    keeps, y = k.let("x", operand(k, BOOL, x.shape)), operand(k, x.dtype, x.shape)
+    spoilt = f"tl.where({keeps}, {y}, float({k.one_of('nan', 'inf', '-inf')!r}))"
+    product = k.one_of("{0} * {1}", "({0} + {1}) * {0}").format(x.name, spoilt)
+    k.define(f"tl.where({keeps}, {product}, {x.name})", x.dtype, x.shape)
+
+
+def load_from_either(k: Builder) -> None:
+    dtype, shape = some_dtype(k, lambda dtype: dtype.is_float), k.shape(1)
+    first, second = (k.pointer(dtype, "quarters", k.one_of(0, 1)) for _ in range(2))
+    pointer = k.let("x", f"{first} if {control.condition(k)} else {second}")
+    k.define(f"tl.load({pointer} + {integers.index(k, shape, 0)})", dtype, shape)
+
+
 def recurrence(k: Builder, body: control.Body) -> None:
     """A loop whose backward needs what it carries."""
     first = some_value(k, lambda dtype: dtype.is_float)
@@ -72,6 +88,8 @@ def recurrence(k: Builder, body: control.Body) -> None:
 STATEMENTS = {
     add_atomically: 3,
     combine_floats: 1.5,
+    drop_lanes: 2,
+    load_from_either: 1,
     blocks.gather: 3,
     # These are refused, or leave no digits for a difference.
     memory.update_repeated_places: 0.1,
