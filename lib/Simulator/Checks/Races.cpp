@@ -160,6 +160,16 @@ void RaceCheck::land(Place place, unsigned bytes, Record landed) {
   });
 }
 
+void RaceCheck::finishRead(Place source, unsigned bytes, const Record &issued, Record landed) {
+  if (source.memory == nullptr || !source.memory->shadow)
+    return;
+  source.memory->shadow->visit(source.offset, bytes, [&](Cell &cell, uint64_t, unsigned) {
+    for (Record *read : {&cell.read, &cell.other})
+      if (read->actor == issued.actor && read->pc == issued.pc)
+        *read = landed;
+  });
+}
+
 void RaceCheck::reportConflict(const Record &earlier, Place place, bool isWrite) {
   const Actor &actor = warp.machine.actors[earlier.actor];
   bool isShared = place.memory->space == Space::Shared;

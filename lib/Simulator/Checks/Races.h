@@ -56,6 +56,9 @@ public:
   /// Ends the flight of an asynchronous write, which from now on counts as made by `landed`.
   static void land(Place place, unsigned bytes, Record landed);
 
+  /// The same for the copy's read of its source, which is over for whoever has seen the data.
+  static void finishRead(Place source, unsigned bytes, const Record &issued, Record landed);
+
   /// What each access leaves in the shadow.
   Record record;
   /// Loads go through a cache that stores do not update.

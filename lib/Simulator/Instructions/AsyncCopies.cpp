@@ -60,6 +60,9 @@ private:
            access.next();) {
         for (unsigned lane : Lanes{access.mask}) {
           check.read({access.memory, access.offsets[lane]}, count, lane);
+          copy.source[lane] = access.memory;
+          copy.sourceOffset[lane] = access.offsets[lane];
+          copy.sourceBytes[lane] = count;
           std::memcpy(copy.data[lane].data(), access.host(lane), count);
           if (Suspects *suspects = access.suspects())
             suspects->noteLoad(warp, access.element(lane), {copy.data[lane].data(), count});
@@ -109,9 +112,15 @@ void arriveWhenDone(Warp &warp, Mask mask, MemoryBarrier &barrier, bool addsArri
   barrier.pending += addsArrival ? count : 0;
   barrier.inFlight.emplace_back(
       [&warp, mask, count, issued = warp.issuedCopies](MemoryBarrier &self) {
-        for (AsyncCopy &copy : warp.asyncCopies)
-          if (copy.serial < issued && (copy.mask & mask) != 0)
-            land(warp.block.shared, copy, mask, self.landing(copy.record, warp.machine));
+        for (AsyncCopy &copy : warp.asyncCopies) {
+          if (copy.serial >= issued || (copy.mask & mask) == 0)
+            continue;
+          Record landed = self.landing(copy.record, warp.machine);
+          for (unsigned lane : Lanes{copy.mask & mask})
+            RaceCheck::finishRead({copy.source[lane], copy.sourceOffset[lane]},
+                                  copy.sourceBytes[lane], copy.record, landed);
+          land(warp.block.shared, copy, mask, landed);
+        }
         forgetLanded(warp);
         // Copies that a wait has already landed are the warp's own writes.
         self.arrivals.advance(warp.agent, warp.lastLanding);

@@ -169,28 +169,28 @@ private:
     }
   }
 
-  static void deliver(Warp &warp, unsigned lane, uint32_t start, uint32_t signal,
-                      const std::vector<BulkPiece> &pieces, std::vector<std::byte> data) {
+  void deliver(Warp &warp, unsigned lane, uint32_t start, uint32_t signal,
+               const std::vector<BulkPiece> &pieces, std::vector<std::byte> data) const {
     Memory *memory = sharedPlace(warp, start, data.size(), kVectorBytes).memory;
     MemoryBarrier &barrier = findMemoryBarrier(warp, lane, signal, Space::Shared);
     RaceCheck check(warp, warp.clock, warp.agent, kInFlight);
-    std::vector<uint32_t> offsets;
-    offsets.reserve(pieces.size());
     for (const BulkPiece &piece : pieces) {
       check.write({memory, piece.sharedOffset}, kVectorBytes, lane, nullptr);
       std::fill_n(memory->data + piece.sharedOffset, kVectorBytes, kPoison);
-      offsets.push_back(piece.sharedOffset);
     }
-    // Whoever sees the data knows that the copy was issued and has read its source. It may then
-    // exit, or write there.
-    Epoch issued = warp.epoch++;
-    barrier.inFlight.emplace_back([memory, issued, issuer = warp.agent, &machine = warp.machine,
-                                   record = check.record, offsets = std::move(offsets),
+    // A peer that sees the data knows that the copy was issued, and may then exit.
+    Epoch issued = memory != &warp.block.shared ? warp.epoch++ : 0;
+    barrier.inFlight.emplace_back([memory, issued, isAlone = multicast == kNoSlot,
+                                   issuer = warp.agent, &machine = warp.machine,
+                                   record = check.record, pieces,
                                    data = std::move(data)](MemoryBarrier &self) {
       Record landed = self.landing(record, machine);
-      for (size_t i = 0; i < offsets.size(); ++i) {
-        std::memcpy(memory->data + offsets[i], &data[i * kVectorBytes], kVectorBytes);
-        RaceCheck::land({memory, offsets[i]}, kVectorBytes, landed);
+      for (size_t i = 0; i < pieces.size(); ++i) {
+        const BulkPiece &piece = pieces[i];
+        std::memcpy(memory->data + piece.sharedOffset, &data[i * kVectorBytes], kVectorBytes);
+        RaceCheck::land({memory, piece.sharedOffset}, kVectorBytes, landed);
+        if (isAlone && piece.bytes != 0)
+          RaceCheck::finishRead({piece.global, piece.globalOffset}, piece.bytes, record, landed);
       }
       self.arrivals.advance(issuer, issued);
       self.addBytes(-static_cast<int64_t>(data.size()));

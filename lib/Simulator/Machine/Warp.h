@@ -17,6 +17,8 @@ struct Block;
 struct Cluster;
 struct Machine;
 
+struct Memory;
+
 /// One `cp.async` of a warp that has not landed.
 struct AsyncCopy {
   uint64_t serial = 0;
@@ -25,10 +27,12 @@ struct AsyncCopy {
   Record record;
   PerLane<uint32_t> group;
   PerLane<uint32_t> offset;
+  /// Null where a lane reads nothing.
+  PerLane<Memory *> source = {};
+  PerLane<uint64_t> sourceOffset = {};
+  PerLane<uint32_t> sourceBytes = {};
   PerLane<std::array<std::byte, kVectorBytes>> data;
 };
-
-struct Memory;
 
 /// Up to 16 bytes of a bulk copy. The rest of the 16 are zeros in a load, and skipped in a store.
 struct BulkPiece {
