@@ -25,10 +25,6 @@ def _tensors_in(values: Any) -> list[torch.Tensor]:
     return list(filter(torch.is_tensor, tree_leaves(values)))
 
 
-def has_gradient_type(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
 def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any]) -> Any:
     """An operator's results have the strides that its fake says, and share no memory."""
     if gradient is None:
@@ -136,8 +132,9 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         saved = iter(ctx.saved_tensors)
         args = tree_map(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
-        floats = [x if x is not None and has_gradient_type(x) else None for x in tree_leaves(seeds)]
-        gradients = iter(derived(floats, ctx.wanted, ctx.autocast, *args, **ctx.keywords))
+        gradients = iter(
+            derived(tree_leaves(seeds), ctx.wanted, ctx.autocast, *args, **ctx.keywords)
+        )
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         return tuple(
             tree_map(lambda x: next(flat) if x is _SAVED else None, each)

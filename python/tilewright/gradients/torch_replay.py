@@ -19,7 +19,6 @@ from tilewright import _runtime
 from tilewright.gradients import kernels
 from tilewright.gradients.backward import refusal
 from tilewright.gradients.torch_launch import base_of, require_own_type
-from tilewright.gradients.torch_operator import has_gradient_type
 from tilewright.gradients.torch_step import Step
 from tilewright.runtime.launches import Launch
 
@@ -46,6 +45,10 @@ _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 
 def _storage_of(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage()._cdata
+
+
+def _may_have_gradient(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def _state_of_generators() -> Any:
@@ -123,7 +126,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def _check_alias(self, tensor: torch.Tensor, is_written: bool = False) -> None:
         """Autograd follows only views."""
-        if not (self._outputs and has_gradient_type(tensor) and tensor.layout == torch.strided):
+        if not (self._outputs and _may_have_gradient(tensor) and tensor.layout == torch.strided):
             return
         base = base_of(tensor)
         is_meant = not is_written and any(base is each for each in self._detached)
@@ -223,7 +226,9 @@ def gradients_of(
                 results = _runtime.intercept(lambda: call(leaves), replay.on_launch, True)
             if _state_of_generators() != generators:
                 raise _not_repeatable()
-            pairs = [(y, seed) for y, seed in zip(results, seeds) if seed is not None]
+            pairs = [
+                (y, x) for y, x in zip(results, seeds) if x is not None and _may_have_gradient(x)
+            ]
             for result, _ in pairs:
                 replay.check_result(result)
             outputs = [y for y, _ in pairs if y.requires_grad]
