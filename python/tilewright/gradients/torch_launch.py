@@ -61,12 +61,16 @@ def _is_stored_as(tensor: torch.Tensor, seed: torch.Tensor) -> bool:
 
 def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None) -> torch.Tensor:
     """A tensor with `tensor`'s strides, in a storage that reaches wherever the kernel may go."""
+    dtype = torch.float32 if shadow.element == dtypes.float32 else tensor.dtype
+    # A tensor with no elements has a null address, even as a view.
+    if not tensor.numel():
+        return torch.empty_like(tensor, dtype=dtype)
     size, storage = tensor.element_size(), tensor.untyped_storage()
     start, address = storage.data_ptr(), tensor.data_ptr()
     whole = range(start, start + storage.nbytes())
     touched = whole if shadow.addresses is None else shadow.addresses
     own = range(address, address + span_of(tensor) * size)
-    passed = [each.address for each in shadow.arguments]
+    passed = [each.address or address for each in shadow.arguments]
     begin = min(own.start, max(touched.start, whole.start), *passed)
     end = max(own.stop, min(touched.stop, whole.stop), max(passed) + size)
     is_whole = range(begin, end) == own and len(own) == tensor.numel() * size
@@ -74,16 +78,14 @@ def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None)
         return seed
 
     begin -= (begin - start) % (_ALIGNMENT * size)
-    is_wide = shadow.element == dtypes.float32
     make = torch.empty if shadow.fills(own) or (shadow.is_seed and is_whole) else torch.zeros
-    dtype = torch.float32 if is_wide else tensor.dtype
     flat = make((end - begin) // size, dtype=dtype, device=tensor.device)
     memory = flat.as_strided(tensor.shape, tensor.stride(), (address - begin) // size)
     return memory if seed is None else memory.copy_(seed)
 
 
 def _pointer_into(memory: torch.Tensor, tensor: torch.Tensor, address: int) -> torch.Tensor:
-    offset = (address - tensor.data_ptr()) // tensor.element_size()
+    offset = address and (address - tensor.data_ptr()) // tensor.element_size()
     return memory.as_strided((1,), (1,), memory.storage_offset() + offset) if offset else memory
 
 

@@ -38,8 +38,7 @@ _READ_NO_ELEMENT = [
     "view",
     "view_as",
 ]
-_LEAVE_AUTOGRAD = ("item", "tolist", "__float__")
-_DETACH = (torch.detach, torch.Tensor.detach, torch.Tensor.data.__get__)
+_LEAVE_AUTOGRAD = ("data", "item", "tolist", "__float__")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 
 
@@ -141,13 +140,14 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        name = "data" if func == torch.Tensor.data.__get__ else name
         is_view = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
         if not is_view or _reinterprets(name, args, kwargs):
             self._catch_up()
             self._check_operation(func, name, args, kwargs)
         # Another operator has a gradient of its own.
         result = _runtime.with_launches(lambda: func(*args, **kwargs))
-        if func in _DETACH and args[0].requires_grad:
+        if name == "detach" and args[0].requires_grad:
             self._detached.append(result)
         return result
 

@@ -66,7 +66,9 @@ def test_a_tuned_kernel_counts_once():
 
 
 def test_no_elements():
-    check(operator(times), torch.mul, randn(0, 4), randn(4))
+    function = operator(times)
+    check(function, torch.mul, randn(0, 4), randn(4))
+    check(lambda x, y: function(x[2:2], y), lambda x, y: x[2:2] * y, randn(3, 4), randn(4))
 
 
 def test_the_last_launch_is_not_made_again(monkeypatch):

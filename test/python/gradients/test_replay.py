@@ -53,6 +53,13 @@ class Square(torch.autograd.Function):
         return 2 * gradient * out / x
 
 
+def with_empty_slices(x, y):
+    out = torch.empty_like(x)
+    for part in (slice(0, 3), slice(3, 3), slice(3, 8)):
+        multiply[(1,)](out[part], x[part], y[part], len(x[part]), 8)
+    return out
+
+
 def from_complex(x, y):
     pairs = torch.view_as_real(torch.complex(x, y))
     return times(pairs, pairs)
@@ -105,9 +112,10 @@ FUNCTIONS = {
     "into complex": (into_complex, lambda x, y: (x * y).view(4, 2).norm(dim=1)),
     "no_grad": (with_a_fixed_scale, lambda x, y: x * y / y.detach().abs().max()),
     "detached": (
-        lambda x, y: times((z := times(x, y)).detach(), z) * z.data.sum(),
+        lambda x, y: times((z := times(x, y)).detach(), z) * torch.detach(z).sum(),
         lambda x, y: (z := x * y).detach() * z * z.detach().sum(),
     ),
+    "empty slices": (with_empty_slices, torch.mul),
     "sign": (lambda x, y: times(x, y).sgn() + x, lambda x, y: (x * y).sgn() + x),
     "no dropout": (lambda x, y: torch.nn.functional.dropout(times(x, y), 0.0), torch.mul),
     "conjugate": (
@@ -235,6 +243,7 @@ noise_like = operator(lambda x: torch.rand_like(x))
         (reinterpreting, "another type"),
         (through_integers, "another type"),
         (with_a_foreign_operator, "`copy_into` loses"),
+        (lambda x: times(x.data, x), "`data` loses"),
         (as_bits, "another type"),
         (through_bytes, "another type"),
         (changing_what_was_read, "that memory is overwritten"),
