@@ -299,7 +299,7 @@ private:
     llvm::sort(strides);
     Footprint footprint{.isDistinct = true, .isDense = isExact && terms.empty()};
     Number reach(elementBytes);
-    for (auto [stride, count] : strides) {
+    for (const auto &[stride, count] : strides) {
       footprint.isDistinct &= stride >= reach;
       footprint.isDense &= stride == reach;
       reach += stride * (count - 1);
