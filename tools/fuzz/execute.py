@@ -22,7 +22,12 @@ PASSED, TOO_LARGE, UNDEFINED = "passed", "too large for the GPU", "undefined"
 WRONG, VARIES = "wrong value", "bits depend on the launch"
 REFUSED = "no gradient"
 # The manual's reasons for having none, as far as the generator can give cause for them.
-REFUSALS = ("that memory is overwritten", "a float's bits", "the order in which programs ran")
+REFUSALS = (
+    "that memory is overwritten",
+    "a float's bits",
+    "the order in which programs ran",
+    "programs wait for each other",
+)
 
 
 @dataclass(frozen=True)
