@@ -13,12 +13,14 @@ import sys
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tilewright import _runtime
 from tilewright.gradients import kernels
-from tilewright.gradients.backward import Array, refusal
-from tilewright.gradients.torch_launch import LaunchBackward, overlaps_itself, span_of, tensor_of
-from tilewright.runtime.launches import Launch, TensorArgument
+from tilewright.gradients.backward import refusal
+from tilewright.gradients.torch_launch import base_of, require_own_type
+from tilewright.gradients.torch_step import Step
+from tilewright.runtime.launches import Launch
 
 _READ_NO_ELEMENT = [
     "__get__",
@@ -36,95 +38,101 @@ _READ_NO_ELEMENT = [
     "view",
     "view_as",
 ]
-_LEAVE_AUTOGRAD = ("item", "tolist", "__float__")
+_LEAVE_AUTOGRAD = ("data", "item", "tolist", "__float__")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 
 
-class _Step:
-    """A launch, with the tensors that its arguments are views of."""
-
-    def __init__(self, launch: Launch) -> None:
-        self.launch = launch
-        groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
-        for each in launch.tensors:
-            if each.is_read or each.is_written:
-                tensor = tensor_of(launch, each)
-                base = tensor if tensor._base is None else tensor._base
-                groups.setdefault(id(base), (base, []))[1].append(each)
-        self.arguments = [arguments for _, arguments in groups.values()]
-        self.is_written = [any(each.is_written for each in group) for group in self.arguments]
-        # Autograd knows how elements that share an address share its gradient.
-        self.tensors = [
-            base.as_strided((span_of(base),), (1,)) if overlaps_itself(base) else base
-            for base, _ in groups.values()
-        ]
-        self.outputs = [
-            at for at, x in enumerate(self.tensors) if self.is_written[at] and x.is_floating_point()
-        ]
-
-    def note(self) -> None:
-        """Tells autograd of the launch."""
-        launch = self.launch
-        if launch.reads_elsewhere or launch.writes_elsewhere:
-            # No argument shows whether such an access is to a tensor that has a gradient.
-            self._versions = [each._version for each in self.tensors]
-            count = len(self.tensors)
-            self.backward([False] * count, [at in self.outputs for at in range(count)])
-        for tensor, is_written in zip(self.tensors, self.is_written):
-            if is_written:
-                torch.autograd.graph.increment_version(tensor)
-        if self.outputs and any(each.requires_grad for each in self.tensors):
-            _Launched.apply(self, *self.tensors)
-        self._versions = [each._version for each in self.tensors]
-
-    def backward(self, are_varied: Sequence[bool], have_seeds: Sequence[bool]) -> LaunchBackward:
-        now = zip(self.tensors, self._versions, self.arguments)
-        stale = [each for x, version, group in now if x._version != version for each in group]
-        described = list(map(Array, self.arguments, are_varied, have_seeds))
-        return LaunchBackward(self.launch, self.tensors, described, stale)
+def _storage_of(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata
 
 
-class _Launched(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, step: _Step, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs = tuple(tensors[at] for at in step.outputs)
-        ctx.step = step
-        ctx.mark_dirty(*outputs)
-        ctx.set_materialize_grads(False)
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, *of_outputs: torch.Tensor | None) -> tuple[Any, ...]:
-        by_position = dict(zip(ctx.step.outputs, of_outputs))
-        seeds = [by_position.get(at) for at in range(len(ctx.step.tensors))]
-        backward = ctx.step.backward(ctx.needs_input_grad[1:], [x is not None for x in seeds])
-        return (None, *backward(seeds))
-
-
-@functools.lru_cache(maxsize=None)
-def _draws_random_numbers(name: str) -> bool:
-    packet = getattr(torch.ops.aten, name, None) if not name.startswith("__") else None
-    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else ()
-    return any(torch.Tag.nondeterministic_seeded in getattr(packet, x).tags for x in overloads)
+def _may_have_gradient(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def _state_of_generators() -> Any:
-    numpy = sys.modules.get("numpy.random")
-    return random.getstate(), numpy and (numpy.get_state()[2], numpy.get_state()[1][0])
+    numpy, gpus = sys.modules.get("numpy.random"), torch.cuda.default_generators
+    # While a graph is captured, its generator cannot be asked.
+    has_gpu = gpus and not torch.cuda.is_current_stream_capturing()
+    return (
+        random.getstate(),
+        numpy and (numpy.get_state()[2], numpy.get_state()[1][0]),
+        torch.get_rng_state().view(torch.int64).tolist(),
+        has_gpu and gpus[torch.cuda.current_device()].get_offset(),
+    )
+
+
+def _has_its_own_formula() -> bool:
+    """Whether this is the forward of an `autograd.Function`, which turns off both kinds of mode."""
+    return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
+
+def _reinterprets(name: str, args: Any, kwargs: Any) -> bool:
+    return name == "view" and any(
+        isinstance(each, torch.dtype) and each != args[0].dtype
+        for each in (*args, *kwargs.values())
+    )
+
+
+def _is_opaque_write(func: Any) -> bool:
+    """Whether it is a custom operator that writes an argument, which can have no formula."""
+    is_packet = isinstance(func, torch._ops.OpOverloadPacket)
+    operator = getattr(func, "default", None) if is_packet else func
+    if not isinstance(operator, torch._ops.OpOverload):
+        return False
+    return operator.namespace != "aten" and operator._schema.is_mutable
 
 
 class _Replay(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.steps: list[_Step] = []
+        self._steps: list[Step] = []
         self._pending: list[Launch] = []
+        # By their storages, the tensors that a launch made from ones with gradients.
+        self._outputs: dict[int, torch.Tensor] = {}
+        # Their aliases that are meant to have none.
+        self._detached: list[torch.Tensor] = []
+        self._has_lent_memory = False
 
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            self.steps.append(_Step(Launch(*fields)))
-            self.steps[-1].note()
-            self._pending.append(self.steps[-1].launch)
+            step = Step(Launch(*fields))
+            self._steps.append(step)
+            self._pending.append(step.launch)
+            self._count_writes(step)
+            if _has_its_own_formula():
+                # That formula may need what the launch writes.
+                self._catch_up()
+                return
+            if step.outputs and not torch.is_grad_enabled():
+                raise refusal(step.launch, "it is launched under `no_grad`. To mean that, `detach`")
+            for at, base in enumerate(step.bases):
+                self._check_alias(base, is_written=at in step.written)
+                if _storage_of(base) in self._outputs:
+                    require_own_type(step.launch, step.tensors[at], step.arguments[at])
+            step.note()
+            if any(base.requires_grad for base in step.bases):
+                for at in step.written:
+                    self._outputs[_storage_of(step.bases[at])] = step.bases[at]
+
+    def _count_writes(self, step: Step) -> None:
+        """Also in the aliases that earlier launches read, which may have versions of their own."""
+        storages = {_storage_of(step.bases[at]) for at in step.written}
+        for base in (base for each in self._steps for base in each.bases):
+            if _storage_of(base) in storages and not base.is_inference():
+                torch.autograd.graph.increment_version(base)
+
+    def _check_alias(self, tensor: torch.Tensor, is_written: bool = False) -> None:
+        """Autograd follows only views."""
+        if not (self._outputs and _may_have_gradient(tensor) and tensor.layout == torch.strided):
+            return
+        base = base_of(tensor)
+        is_meant = not is_written and any(base is each for each in self._detached)
+        if self._outputs.get(_storage_of(base), base) is not base and not is_meant:
+            raise refusal(
+                None, "a launch's output is also used through `detach`, `data` or another type"
+            )
 
     def _catch_up(self) -> None:
         while self._pending:
@@ -132,18 +140,45 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if _draws_random_numbers(name):
-            raise _not_repeatable()
-        reinterprets = name == "view" and any(
-            isinstance(each, torch.dtype) and each != args[0].dtype
-            for each in (*args, *kwargs.values())
-        )
-        if (reinterprets or name in _LEAVE_AUTOGRAD) and args[0].requires_grad:
-            raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
-        if name not in _READ_NO_ELEMENT and not (name == "reshape" and args[0].is_contiguous()):
+        name = "data" if func == torch.Tensor.data.__get__ else name
+        is_view = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
+        if not is_view or _reinterprets(name, args, kwargs):
             self._catch_up()
+            self._check_operation(func, name, args, kwargs)
         # Another operator has a gradient of its own.
-        return _runtime.with_launches(lambda: func(*args, **kwargs))
+        result = _runtime.with_launches(lambda: func(*args, **kwargs))
+        if name == "detach" and args[0].requires_grad:
+            self._detached.append(result)
+        return result
+
+    def _check_operation(self, func: Any, name: str, args: Any, kwargs: Any) -> None:
+        operands = tree_leaves((args, kwargs))
+        if any(isinstance(each, torch.Generator) for each in operands):
+            raise _not_repeatable()
+        if not torch.is_grad_enabled():
+            return
+        tensors = list(filter(torch.is_tensor, operands))
+        for tensor in tensors:
+            self._check_alias(tensor)
+        if not any(each.requires_grad for each in tensors):
+            return
+        if name in _LEAVE_AUTOGRAD or _reinterprets(name, args, kwargs) or _is_opaque_write(func):
+            raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
+        self._has_lent_memory |= name == "data_ptr"
+
+    def check_result(self, result: torch.Tensor) -> None:
+        self._check_alias(result)
+        if self._has_lent_memory and not result.requires_grad:
+            raise refusal(None, "a result may come from another library's kernel, by `data_ptr`")
+
+    def release(self) -> None:
+        # One that the function keeps, as a workspace, must not lead the next run into this graph.
+        for base in self._outputs.values():
+            if base.requires_grad:
+                base.detach_()
+        # An output holds its step through autograd's graph, where the collector cannot see it.
+        for step in self._steps:
+            vars(step).clear()
 
 
 def _not_repeatable() -> Exception:
@@ -177,19 +212,6 @@ def _check_leaves(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor
                 raise refusal(None, "a tensor that wants one is no argument of the operator")
 
 
-def _check_aliases(results: Sequence[torch.Tensor], steps: Sequence[_Step]) -> None:
-    def storage_of(tensor: torch.Tensor) -> int:
-        return tensor.untyped_storage()._cdata
-
-    for step in steps:
-        for output in (step.tensors[at] for at in step.outputs):
-            others = [*results, *(tensor for each in steps for tensor in each.tensors)]
-            if output.requires_grad and any(
-                storage_of(each) == storage_of(output) and not each.requires_grad for each in others
-            ):
-                raise refusal(step.launch, "its output is also used through `detach` or `data`")
-
-
 def gradients_of(
     call: Callable[[list[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
@@ -204,8 +226,11 @@ def gradients_of(
                 results = _runtime.intercept(lambda: call(leaves), replay.on_launch, True)
             if _state_of_generators() != generators:
                 raise _not_repeatable()
-            pairs = [(y, seed) for y, seed in zip(results, seeds) if seed is not None]
-            _check_aliases([y for y, _ in pairs], replay.steps)
+            pairs = [
+                (y, x) for y, x in zip(results, seeds) if x is not None and _may_have_gradient(x)
+            ]
+            for result, _ in pairs:
+                replay.check_result(result)
             outputs = [y for y, _ in pairs if y.requires_grad]
             _check_leaves(outputs, leaves)
             if not outputs:
@@ -213,6 +238,4 @@ def gradients_of(
             given = [seed for y, seed in pairs if y.requires_grad]
             return torch.autograd.grad(outputs, leaves, given, allow_unused=True)
         finally:
-            # An output holds its step through autograd's graph, where the collector cannot see it.
-            for step in replay.steps:
-                vars(step).clear()
+            replay.release()
