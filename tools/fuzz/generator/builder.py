@@ -105,7 +105,7 @@ class Builder:
         self.random = random.Random(seed)
         # Whether to use what Triton's language lacks.
         self.extensions = self.chance(0.2)
-        self.target = self.choose({"sm_90": 6, "sm_80": 3, "sm_70": 1})
+        self.target = self.choose({"sm_90": 12, "sm_80": 4, "sm_89": 1.5, "sm_75": 1.5, "sm_70": 1})
         self.warps = self.choose({1: 2, 2: 2, 4: 8, 8: 4, 16: 1, 32: 0.3})
         # Few sizes, so that shapes often match.
         self.sizes = [
