@@ -47,6 +47,7 @@ constexpr Rule kRules[] = {
     {"wgmma", "", 90, 80, 90},
     {"setmaxnreg", "", 90, 80, UINT_MAX},
     {"", "f32x2", 100, 86},
+    {"add|sub|fma", "f32 f16|bf16", 100, 86},
 };
 
 /// Whether `passes` holds for any of the parts between separators.

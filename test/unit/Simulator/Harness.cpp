@@ -21,9 +21,8 @@ Kernel &Kernel::without(std::string_view text, std::string_view replacement) {
 }
 
 std::string Kernel::ptx() const {
+  // With no target, a kernel may use the instructions of every GPU.
   std::string text = R"(
-    .version 8.3
-    .target sm_90a
     .address_size 64
     .file 1 "kernel.py"
     .extern .shared .align 1024 .b8 dynamic[];
