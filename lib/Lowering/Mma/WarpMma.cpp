@@ -114,12 +114,13 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
       emitter.countValues(1);
       Values operands = a.of(tile);
       operands.append(b.of(tile));
-      Values before = llvm::map_to_vector(regs, [&](unsigned reg) {
-        return startsAfresh ? llvm::Constant::getNullValue(sums[reg]->getType()) : sums[reg];
-      });
-      Values updated = emitPtxInPlace(emitter.builder, text, before, operands, Effects::Ordered);
-      for (auto [reg, value] : llvm::zip_equal(regs, updated))
-        sums[reg] = startsAfresh ? emitter.builder.CreateFAdd(sums[reg], value) : value;
+      // In a result smaller than a tile, one register stands for several of the four.
+      Values before = llvm::map_to_vector(regs, [&](unsigned reg) { return sums[reg]; });
+      Values zeros(regs.size(), llvm::Constant::getNullValue(before.front()->getType()));
+      Values made = emitPtxInPlace(emitter.builder, text, startsAfresh ? zeros : before, operands,
+                                   Effects::Ordered);
+      for (auto [reg, old, value] : llvm::zip_equal(regs, before, made))
+        sums[reg] = startsAfresh ? emitter.builder.CreateFAdd(old, value) : value;
     }
   }
   emitter.define(op, sums);

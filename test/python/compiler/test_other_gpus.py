@@ -51,6 +51,22 @@ def test_a_long_product_of_8_bit_floats_loses_no_small_term_on_ada():
     assert (out == 32 * 256 + 2016 / 64).all()
 
 
+@pytest.mark.parametrize("target", ["sm_75", "sm_89"])
+@pytest.mark.parametrize("dtype", [torch.half, torch.int8, E4M3])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (8, 8), (16, 1), (2, 32)])
+def test_a_result_that_is_smaller_than_a_tile(rows, columns, dtype, target):
+    @tw.jit
+    def kernel(out, a, b, M: tl.constexpr, N: tl.constexpr):
+        m, n, k = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :], tl.arange(0, 64)
+        x, y = tl.load(a + m * 64 + k[None, :]), tl.load(b + n * 64 + k[:, None])
+        tl.store(out + m * N + n, tl.dot(x, y))
+
+    a, b = (torch.randint(-4, 5, (size, 64), device=DEVICE).float() for size in (rows, columns))
+    out = a.new_empty(rows, columns)
+    kernel[(1,)](out, a.to(dtype), b.to(dtype), rows, columns, target=target)
+    assert torch.equal(out, a @ b.T)
+
+
 @tw.jit
 def with_assembly(out):
     tl.store(out, tl.inline_asm_elementwise("mov.b32 $0, 1;", "=r", [], tl.int32, True, 1))
