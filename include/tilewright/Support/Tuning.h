@@ -119,7 +119,7 @@ struct Tuning {
     /// The largest team that leaves room for the producer's warpgroup and for enough registers.
     unsigned mostConsumerWarps = 16;
     /// Without `cp.async`, a thread keeps the next iteration's operands in up to 48 registers,
-    /// which fit beside an accumulator of 128.
+    /// which fit beside an accumulator of 128. This one has not been measured.
     int64_t mostBytesLoadedAhead = 192;
     /// Two buffers for a TMA store.
     unsigned epilogueBytesPerWarp = 4096;
