@@ -6,6 +6,7 @@ tilewright_compiler_library(Analysis
     Index/Affine.cpp
     Index/Formulas.cpp
     Index/IndexChains.cpp
+    Index/Intervals.cpp
     Index/Magnitudes.cpp
     Index/Neighbours.cpp
     Index/Polynomial.cpp
@@ -16,6 +17,7 @@ tilewright_compiler_library(Analysis
     Memory/Aliasing.cpp
     Memory/Box.cpp
     Memory/Footprint.cpp
+    Memory/Reach.cpp
     Memory/Synchronization.cpp
     Resources/Scratch.cpp
     Resources/SharedUses.cpp

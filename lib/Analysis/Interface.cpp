@@ -22,7 +22,8 @@ unsigned beforeDivision(unsigned divisors, Value by) {
 /// Follows the arithmetic behind addresses and masks back to the arguments.
 class Questions {
 public:
-  explicit Questions(Neighbours neighbours) : neighbours(std::move(neighbours)) {}
+  Questions(Neighbours neighbours, bool hasDots)
+      : neighbours(std::move(neighbours)), hasDots(hasDots) {}
 
   void askAbout(const GlobalAccess &access, bool feedsDots) {
     if (!tile::isBlock(access.pointer))
@@ -102,6 +103,10 @@ private:
               std::min(constant.getValue().countr_zero(), bitsOf(kCacheLineBytes));
     for (Value input : inputsOf(value))
       ask(input, {question.facts, question.inAddress, alongInput(value, input, question.along)});
+    // The size of a group, such as the columns that share a scale, tells how many loads it takes.
+    if (isa_and_nonnull<arith::DivSIOp>(op) && tile::isBlock(value) && question.inAddress &&
+        hasDots)
+      ask(op->getOperand(1), {{kCacheLineBytes}, true, ~0U});
   }
 
   static uint32_t alongInput(Value value, Value input, uint32_t along) {
@@ -119,6 +124,7 @@ private:
   }
 
   Neighbours neighbours;
+  bool hasDots;
   DenseMap<Value, Question> questions;
   SmallVector<Value> pending;
 };
@@ -129,7 +135,8 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
   KernelInterface interface;
   interface.arguments.resize(kernel.getNumArguments());
   AliasAnalysis aliases(kernel);
-  Questions questions(Neighbours(kernel, ones));
+  Workload workload(kernel);
+  Questions questions(Neighbours(kernel, ones), workload.hasDot);
 
   // A pointer made from an integer may come from any argument that was turned into one.
   llvm::SmallBitVector escaped(kernel.getNumArguments());
@@ -173,11 +180,13 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
   interface.wantsDisjoint =
       llvm::count_if(interface.arguments, isUsed) > 1 &&
       llvm::any_of(interface.arguments, [](const ArgumentUse &use) { return use.isWritten; });
-  Workload workload(kernel);
   auto isTiny = [&](const Tuning *tuning) { return workload.isTiny(*tuning); };
   interface.wantsManyPrograms =
       llvm::any_of(allTunings(), isTiny) || (workload.hasLoop && !workload.hasDot);
   interface.wantsOneWave = workload.hasDot && workload.hasLoop;
+  interface.wantsCrowding = llvm::any_of(allTunings(), [&](const Tuning *tuning) {
+    return warpsForSmallDots(kernel, *tuning).has_value();
+  });
   return interface;
 }
 

@@ -48,6 +48,9 @@ llvm::ArrayRef<Pass> preparingPasses() {
 llvm::ArrayRef<Pass> planningPasses() {
   static constexpr Pass kPasses[] = {
       {"bound-programs", boundPrograms},
+      {"settle-provisos", settleProvisos},
+      {"split-quotients", splitQuotients},
+      {"share-repeats", shareRepeats},
       {"order-programs", orderPrograms},
       {"plan-team", attach<planTeam>},
       {"select-dots", selectDots},
@@ -56,8 +59,8 @@ llvm::ArrayRef<Pass> planningPasses() {
       // layouts, since the blocks that they take never enter registers.
       {"specialize-warps", specializeWarps},
       {"multicast-loads", multicastLoads},
-      {"pipeline-loads", pipelineLoads},
       {"load-ahead", loadAhead},
+      {"pipeline-loads", pipelineLoads},
       {"pipeline-dots", pipelineDots},
       {"ping-pong", pingPong},
       {"skip-masks", skipMasks},

@@ -63,6 +63,14 @@ LinearMap BroadcastOp::getSourceIndexMap() {
   return broadcastMap(shapeOf(getSource()), shapeOf(getResult()));
 }
 
+LinearMap SampleOp::getSourceIndexMap() {
+  Shape source = shapeOf(getSource());
+  uint32_t kept = 0;
+  for (auto [axis, size] : llvm::enumerate(shapeOf(getResult())))
+    kept |= axisMask(source, axis) & ~along(source, axis, source[axis] / size - 1);
+  return LinearMap(splitBits(kept));
+}
+
 LinearMap TransposeOp::getSourceIndexMap() {
   return transposeMap(shapeOf(getSource()), getOrder());
 }

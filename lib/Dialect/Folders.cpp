@@ -37,6 +37,8 @@ OpFoldResult BroadcastOp::fold(FoldAdaptor adaptor) {
   return foldByType(*this, adaptor.getSource());
 }
 
+OpFoldResult SampleOp::fold(FoldAdaptor adaptor) { return foldByType(*this, adaptor.getSource()); }
+
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) { return foldByType(*this, adaptor.getSource()); }
 
 OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {

@@ -66,6 +66,13 @@ LogicalResult BroadcastOp::verify() {
   return expectShape(*this, "a source", getSource(), expected);
 }
 
+LogicalResult SampleOp::verify() {
+  Sizes expected = sizesOf(getSource());
+  for (auto [size, sampledSize] : llvm::zip(expected, shapeOf(getResult())))
+    size = std::min(size, sampledSize);
+  return expectShape(*this, "a result", getResult(), expected);
+}
+
 LogicalResult ReshapeOp::verify() {
   int64_t count = getSource().getType().getNumElements();
   if (count == getType().getNumElements())

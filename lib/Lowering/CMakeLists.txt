@@ -25,6 +25,7 @@ tilewright_compiler_library(Lowering
     Elementwise/Elementwise.cpp
     Elementwise/InlineAsm.cpp
     Elementwise/Math.cpp
+    Elementwise/SmallIntegers.cpp
     Memory/Atomics.cpp
     Memory/GlobalMemory.cpp
     Memory/Piecemeal.cpp
@@ -34,5 +35,5 @@ tilewright_compiler_library(Lowering
     Mma/Mma.cpp
     Mma/WarpMma.cpp
     Mma/WarpgroupMma.cpp
-  LINKS TilewrightAnalysis LLVMCore)
+  LINKS TilewrightAnalysis LLVMAnalysis LLVMCore)
 target_include_directories(TilewrightLowering PRIVATE .)

@@ -2,7 +2,9 @@
 
 #include "tilewright/Dialect/Tile.h"
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/PatternMatch.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -151,9 +153,24 @@ llvm::Value *packVector(Builder &builder, ValuesRef elements) {
 Values unpackVector(Builder &builder, llvm::Value *vector) {
   Values elements;
   for (uint64_t position :
-       llvm::seq(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements()))
-    elements.push_back(builder.CreateExtractElement(vector, position));
+       llvm::seq(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements())) {
+    llvm::Value *inserted = llvm::findScalarElement(vector, position);
+    elements.push_back(inserted ? inserted : builder.CreateExtractElement(vector, position));
+  }
   return elements;
+}
+
+/// Two bytes that are one half of a word already, or null. LLVM would take them out one by one.
+static llvm::Value *halfWordOf(Builder &builder, ValuesRef pair) {
+  using namespace llvm::PatternMatch;
+  llvm::Value *bytes = nullptr;
+  llvm::Value *word = nullptr;
+  uint64_t first = 0;
+  if (!match(pair[0], m_ExtractElt(m_Value(bytes), m_ConstantInt(first))) || first % 2 != 0 ||
+      !match(pair[1], m_ExtractElt(m_Specific(bytes), m_SpecificInt(first + 1))) ||
+      !match(bytes, m_BitCast(m_Value(word))) || !word->getType()->isIntegerTy(32))
+    return nullptr;
+  return unpackWords(builder, word, builder.getInt16Ty())[first / 2];
 }
 
 Values packWords(Builder &builder, ValuesRef elements) {
@@ -170,6 +187,10 @@ Values packWords(Builder &builder, ValuesRef elements) {
     if (bytes == 8) {
       auto *pair = llvm::FixedVectorType::get(builder.getInt32Ty(), 2);
       words.append(unpackVector(builder, builder.CreateBitCast(group.front(), pair)));
+      continue;
+    }
+    if (llvm::Value *half = bytes == 1 && perWord == 2 ? halfWordOf(builder, group) : nullptr) {
+      words.push_back(half);
       continue;
     }
     llvm::Value *packed = perWord == 1 ? group.front() : packVector(builder, group);

@@ -4,6 +4,7 @@
 #include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
+#include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
 
 using namespace mlir;
@@ -27,6 +28,15 @@ bool wantsRegistersForLoads(Kernel kernel, const Tuning &tuning) {
     });
   });
   return hasManyLoads && !waits;
+}
+
+/// Told of one thread block, the assembler may take so many registers that no second one fits, and
+/// nothing then loads while the first reduces.
+bool leavesRoomForSecondBlock(Kernel kernel, tile::Schedule schedule, const Tuning &tuning) {
+  schedule.occupancy = 2;
+  return schedule.registersAtEntry() < kMaxRegistersPerThread &&
+         registersForWholeBlocks(kernel, schedule.team.threads()) + tuning.rows.elementsPerThread <=
+             schedule.registersAtEntry();
 }
 
 /// A kernel that waits for its predecessor by itself takes a fifth less of the driver's time to
@@ -91,6 +101,9 @@ tile::Schedule planEntry(Kernel kernel, const Planning &planning) {
   schedule.statesOccupancy =
       !schedule.hasProducer && !planning.options.maxRegisters &&
       (schedule.occupancy > 1 || wantsRegistersForLoads(kernel, planning.tuning()));
+  if (schedule.statesOccupancy && schedule.occupancy == 1 &&
+      leavesRoomForSecondBlock(kernel, schedule, planning.tuning()))
+    schedule.occupancy = 2;
   return schedule;
 }
 

@@ -17,6 +17,8 @@ bool isWarpgroupDot(Operation *op) {
   return mma && mma.getUnit() == tile::Unit::Warpgroup;
 }
 
+bool isStaging(Operation *op) { return isa<tile::ToSharedOp>(op); }
+
 class Planner {
 public:
   Planner(Kernel kernel, const Planning &planning, ProducerAnalyses &analyses)
@@ -33,14 +35,15 @@ public:
                     "of them than there are multiprocessors");
     if (schedule.team.warps > tuning.mostConsumerWarps)
       return refuse(kernel, "so many warps leave it no registers. Lower num_warps");
+    if (planning.facts.isCrowded && !anyWithin(kernel, isWarpgroupDot))
+      return refuse(kernel, "small dots in a large grid do better in many thread blocks");
     kernel.walk([&](scf::ForOp loop) { considerLoadsOf(loop); });
     if (channels.empty())
       return std::nullopt;
     if (tile::LoadOp load = loadThatNeedsManyBlocks())
       return refuse(load, "only many small thread blocks can hide this load");
     kernel.walk([&](tile::LoadOp load) {
-      if (!considered.contains(load) &&
-          llvm::all_of(load->getUsers(), llvm::IsaPred<tile::ToSharedOp>))
+      if (!considered.contains(load) && llvm::all_of(load->getUsers(), isStaging))
         consider(load, load, /*mayGather=*/schedule.producerWarps > 1);
     });
     unsigned stages = chooseOccupancyAndStages();
@@ -56,13 +59,15 @@ private:
   }
 
   /// Few thread blocks with a producer fit on a multiprocessor, so a load that the computing warps
-  /// wait for in a loop leaves it idle. The work of a `wgmma` is large enough to make up for that.
+  /// wait for in a loop leaves it idle. The work of a `wgmma` makes up for that of a vector.
   tile::LoadOp loadThatNeedsManyBlocks() {
-    if (anyWithin(kernel, isWarpgroupDot))
-      return {};
+    bool hidesVectors = anyWithin(kernel, isWarpgroupDot);
     tile::LoadOp found;
     kernel.walk([&](tile::LoadOp load) {
-      if (tile::isBlock(load) && !produced.contains(load) && loopAround(load))
+      Operation *loop = loopAround(load);
+      if (!loop || !tile::isBlock(load) || produced.contains(load))
+        return;
+      if (!hidesVectors || (hasOwnDot(loop) && llvm::any_of(load->getUsers(), isStaging)))
         found = load;
     });
     return found;
@@ -93,18 +98,13 @@ private:
       return;
     requested = std::max(requested, requestedStages(loop, planning.options.numStages));
     programsAreEven &= hasOneLength(loop);
-    if (mayGather)
-      for (tile::LoadOp load : ownOperationsOf<tile::LoadOp>(loop))
-        if (isSideVector(load) && !analyses.ahead.obstacleTo(load, loop))
-          add({load}, loop, copiedSlotFor(load, analyses.strideInfo));
-  }
-
-  /// Scales and biases. One that repeats its elements takes the consumers fewer loads as it is.
-  bool isSideVector(tile::LoadOp load) const {
-    return tile::isBlock(load) && !isMatrix(load) && isa<FloatType>(tile::elementTypeOf(load)) &&
-           tile::elementsOf(load) >= kWarpSize &&
-           !analyses.strideInfo.of(load.getPointer()).constantBits() &&
-           !obstacleToCopying(load, analyses.strideInfo);
+    if (!mayGather && !planning.facts.fitsOneWave)
+      return;
+    // A few elements cost less to load than a ring costs, where a `wgmma` hides the wait.
+    for (tile::LoadOp load : sideLoads(loop, analyses.strideInfo))
+      if ((!mayGather || tile::elementsOf(load) >= kWarpSize) &&
+          !analyses.ahead.obstacleTo(load, loop))
+        add({load}, loop, copiedSlotFor(load, analyses.strideInfo));
   }
 
   bool consider(tile::LoadOp load, Operation *scope, bool mayGather) {

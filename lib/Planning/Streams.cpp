@@ -2,6 +2,7 @@
 
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Access.h"
+#include "tilewright/Analysis/Slice.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
 using namespace mlir;
@@ -23,8 +24,8 @@ unsigned naturalInnerAxis(Value block, const StrideAnalysis &strideInfo) {
   auto load = dyn_cast_or_null<tile::LoadOp>(op);
   if (!load)
     return last;
-  Run run = Access(load.getPointer(), load.getMask(), strideInfo).run();
-  return !run.bits.empty() && (run.bits.front() & axisMask(shape, last - 1)) ? last - 1 : last;
+  std::vector<uint32_t> order = Access(load.getPointer(), load.getMask(), strideInfo).order();
+  return !order.empty() && (order.front() & axisMask(shape, last - 1)) ? last - 1 : last;
 }
 
 tile::SharedType tileTypeFor(Value block, unsigned innerAxis) {
@@ -62,6 +63,20 @@ SmallVector<tile::LoadOp> streamedLoads(scf::ForOp loop) {
   return llvm::filter_to_vector(ownOperationsOf<tile::LoadOp>(loop), [](tile::LoadOp load) {
     return isMatrix(load) && !load.getIsVolatile();
   });
+}
+
+SmallVector<tile::LoadOp> sideLoads(scf::ForOp loop, const StrideAnalysis &strideInfo) {
+  if (!hasOwnDot(loop))
+    return {};
+  SmallVector<tile::LoadOp> loads = ownOperationsOf<tile::LoadOp>(loop);
+  Slice addresses(loop);
+  for (tile::LoadOp load : loads)
+    addresses.add(load->getOperands());
+  llvm::erase_if(loads, [&](tile::LoadOp load) {
+    return !tile::isBlock(load) || isMatrix(load) || load.getIsVolatile() ||
+           addresses.values().contains(load) || obstacleToCopying(load, strideInfo);
+  });
+  return loads;
 }
 
 void remarkOnUnstreamedLoads(func::FuncOp kernel) {

@@ -10,20 +10,49 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
-unsigned warpsForDots(Kernel kernel, const Gpu &gpu) {
+/// The most results that the dots of one loop, or of one stretch of code, have between them. Only
+/// those count whose rows two warpgroups can divide.
+int64_t mostResultsOfTallDots(Kernel kernel) {
+  DenseMap<Block *, int64_t> results;
+  int64_t most = 0;
+  kernel.walk([&](tile::DotOp dot) {
+    if (dot.getType().getShape().drop_back().back() >= 2 * kWarpgroupRows &&
+        !dot.getAccumulator().getDefiningOp<tile::DotOp>())
+      most = std::max(most, results[dot->getBlock()] += dot.getType().getNumElements());
+  });
+  return most;
+}
+
+unsigned leastWarpsForDots(Kernel kernel, const Gpu &gpu) {
   const Tuning::Dots &tuning = gpu.tuning().dots;
+  int64_t perWarp = kWarpSize * tuning.mostAccumulatorRegisters;
   int64_t warps = 1;
   int64_t results = 0;
   kernel.walk([&](tile::DotOp dot) {
     if (gpu.has(Feature::WarpgroupMma) &&
         dot.getType().getShape().drop_back().back() >= kWarpgroupRows)
       results += dot.getType().getNumElements();
-    warps = std::max(warps,
-                     dot.getType().getNumElements() / kWarpSize / tuning.mostAccumulatorRegisters);
+    warps = std::max(warps, dot.getType().getNumElements() / perWarp);
   });
+  // One warpgroup would have a multiprocessor to itself, and nothing to fill its gaps.
+  if (gpu.has(Feature::WarpgroupMma) && mostResultsOfTallDots(kernel) > perWarp * kWarpsPerGroup)
+    warps = std::max<int64_t>(warps, 2 * kWarpsPerGroup);
   return std::clamp<int64_t>(warps,
                              results > tuning.mostResultsWithoutWarpgroup ? kWarpsPerGroup : 1,
                              tuning.mostAddedWarps);
+}
+
+unsigned warpsForDots(Kernel kernel, const Planning &planning) {
+  const Options &options = planning.options;
+  if (kernel->hasAttr(tile::kFixedWarps) || mustStayResident(kernel, options))
+    return options.numWarps;
+  std::optional<unsigned> enough =
+      planning.facts.isCrowded ? warpsForSmallDots(kernel, planning.tuning()) : std::nullopt;
+  if (!enough || *enough >= options.numWarps)
+    return std::max(options.numWarps, leastWarpsForDots(kernel, options.gpu));
+  remark(kernel, "fewer-warps") << "the dots are small and the programs many, so each takes only "
+                                << *enough << " of its " << options.numWarps << " warps";
+  return *enough;
 }
 
 unsigned warpsFor(int64_t elements, int64_t perThread) {
@@ -94,9 +123,7 @@ tile::Schedule planTeam(Kernel kernel, const Planning &planning) {
   if (options.maxRegisters)
     schedule.registerCap = options.maxRegisters;
   if (workload.hasDot)
-    schedule.team = {kernel->hasAttr(tile::kFixedWarps) || mustStayResident(kernel, options)
-                         ? options.numWarps
-                         : std::max(options.numWarps, warpsForDots(kernel, options.gpu))};
+    schedule.team = {warpsForDots(kernel, planning)};
   else if (unsigned blocks = clusterSizeFor(kernel, planning); blocks > 1)
     spreadOverCluster(kernel, workload, blocks, tuning, schedule);
   else if (schedule.programsPerBlock > 1)

@@ -101,6 +101,10 @@ void Questions::answer(const std::array<int64_t, 3> &grid, int64_t multiprocesso
   if (asked.wantsOneWave && std::ranges::max(grid) <= multiprocessors &&
       grid[0] * grid[1] * grid[2] <= multiprocessors)
     answers.data[0] |= Answers::kOneWave;
+  // Any one axis may be near the limit of its type.
+  if (asked.wantsCrowding && double(grid[0]) * double(grid[1]) * double(grid[2]) >=
+                                 double(kCrowdingPrograms * multiprocessors))
+    answers.data[0] |= Answers::kCrowded;
 }
 
 Facts Questions::decode(const Answers &answers) const {
@@ -109,6 +113,8 @@ Facts Questions::decode(const Answers &answers) const {
   facts.fitsOneWave = answers.data[0] & Answers::kOneWave;
   facts.hasHugeTensor = answers.data[0] & Answers::kHugeTensor;
   facts.hasManyPrograms = answers.data[0] & Answers::kManyPrograms;
+  facts.isCrowded = answers.data[0] & Answers::kCrowded;
+  facts.allowsSettledProvisos = !(answers.data[0] & Answers::kForbidsSettledProvisos);
   facts.allowsConditions = !(answers.data[0] & Answers::kForbidsConditions);
   for (size_t index = 0; index < asked.arguments.size(); ++index) {
     uint8_t bits = answers.data[index + 1];

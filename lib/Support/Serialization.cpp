@@ -57,20 +57,20 @@ void fields(auto &archive, Is<ArgumentFacts> auto &value) {
   archive(divisor, isOne, isNonNegative, isApart);
 }
 void fields(auto &archive, Is<Facts> auto &value) {
-  auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions,
-         clusterLimit] = value;
-  archive(arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, allowsConditions,
-          clusterLimit);
+  auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, isCrowded,
+         allowsSettledProvisos, allowsConditions, clusterLimit] = value;
+  archive(arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, isCrowded,
+          allowsSettledProvisos, allowsConditions, clusterLimit);
 }
 void fields(auto &archive, Is<ArgumentUse> auto &value) {
   auto &[name, isRead, isWritten, wanted] = value;
   archive(name, isRead, isWritten, wanted);
 }
 void fields(auto &archive, Is<KernelInterface> auto &value) {
-  auto &[arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms,
-         wantsOneWave] = value;
+  auto &[arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms, wantsOneWave,
+         wantsCrowding] = value;
   archive(arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms,
-          wantsOneWave);
+          wantsOneWave, wantsCrowding);
 }
 void fields(auto &archive, Is<Gpu> auto &value) {
   auto &[capability, ptxVersion, isSpecific] = value;

@@ -11,6 +11,7 @@ tilewright_compiler_library(Transforms
     Canonical/PackNeighbours.cpp
     Canonical/SettleRounding.cpp
     Canonical/Simplify.cpp
+    Canonical/SplitQuotients.cpp
     Canonical/UnpipelineLoads.cpp
     Canonical/WidenIndices.cpp
     Checks/CheckPromises.cpp
@@ -26,6 +27,7 @@ tilewright_compiler_library(Transforms
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp
     Grid/OrderPrograms.cpp
+    Grid/SettleProvisos.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
     Pipelining/LoadAhead.cpp
@@ -36,6 +38,7 @@ tilewright_compiler_library(Transforms
     Pipelining/PipelineDots.cpp
     Pipelining/PipelineLoads.cpp
     Pipelining/SelectDots.cpp
+    Pipelining/ShareRepeats.cpp
     Pipelining/SkipMasks.cpp
     Pipelining/SpecializeWarps.cpp
     Pipelining/StoreWithTma.cpp

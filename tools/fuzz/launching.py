@@ -45,6 +45,7 @@ def pretending(case: Case) -> Any:
     def with_flags(specialization: Specialization, facts: bytes) -> Any:
         if case.as_many_programs:
             facts = with_flag(with_flag(facts, "has_many_programs", True), "fits_one_wave", False)
+            facts = with_flag(facts, "is_crowded", True)
         if case.as_huge_tensor:
             facts = with_flag(facts, "has_huge_tensor", True)
         return variant(specialization, facts)

@@ -73,6 +73,11 @@ def Tile_BroadcastOp : Tile_ShapeOp<"broadcast"> {
   }];
 }
 
+def Tile_SampleOp : Tile_ShapeOp<"sample"> {
+  let summary = "Every n-th element of a formula along each axis, from the first; the rank stays";
+  let example = [{ %y = tile.sample %index : !integers -> tensor<4xi32> }];
+}
+
 def Tile_ReshapeOp : Tile_ShapeOp<"reshape"> {
   let summary = "The same elements, in row-major order, under another shape";
   let example = [{ %y = tile.reshape %row : !row -> tensor<4x8xf32> }];
@@ -205,7 +210,8 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
     `amounts` has one entry for each axis, or one for a scalar. `contiguous` and `constant` speak
     of aligned groups of that many elements. `multiple` speaks of the first element of each
     contiguous run, in bytes for pointers. Kernels overstate these, so they only widen accesses.
-    `nonnegative` comes from an `assume`, ignores its amounts, and is believed.
+    `nonnegative` comes from an `assume`, ignores its amounts, and is believed. So is `bounded`,
+    which says that the launcher has tested the scalar as a proviso would.
   }];
   let arguments = (ins Tile_Value:$source, Tile_PromiseAttr:$kind, DenseI64ArrayAttr:$amounts);
   let results = (outs Tile_Value:$result);

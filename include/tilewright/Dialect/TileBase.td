@@ -88,7 +88,8 @@ def Tile_Rounding : Tile_Enum<"Rounding", ["Nearest", "Zero"]>;
 def Tile_Precision : Tile_Enum<"Precision", ["Ieee", "Tf32", "Tf32x3", "Bf16x3", "Bf16x6"]>;
 def Tile_Update : Tile_Enum<"Update",
     ["Add", "And", "Or", "Xor", "Max", "Min", "UMax", "UMin", "Exchange"]>;
-def Tile_Promise : Tile_Enum<"Promise", ["Multiple", "Contiguous", "Constant", "NonNegative"]>;
+def Tile_Promise
+    : Tile_Enum<"Promise", ["Multiple", "Contiguous", "Constant", "NonNegative", "Bounded"]>;
 
 def Tile_OrderAttr : Tile_EnumAttr<Tile_Order, "order">;
 def Tile_ScopeAttr : Tile_EnumAttr<Tile_Scope, "scope">;

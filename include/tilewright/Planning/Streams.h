@@ -24,6 +24,10 @@ std::optional<llvm::StringRef> obstacleToCopying(tile::LoadOp load,
 /// The loads of a loop that are worth a ring: the matrices, if it has a dot.
 llvm::SmallVector<tile::LoadOp> streamedLoads(mlir::scf::ForOp loop);
 
+/// The vectors, such as scales and biases, that such a loop could copy along with them. Indices
+/// that lead to other loads are not among them.
+llvm::SmallVector<tile::LoadOp> sideLoads(mlir::scf::ForOp loop, const StrideAnalysis &strideInfo);
+
 /// Leaves a remark on each load of a dot that is in a loop, but that `streamedLoads` never gives.
 void remarkOnUnstreamedLoads(mlir::func::FuncOp kernel);
 

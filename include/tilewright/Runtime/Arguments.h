@@ -83,7 +83,12 @@ private:
 class Answers {
 public:
   std::string_view bytes() const { return {reinterpret_cast<const char *>(data.data()), size}; }
-  void forbidConditions() { data[0] |= kForbidsConditions; }
+  /// Asks for a variant with fewer conditions. False if the last one asked for has none.
+  bool relax() {
+    uint8_t before = data[0];
+    data[0] |= before & kForbidsSettledProvisos ? kForbidsConditions : kForbidsSettledProvisos;
+    return data[0] != before;
+  }
 
 private:
   friend class Questions;
@@ -93,6 +98,8 @@ private:
     kForbidsConditions = 4,
     kManyPrograms = 8,
     kOneWave = 16,
+    kCrowded = 32,
+    kForbidsSettledProvisos = 64,
   };
 
   /// The flags, then the `FactBit`s of each argument.

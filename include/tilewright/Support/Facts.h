@@ -27,6 +27,8 @@ struct ArgumentFacts {
 
 /// From here on, starting a thread block for each program takes longer than a launch does.
 constexpr unsigned kManyPrograms = 4096;
+/// With this many programs for each multiprocessor, one warp each is enough to keep it busy.
+constexpr unsigned kCrowdingPrograms = 16;
 /// No GPU runs a cluster of more thread blocks.
 constexpr unsigned kLargestCluster = 16;
 
@@ -41,7 +43,12 @@ struct Facts {
   bool hasHugeTensor = false;
   /// The grid has `kManyPrograms` or more along its first axis.
   bool hasManyPrograms = false;
-  /// Cleared after a variant's `LaunchPlan::conditions` failed: the code must need none.
+  /// The grid has `kCrowdingPrograms` or more for each multiprocessor.
+  bool isCrowded = false;
+  /// Cleared after a variant's `LaunchPlan::conditions` failed: they must not stand in for
+  /// provisos.
+  bool allowsSettledProvisos = true;
+  /// Cleared after they failed again: the code must need none.
   bool allowsConditions = true;
   /// The most thread blocks in a cluster, a power of two. Lowered after the driver refused a
   /// variant's clusters, as it does in a small partition of a GPU.
@@ -69,6 +76,7 @@ struct KernelInterface {
   bool wantsDisjoint = false;
   bool wantsManyPrograms = false;
   bool wantsOneWave = false;
+  bool wantsCrowding = false;
 };
 
 } // namespace tilewright

@@ -88,6 +88,9 @@ struct Tuning {
     /// Half of a thread's registers: with more, a dot's loop spills.
     int64_t mostAccumulatorRegisters = 128;
     int64_t mostAddedWarps = 8;
+    /// In a crowded grid, small dots get only as many warps as leave each thread this many elements
+    /// of the loop's largest block. Every warp repeats the work on scalars, addresses and barriers.
+    int64_t elementsPerThreadIfCrowded = 32;
     /// Dots with more results than three of 64 x 64 gain from `wgmma`, and spill without it.
     int64_t mostResultsWithoutWarpgroup = 12288;
     /// What two pipelined dots may take of a thread's registers, with the delayed operand.
@@ -121,6 +124,8 @@ struct Tuning {
     /// Without `cp.async`, a thread keeps the next iteration's operands in up to 48 registers,
     /// which fit beside an accumulator of 128. This one has not been measured.
     int64_t mostBytesLoadedAhead = 192;
+    /// With it, that is only for what has no ring, such as scales and pages' numbers.
+    int64_t mostSideBytesLoadedAhead = 32;
     /// Two buffers for a TMA store.
     unsigned epilogueBytesPerWarp = 4096;
     /// The buffers of TMA stores are never shared, so only a few stores can have them.

@@ -237,6 +237,18 @@ Form AffineAnalysis::derive(Value value) {
         Form source = amount >= 0 && amount < 31 ? operand(0) : std::nullopt;
         return source && amount ? Form(scaled(*source, Polynomial(int64_t{1} << *amount))) : source;
       })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::ShRSIOp, arith::ShRUIOp>([&](auto) -> Form {
+        // Of `arange` alone, as in the rows of packed weights.
+        Form source = tile::isBlock(value) ? formOf(op->getOperand(0)) : std::nullopt;
+        StrideInfo known = strideInfo.trusting(Trust::Proofs).of(value);
+        if (!source || !source->first.isZero() || known.presumed || known.pastSeam ||
+            !known.isNonNegative() || llvm::is_contained(known.steps, std::nullopt))
+          return std::nullopt;
+        AffineForm form;
+        for (std::optional<int64_t> step : known.steps)
+          form.steps.emplace_back(step.value_or(0));
+        return form;
+      })
       .Default(std::nullopt);
 }
 

@@ -29,7 +29,12 @@ public:
           return known.of(splat.getSource()).nonNegative ? operand(0)
                                                          : largestUnderProviso(widthOf(splat));
         })
-        .Case<tile::PromiseOp, tile::GuessOp, tile::ConvertOp, arith::ExtSIOp, arith::TruncIOp>(
+        .Case([&](tile::PromiseOp promise) {
+          bool isBounded = promise.getKind() == tile::Promise::Bounded;
+          return std::min(operand(0),
+                          isBounded ? largestUnderProviso(widthOf(promise)) : UINT64_MAX);
+        })
+        .Case<tile::GuessOp, tile::ConvertOp, arith::ExtSIOp, arith::TruncIOp>(
             [&](auto) { return operand(0); })
         .Case([&](arith::ExtUIOp wider) {
           return std::min(forSure(0), llvm::maxUIntN(widthOf(wider.getIn())));
@@ -75,6 +80,24 @@ private:
 };
 
 } // namespace
+
+uint64_t largestIfPositive(Value scalar, const StrideAnalysis &known, unsigned depth) {
+  constexpr unsigned kMaxDepth = 4;
+  uint64_t most =
+      std::min<uint64_t>(known.of(scalar).largestForSure(), llvm::maxIntN(widthOf(scalar)));
+  Operation *op = scalar.getDefiningOp();
+  if (!op || depth == kMaxDepth)
+    return most;
+  auto operand = [&](unsigned number) {
+    return largestIfPositive(op->getOperand(number), known, depth + 1);
+  };
+  if (isa<arith::MinSIOp>(op))
+    return std::min(operand(0), operand(1));
+  if (isa<arith::MaxSIOp>(op))
+    return std::min(most, std::max(operand(0), operand(1)));
+  int64_t divisor = isa<arith::DivSIOp>(op) ? tile::integerOf(op->getOperand(1)).value_or(0) : 0;
+  return divisor > 0 ? std::min(most, operand(0) / divisor) : most;
+}
 
 StrideInfo withMagnitude(StrideInfo info, Operation *op, const StrideAnalysis &known) {
   info.largest = UINT64_MAX;

@@ -12,4 +12,7 @@ namespace tilewright {
 /// Completes what is known of an operation's integer result, whose sign so far assumes no wrap.
 StrideInfo withMagnitude(StrideInfo info, mlir::Operation *op, const StrideAnalysis &known);
 
+/// No value of the scalar is larger, read as signed. Its sign need not be known.
+uint64_t largestIfPositive(mlir::Value scalar, const StrideAnalysis &known, unsigned depth = 0);
+
 } // namespace tilewright

@@ -340,7 +340,8 @@ private:
         .Case([&](tile::WrapNegativeOp wrap) { return unwrapped(wrap.getFirst()); })
         .Case([&](tile::PromiseOp promise) {
           // A batch of programs also computes it for those that never reach the assumption.
-          if (promise.getKind() == tile::Promise::NonNegative && !tile::isBlock(result))
+          if (!tile::isBlock(result) && (promise.getKind() == tile::Promise::NonNegative ||
+                                         promise.getKind() == tile::Promise::Bounded))
             return withSign(in[0], Provisos());
           return known.trust() == Trust::Promises ? applyPromise(promise, in[0]) : in[0];
         })

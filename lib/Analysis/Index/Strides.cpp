@@ -1,5 +1,6 @@
 #include "tilewright/Analysis/Index/Strides.h"
 
+#include "Magnitudes.h"
 #include "StrideRules.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -151,7 +152,7 @@ void StrideAnalysis::visitLoop(LoopLikeOpInterface loop) {
     StrideInfo first = of(counted.getLowerBound());
     StrideInfo start = eitherOf(first, of(counted.getStep()));
     start.nonNegative = first.nonNegative;
-    start.largest = of(counted.getUpperBound()).largestForSure();
+    start.largest = largestIfPositive(counted.getUpperBound(), *this);
     strideInfo[counted.getInductionVar()] = start;
   }
   // Starting from the last visit's results keeps nested loops from taking exponential time.

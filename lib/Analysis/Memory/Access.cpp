@@ -8,10 +8,13 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
+Value unconverted(Value block) {
+  auto convert = block.getDefiningOp<tile::ConvertOp>();
+  return convert ? convert.getSource() : block;
+}
+
 bool isFormula(Value value) {
-  auto convert = value.getDefiningOp<tile::ConvertOp>();
-  value = convert ? convert.getSource() : value;
-  return !tile::hasLayout(value) && FormulaAnalysis().contains(value);
+  return !tile::hasLayout(unconverted(value)) && FormulaAnalysis().contains(unconverted(value));
 }
 
 Provisos unite(const Provisos &a, const Provisos &b) {
@@ -25,6 +28,66 @@ Provisos unite(const Provisos &a, const Provisos &b) {
 bool testsGuess(Value proviso) {
   return llvm::any_of(proviso.getUsers(), llvm::IsaPred<tile::GuessOp>);
 }
+
+/// Guesses along which index bits an address moves by little. A quotient seldom changes between
+/// neighbours, a remainder changes as its dividend does, and an unknown factor is a row's length.
+class Motions {
+public:
+  explicit Motions(const StrideAnalysis &strideInfo) : strideInfo(strideInfo) {}
+
+  uint32_t creepingBitsOf(Value pointer) {
+    Motion motion = of(pointer);
+    return motion.moves & ~motion.jumps;
+  }
+
+private:
+  struct Motion {
+    uint32_t moves = 0;
+    uint32_t jumps = 0;
+  };
+
+  Motion of(Value value) {
+    if (!known.contains(value)) {
+      Motion motion = derive(value);
+      known[value] = motion;
+    }
+    return known.lookup(value);
+  }
+
+  Motion derive(Value value) {
+    uint32_t varying = (tile::elementsOf(value) - 1) & ~strideInfo.of(value).constantBits();
+    Operation *op = value.getDefiningOp();
+    if (!varying || isa_and_nonnull<arith::DivSIOp, arith::DivUIOp>(op))
+      return {};
+    if (isa_and_nonnull<tile::RangeOp>(op))
+      return {varying};
+    if (!op || !formulas.contains(value) || isa<tile::LookupOp>(op))
+      return {varying, varying};
+    Motion motion;
+    std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op);
+    for (Value operand : op->getOperands()) {
+      Motion source = of(operand);
+      for (uint32_t bit : splitBits(varying)) {
+        uint32_t image = sourceIndex ? (*sourceIndex)(bit) : bit;
+        motion.moves |= source.moves & image ? bit : 0;
+        motion.jumps |= source.jumps & image ? bit : 0;
+      }
+    }
+    if (isa<arith::MulIOp, arith::ShLIOp>(op) && !isSmallFactor(op))
+      motion.jumps = motion.moves;
+    return motion;
+  }
+
+  /// Such as the stride of a convolution.
+  static bool isSmallFactor(Operation *op) {
+    std::optional<int64_t> constant = tile::integerOf(op->getOperand(1));
+    return constant && llvm::isInt<3>(*constant);
+  }
+
+  const StrideAnalysis &strideInfo;
+  FormulaAnalysis formulas;
+  DenseMap<Value, Motion> known;
+};
 
 } // namespace
 
@@ -67,6 +130,8 @@ Access::Access(Value pointer, Value mask, const StrideAnalysis &strideInfo)
   }
   if (&strideInfo.trusting(Trust::Promises) != &strideInfo)
     addPromises(trusting(Trust::Promises), tile::elementsOf(pointer) / strideInfo.hintedThreads());
+  if (longestRun.bits.empty() && tile::shapeOf(pointer).size() > 1)
+    likelyRun = Motions(strideInfo).creepingBitsOf(unconverted(pointer));
 }
 
 void Access::addPromises(const Access &promised, unsigned perThread) {
@@ -96,8 +161,8 @@ Run Access::vector(uint32_t available) const {
 }
 
 std::vector<uint32_t> Access::order() const {
-  // An unknown step is more likely to be a row's length than a small number. Of those, the last
-  // axis is the likeliest to be dense.
+  // An unknown step is more likely to be a row's length than a small number. Without a better
+  // guess, the last axis is the likeliest to be dense.
   constexpr uint64_t kUnknownDistance = 4096;
   auto distance = [&](uint32_t bit) -> uint64_t {
     if (bit & longestRun.mask())
@@ -105,7 +170,9 @@ std::vector<uint32_t> Access::order() const {
     std::optional<int64_t> step = addressInfo.steps[bitsOf(bit)];
     if (step == 0)
       return kUnknownDistance + 1;
-    return step ? std::min(llvm::AbsoluteValue(*step), kUnknownDistance) : kUnknownDistance;
+    if (step)
+      return std::min(llvm::AbsoluteValue(*step), kUnknownDistance);
+    return bit & likelyRun ? kUnknownDistance - 1 : kUnknownDistance;
   };
   std::vector<uint32_t> rest =
       splitBits(((1U << addressInfo.steps.size()) - 1) & ~longestRun.mask());

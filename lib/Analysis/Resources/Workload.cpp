@@ -1,9 +1,11 @@
 #include "tilewright/Analysis/Resources/Workload.h"
 
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
+#include "tilewright/Layout/Fragments.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -69,6 +71,26 @@ int64_t registersForWholeBlocks(func::FuncOp kernel, unsigned threads) {
     most = std::max(most, count);
   });
   return most;
+}
+
+std::optional<unsigned> warpsForSmallDots(func::FuncOp kernel, const Tuning &tuning) {
+  int64_t inLoops = 0;
+  bool suits = true;
+  kernel.walk([&](tile::DotOp dot) {
+    suits &= dot.getType().getShape().drop_back().back() < kWarpgroupRows;
+    for (Value operand : dot->getOperands())
+      inLoops = std::max(inLoops, loopAround(dot) ? tile::elementsOf(operand) : 0);
+  });
+  Workload workload(kernel);
+  // A scan's order, and so its bits, follow the threads.
+  if (!suits || !inLoops || workload.seesItsThreads ||
+      anyWithin(kernel, llvm::IsaPred<tile::ScanOp>))
+    return std::nullopt;
+  int64_t threads =
+      std::max({inLoops / tuning.dots.elementsPerThreadIfCrowded,
+                workload.elements / tuning.rows.mostElementsPerThread, int64_t{kWarpSize}});
+  unsigned warps = threads / kWarpSize;
+  return warps < kWarpsPerGroup ? std::optional(warps) : std::nullopt;
 }
 
 int64_t bytesHeldAcrossReductions(func::FuncOp kernel) {

@@ -6,6 +6,10 @@
 
 namespace tilewright::lowering {
 
+// Elementwise.cpp
+/// If the block goes on to be an operand of a dot, the index bit between the halves of its words.
+uint32_t pairBitOf(mlir::Value block);
+
 // Casts.cpp
 /// Converts a float or a pair between any two float types, rounding once.
 llvm::Value *castFloat(Emitter &emitter, llvm::Value *value, mlir::Type from, mlir::Type to,
@@ -15,6 +19,11 @@ llvm::Value *integerToFloat(Emitter &emitter, llvm::Value *value, bool isSigned,
 /// Truncates toward zero. A value out of range gives what `cvt` gives.
 llvm::Value *floatToInteger(Emitter &emitter, llvm::Value *value, mlir::Type from, llvm::Type *to,
                             bool isSigned);
+
+// SmallIntegers.cpp
+/// Converts a pair to `f16` or `bf16`. Null unless they are bytes, or known to be small.
+llvm::Value *smallIntegersToHalves(Builder &builder, llvm::Value *pair, bool isSigned,
+                                   llvm::Type *half);
 
 // Math.cpp
 llvm::Value *callLibdevice(Emitter &emitter, llvm::StringRef symbol, llvm::Type *result,

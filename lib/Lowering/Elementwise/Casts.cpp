@@ -158,29 +158,6 @@ Value *widenBfloatPair(Builder &builder, Value *pair) {
   return packVector(builder, {low, high});
 }
 
-/// A byte's low seven bits, and its top bit, each become the mantissa of a power of two whose last
-/// place is one. Taking those powers away again is exact, and far quicker than a `cvt` for each.
-Value *bytesToHalves(Builder &builder, Value *pair, bool isSigned, llvm::Type *half) {
-  llvm::Type *halves = shapedLike(pair, half);
-  double power = std::exp2(half->getFPMantissaWidth() - 1);
-  Value *powers = builder.CreateBitCast(llvm::ConstantFP::get(halves, power), builder.getInt32Ty());
-  Value *bytes =
-      builder.CreateZExt(packWords(builder, unpackVector(builder, pair))[0], builder.getInt32Ty());
-  Value *spread = builder.CreateIntrinsic(intrinsic::nvvm_prmt,
-                                          {bytes, builder.getInt32(0), builder.getInt32(0x1100)});
-  auto abovePower = [&](uint32_t bits) {
-    // With two constants, the assembler would keep `and` and `or` apart.
-    Values merged = emitPtx(builder, "lop3.b32 $0, $1, $2, $3, 0xEA;", spread->getType(),
-                            {spread, builder.getInt32(bits), powers}, Effects::None);
-    return builder.CreateBitCast(merged[0], halves);
-  };
-  Value *low = abovePower(0x007f007f);
-  Value *top = abovePower(0x00800080);
-  if (isSigned)
-    return builder.CreateFSub(low, top);
-  return builder.CreateFAdd(low, builder.CreateFSub(top, llvm::ConstantFP::get(halves, 2 * power)));
-}
-
 } // namespace
 
 Value *castFloat(Emitter &emitter, Value *value, mlir::Type from, mlir::Type to,
@@ -224,9 +201,9 @@ Value *castFloat(Emitter &emitter, Value *value, mlir::Type from, mlir::Type to,
 
 Value *integerToFloat(Emitter &emitter, Value *value, bool isSigned, mlir::Type to) {
   Builder &builder = emitter.builder;
-  if (isPair(value) && value->getType()->isIntOrIntVectorTy(8) &&
-      (to.isF16() || (to.isBF16() && emitter.options.gpu.has(Feature::Mma))))
-    return bytesToHalves(builder, value, isSigned, lowerType(builder, to));
+  if (isPair(value) && (to.isF16() || (to.isBF16() && emitter.options.gpu.has(Feature::Mma))))
+    if (Value *halves = smallIntegersToHalves(builder, value, isSigned, lowerType(builder, to)))
+      return halves;
   mlir::Type wide = to.isF64() ? to : mlir::Float32Type::get(to.getContext());
   Value *converted = forEachElement(builder, value, [&](Value *integer) {
     return builder.CreateCast(isSigned ? llvm::Instruction::SIToFP : llvm::Instruction::UIToFP,

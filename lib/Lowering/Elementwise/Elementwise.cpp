@@ -186,19 +186,25 @@ Value *emitOther(Emitter &emitter, mlir::Operation *op, ValuesRef x) {
 
 /// The distinct lists of operands among a block's registers, so that each is worked on once.
 struct DistinctOperands {
-  DistinctOperands(Emitter &emitter, mlir::Operation *op) {
+  /// Registers that differ only in the index bit `pairBit` give lists that follow each other.
+  DistinctOperands(Emitter &emitter, mlir::Operation *op, uint32_t pairBit = 0) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](mlir::Value operand) { return emitter.registers(operand); });
+    Layout layout = emitter.layout(op->getResult(0));
+    std::vector<uint32_t> bits = splitBits(layout.numRegisters() - 1);
+    std::ranges::stable_partition(bits,
+                                  [&](uint32_t bit) { return bit == layout.registerOf(pairBit); });
+    LinearMap order(bits);
     std::map<Values, unsigned> numbers;
-    for (unsigned reg = 0, end = emitter.layout(op->getResult(0)).numRegisters(); reg < end;
-         ++reg) {
+    listOfRegister.resize(layout.numRegisters());
+    for (unsigned reg : llvm::map_range(llvm::seq(layout.numRegisters()), order)) {
       Values list;
       for (const Values &operand : operands)
         list.push_back(operand[operand.size() == 1 ? 0 : reg]);
       auto [entry, isNew] = numbers.try_emplace(list, lists.size());
       if (isNew)
         lists.push_back(std::move(list));
-      listOfRegister.push_back(entry->second);
+      listOfRegister[reg] = entry->second;
     }
   }
 
@@ -241,6 +247,19 @@ bool isElementwise(mlir::Operation *op) {
              tile::LibdeviceOp, tile::PromiseOp, tile::CycleOp, tile::WrapNegativeOp>(op);
 }
 
+uint32_t pairBitOf(mlir::Value block) {
+  if (!tile::isBlock(block) || !block.hasOneUse())
+    return 0;
+  mlir::OpOperand &use = *block.use_begin();
+  mlir::Operation *user = use.getOwner();
+  Shape shape = tile::shapeOf(block);
+  if (isa<tile::MmaOp>(user) && use.getOperandNumber() < 2)
+    return along(shape, shape.size() - 1 - use.getOperandNumber(), 1);
+  if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(user))
+    return (*sourceIndex)(pairBitOf(user->getResult(0)));
+  return isElementwise(user) ? pairBitOf(user->getResult(0)) : 0;
+}
+
 Value *emitElement(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
   if (Value *result = emitIntegerArithmetic(emitter.builder, op, operands))
     return result;
@@ -256,7 +275,7 @@ Value *emitElement(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
 }
 
 void emitElementwise(Emitter &emitter, mlir::Operation *op) {
-  DistinctOperands distinct(emitter, op);
+  DistinctOperands distinct(emitter, op, worksOnPairs(op) ? pairBitOf(op->getResult(0)) : 0);
   llvm::ArrayRef<Values> rest = distinct.lists;
   Values results;
   if (worksOnPairs(op))

@@ -5,6 +5,7 @@
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/PatternMatch.h"
 
 #include <numbers>
 
@@ -42,6 +43,16 @@ Value *divideByReciprocal(Builder &builder, Value *dividend, Value *divisor) {
   return builder.CreateFMul(builder.CreateFMul(dividend, scale), reciprocal);
 }
 
+/// For a value of one or more, of which that is exact, and so free within a sum.
+Value *quarterOf(Builder &builder, Value *value) {
+  using namespace llvm::PatternMatch;
+  Value *quarter = llvm::ConstantFP::get(value->getType(), 0.25);
+  Value *term = nullptr;
+  if (match(value, m_c_FAdd(m_Value(term), m_FPOne())))
+    return builder.CreateFMA(term, quarter, quarter);
+  return builder.CreateFMul(value, quarter);
+}
+
 /// Null unless the hardware has the function for `f32`.
 Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef operands,
                              bool flushDenormals) {
@@ -50,11 +61,21 @@ Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef op
   };
   if (op->hasAttr(tile::kByReciprocal))
     return divideByReciprocal(builder, operands[0], operands[1]);
-  if (isa<mlir::math::ExpOp>(op)) {
+  auto constant = [&](double value) { return llvm::ConstantFP::get(builder.getFloatTy(), value); };
+  if (auto division = dyn_cast<mlir::arith::DivFOp>(op);
+      division && division.getFastmath() == mlir::arith::FastMathFlags::arcp) {
+    // The divisor is one or more. Of a quarter of it, the reciprocal is no denormal.
+    Value *reciprocal = call(intrinsic::nvvm_rcp_approx_ftz_f, quarterOf(builder, operands[1]));
+    return builder.CreateFMul(builder.CreateFMul(operands[0], constant(0.25)), reciprocal);
+  }
+  if (auto exp = dyn_cast<mlir::math::ExpOp>(op)) {
+    if (exp.getFastmath() == mlir::arith::FastMathFlags::afn)
+      return call(intrinsic::nvvm_ex2_approx_ftz,
+                  builder.CreateFMul(operands[0], constant(std::numbers::log2e)));
     // The instruction flushes denormal results, but the square root of one is none. Squaring
     // always is cheaper than the assembler's three instructions to do so only then.
-    Value *factor = llvm::ConstantFP::get(builder.getFloatTy(), std::numbers::log2e / 2);
-    Value *root = call(intrinsic::nvvm_ex2_approx_ftz, builder.CreateFMul(operands[0], factor));
+    Value *root = call(intrinsic::nvvm_ex2_approx_ftz,
+                       builder.CreateFMul(operands[0], constant(std::numbers::log2e / 2)));
     return builder.CreateFMul(root, root);
   }
   // These instructions flush denormals, which libdevice does only if it is told to.

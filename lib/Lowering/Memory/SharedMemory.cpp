@@ -1,5 +1,6 @@
 #include "SharedMemory.h"
 
+#include "Elementwise/Arithmetic.h"
 #include "Operations.h"
 #include "tilewright/Layout/SharedAccess.h"
 
@@ -154,8 +155,8 @@ void emit(Emitter &emitter, tile::ToSharedOp op) {
 }
 
 void emit(Emitter &emitter, tile::FromSharedOp op) {
-  emitter.define(op,
-                 loadShared(emitter, SharedBlock::of(emitter, op.getSource()), emitter.layout(op)));
+  emitter.define(op, loadShared(emitter, SharedBlock::of(emitter, op.getSource()),
+                                emitter.layout(op), nullptr, LinearMap(splitBits(pairBitOf(op)))));
 }
 
 } // namespace tilewright::lowering

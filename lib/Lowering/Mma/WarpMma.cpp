@@ -1,5 +1,6 @@
 // A dot with `mma.sync`, one step along K after another.
 
+#include "Elementwise/Arithmetic.h"
 #include "Mma.h"
 #include "Operations.h"
 #include "tilewright/Layout/Fragments.h"
@@ -8,6 +9,30 @@
 
 namespace tilewright::lowering {
 namespace {
+
+bool needsWidening(mlir::Value operand, const Gpu &gpu) {
+  return tile::elementTypeOf(operand).isFloat(8) && !gpu.has(Feature::Fp8Mma);
+}
+
+/// A fragment of 8-bit floats as two fragments of halves, one after the other. That takes K in
+/// another order, but in the same one for both operands.
+Values widened(Emitter &emitter, ValuesRef words, mlir::Type from) {
+  Builder &builder = emitter.builder;
+  Values halves;
+  size_t rows = words.size() / 2;
+  for (ValuesRef part : {words.take_front(rows), words.take_back(rows)}) {
+    for (unsigned first : {0, 2}) {
+      for (llvm::Value *word : part) {
+        Values bytes = unpackWords(builder, word, builder.getInt8Ty());
+        llvm::Value *pair =
+            castFloat(emitter, packVector(builder, ValuesRef(bytes).slice(first, 2)), from,
+                      mlir::Float16Type::get(from.getContext()));
+        halves.push_back(builder.CreateBitCast(pair, builder.getInt32Ty()));
+      }
+    }
+  }
+  return halves;
+}
 
 /// A thread's registers of an operand, for one step along K at least.
 class Fragments {
@@ -38,8 +63,11 @@ public:
   Values of(uint32_t tile) {
     uint32_t origin = operand.fromResult(tile) | k;
     Values &found = words[origin];
-    if (found.empty())
-      found = fragmentWords(emitter.builder, operand, layout, registers, origin, rows);
+    if (!found.empty())
+      return found;
+    found = fragmentWords(emitter.builder, operand, layout, registers, origin, rows);
+    if (needsWidening(operand.value, emitter.options.gpu))
+      found = widened(emitter, found, tile::elementTypeOf(operand.value));
     return found;
   }
 
@@ -64,17 +92,24 @@ private:
 };
 
 /// The instructions that add the product of two fragments to a tile. Operands 0 to 3 are its sums,
-/// 4 to 7 the words of `a`, and 8 and 9 those of `b`.
+/// and then come the words of `a` and those of `b`.
 std::string instructionsFor(const MmaOperand &a, const MmaOperand &b, const Gpu &gpu) {
   bool isInteger = tile::elementTypeOf(a.value).isInteger();
+  bool widens = needsWidening(a.value, gpu);
   auto instruction = [&](unsigned rows, unsigned k, const std::string &sums, const std::string &ofA,
                          const std::string &ofB) {
     return llvm::formatv("mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{4}.{2} {5}, {6}, {7}, {5};",
-                         rows, k, isInteger ? "s32" : "f32", a.typeName(), b.typeName(), sums, ofA,
-                         ofB)
+                         rows, k, isInteger ? "s32" : "f32", widens ? "f16" : a.typeName(),
+                         widens ? "f16" : b.typeName(), sums, ofA, ofB)
         .str();
   };
   unsigned k = kFragmentBytesOfK / a.elementBytes;
+  auto halfOfK = [&](unsigned half) {
+    return instruction(kFragmentRows, k / 2, operandList(0, 4), operandList(4 + 4 * half, 4),
+                       operandList(12 + 2 * half, 2));
+  };
+  if (widens)
+    return halfOfK(0) + "\n\t" + halfOfK(1);
   if (gpu.has(Feature::Mma))
     return instruction(kFragmentRows, k, operandList(0, 4), operandList(4, 4), operandList(8, 2));
 
@@ -98,7 +133,8 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
   unsigned step = kFragmentBytesOfK / a.description().elementBytes;
   std::string text = instructionsFor(a.description(), b.description(), emitter.options.gpu);
   // Ada keeps a sum of 8-bit floats in 14 bits, so each instruction starts from zero.
-  bool startsAfresh = tile::elementTypeOf(op.getA()).isFloat(8);
+  bool startsAfresh =
+      tile::elementTypeOf(op.getA()).isFloat(8) && !needsWidening(op.getA(), emitter.options.gpu);
 
   std::array<uint32_t, 4> offsets = accumulatorOffsets(tile::shapeOf(op.getResult()));
   LinearMap tiles(splitBits(layout.registerMask & ~offsets.back()));

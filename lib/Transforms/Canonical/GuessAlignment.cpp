@@ -6,6 +6,7 @@
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Index/IndexChains.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Slice.h"
@@ -30,13 +31,30 @@ class Guesser {
 public:
   Guesser(tile::GlobalAccessOp access, Kernel kernel, const StrideAnalysis &strideInfo)
       : known(strideInfo.trusting(Trust::Promises)), mask(kernel) {
-    mask.add(access.getMask());
+    AffineAnalysis affine(strideInfo);
+    Slice whole = Slice(kernel).add(access.getMask());
+    for (Operation *op : llvm::make_filter_range(whole.operations(), llvm::IsaPred<arith::CmpIOp>))
+      addCompared(op->getOperand(0), op->getOperand(1), affine);
     follow(access.getPointer(), kVectorBytes, /*isBaseOrStride=*/true);
   }
 
   Guesses guesses;
 
 private:
+  /// What stands on both sides has no part in the comparison.
+  void addCompared(Value a, Value b, AffineAnalysis &affine) {
+    std::optional<AffineForm> left = affine.formOf(a);
+    std::optional<AffineForm> right = affine.formOf(b);
+    if (!left || !right) {
+      mask.add({a, b});
+      return;
+    }
+    Polynomial difference = left->first - right->first;
+    for (const Polynomial::Factors &factors : llvm::make_first_range(difference.terms()))
+      for (unsigned factor : factors)
+        mask.add(affine.unknown(factor));
+  }
+
   void follow(Value value, uint64_t multiple, bool isBaseOrStride) {
     Operation *op = value.getDefiningOp();
     if (!op || known.of(value).divisor >= multiple || !visited.insert({value, multiple}).second)

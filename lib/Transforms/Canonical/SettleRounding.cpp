@@ -1,11 +1,13 @@
-// Decides which products are fused into sums, and which divisions share a reciprocal.
+// Decides which products are fused into sums, which divisions share a reciprocal, and where `exp`
+// and division need no care for denormals, as in a sigmoid.
 //
 //     y = a * b + c    ->    y = fma(a, b, c)
 //
-// Both change the last bits. Left to the back end, they would depend on layouts and on where
+// All change the last bits. Left to the back end, they would depend on layouts and on where
 // branches fall, and so on alignment and on the grid. After this pass nothing is fused.
 
 #include "Utils/Build.h"
+#include "tilewright/Analysis/Index/Signs.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -50,6 +52,15 @@ bool sharesDivisors(arith::DivFOp division) {
   return kLeastUses * tile::elementsOf(divisors) <= tile::elementsOf(division);
 }
 
+/// The other term, if the operation adds a constant of one or more.
+Value termBesideOne(Operation *op) {
+  for (unsigned side = 0; isa_and_nonnull<arith::AddFOp>(op) && side < 2; ++side)
+    if (auto constant = dyn_cast_or_null<FloatAttr>(tile::constantOf(op->getOperand(side)));
+        constant && constant.getValueAsDouble() >= 1)
+      return op->getOperand(1 - side);
+  return {};
+}
+
 } // namespace
 
 void settleRounding(Kernel kernel, const Planning &planning) {
@@ -59,8 +70,15 @@ void settleRounding(Kernel kernel, const Planning &planning) {
     if (planning.options.fuseMultiplyAdd && isOnlyAdded(product))
       fuse(product);
   kernel.walk([](arith::DivFOp division) {
+    Value term = termBesideOne(division.getRhs().getDefiningOp());
     if (sharesDivisors(division))
       division->setAttr(tile::kByReciprocal, UnitAttr::get(division.getContext()));
+    else if (term && isNeverNegative(term))
+      division.setFastmath(arith::FastMathFlags::arcp);
+  });
+  kernel.walk([](math::ExpOp exp) {
+    if (llvm::all_of(exp->getUsers(), termBesideOne))
+      exp.setFastmath(arith::FastMathFlags::afn);
   });
 }
 

@@ -60,6 +60,15 @@ LogicalResult splatCondition(arith::SelectOp select, PatternRewriter &rewriter) 
   return success();
 }
 
+/// An index along an axis of one element is then uniform, and so is a test of it.
+LogicalResult zeroForOneElement(tile::RangeOp range, PatternRewriter &rewriter) {
+  if (tile::elementsOf(range) > 1)
+    return failure();
+  LocatedBuilder builder(range.getLoc(), rewriter);
+  rewriter.replaceOp(range, integerLike(builder, range, 0));
+  return success();
+}
+
 /// MLIR takes a loop whose constant bounds lie half the integers apart to have no iterations. An
 /// empty promise hides the bound from it.
 LogicalResult hideDistantBound(scf::ForOp loop, PatternRewriter &rewriter) {
@@ -113,6 +122,58 @@ LogicalResult loadInFinalShape(tile::ReshapeOp reshape, PatternRewriter &rewrite
   return success();
 }
 
+/// Whether the two arms of the branch work out the same value in the same way.
+bool areAlike(Value a, Value b, scf::IfOp branch, unsigned depth = 0) {
+  constexpr unsigned kMaxDepth = 12;
+  Operation *first = a.getDefiningOp();
+  Operation *second = b.getDefiningOp();
+  if (a == b || !first || !second || first->getParentOp() != branch || depth == kMaxDepth)
+    return a == b;
+  auto compare = [&](Value x, Value y) { return success(areAlike(x, y, branch, depth + 1)); };
+  return first->getNumResults() == 1 && isPure(first) &&
+         OperationEquivalence::isEquivalentTo(first, second, compare, nullptr,
+                                              OperationEquivalence::IgnoreLocations);
+}
+
+/// The load, if that is all that the arm gives and does.
+tile::LoadOp onlyLoadIn(Block *arm) {
+  auto load = arm->getTerminator()->getOperand(0).getDefiningOp<tile::LoadOp>();
+  bool isAlone = load && load->getBlock() == arm && load->hasOneUse() && !load.getIsVolatile() &&
+                 llvm::all_of(arm->without_terminator(), [&](Operation &op) {
+                   return &op == load || (isPure(&op) && op.getNumRegions() == 0);
+                 });
+  return isAlone ? load : tile::LoadOp();
+}
+
+/// `load(p, mask) if ragged else load(p)` is one load, which a dot can then take.
+LogicalResult mergeLoadsOfArms(scf::IfOp branch, PatternRewriter &rewriter) {
+  if (branch.getNumResults() != 1 || tile::shapeOf(branch.getResult(0)).size() < 2)
+    return failure();
+  tile::LoadOp masked = onlyLoadIn(branch.thenBlock());
+  tile::LoadOp whole = onlyLoadIn(branch.elseBlock());
+  bool isWholeFirst = masked && tile::isAllTrue(masked.getMask());
+  if (isWholeFirst)
+    std::swap(masked, whole);
+  if (!masked || !whole || !tile::isAllTrue(whole.getMask()) ||
+      masked->getAttrDictionary() != whole->getAttrDictionary() ||
+      !areAlike(masked.getPointer(), whole.getPointer(), branch))
+    return failure();
+
+  Block *arm = masked->getBlock();
+  rewriter.eraseOp(arm->getTerminator());
+  rewriter.inlineBlockBefore(arm, branch);
+  rewriter.setInsertionPoint(masked);
+  LocatedBuilder builder(masked.getLoc(), rewriter);
+  Value isWhole = branch.getCondition();
+  if (!isWholeFirst)
+    isWhole = arith::XOrIOp::create(builder, isWhole, boolean(builder, true));
+  Value mask = arith::OrIOp::create(builder, masked.getMask(),
+                                    splatLike(builder, isWhole, masked.getMask()));
+  rewriter.modifyOpInPlace(masked, [&] { masked.getMaskMutable().assign(mask); });
+  rewriter.replaceOp(branch, masked);
+  return success();
+}
+
 } // namespace
 
 void simplify(Kernel kernel, const Planning &) {
@@ -120,6 +181,7 @@ void simplify(Kernel kernel, const Planning &) {
   RewritePatternSet patterns(context);
   patterns.add<KeepUniformScalar>(context);
   patterns.add(splatCondition).add(loadInFinalShape).add(hideDistantBound, /*benefit=*/2);
+  patterns.add(zeroForOneElement).add(mergeLoadsOfArms);
   patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);

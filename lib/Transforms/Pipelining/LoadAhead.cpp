@@ -1,5 +1,6 @@
-// On a GPU without `cp.async`, loads the matrices of a loop with a dot one iteration ahead, into
-// registers. They are under way while the dot runs.
+// Loads blocks of a loop with a dot one iteration ahead, into registers, so that they are under way
+// while the dot runs. Those are the small ones that no ring can take, such as the numbers of pages,
+// and on a GPU without `cp.async` the matrices too.
 //
 //     for i in range(n):               x = load(p(0), 0 < n)
 //         s = to_shared(load(p(i)))    for i in range(n):
@@ -57,7 +58,9 @@ void rewrite(scf::ForOp loop, ArrayRef<Value> loads) {
   for (Value load : loads) {
     LocatedBuilder builder(load.getLoc(), loop);
     first.push_back(loadedAt(builder, loop, load, loop.getLowerBound(), runsOnce(builder, loop)));
-    builder.setInsertionPoint(nextDotAfter(load.getDefiningOp()));
+    // A small load must come before the iteration's copies, or it would return only after them.
+    builder.setInsertionPoint(isMatrix(load) ? nextDotAfter(load.getDefiningOp())
+                                             : load.getDefiningOp());
     Value index = loop.getInductionVar();
     Value left = arith::SubIOp::create(builder, loop.getUpperBound(), index);
     Value goesOn = arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, loop.getStep(), left);
@@ -71,11 +74,28 @@ void rewrite(scf::ForOp loop, ArrayRef<Value> loads) {
   carryMore(loop, first, next);
 }
 
+/// The matrices first.
+SmallVector<tile::LoadOp> loadsWithoutRing(scf::ForOp loop, const Gpu &gpu,
+                                           const StrideAnalysis &strideInfo) {
+  bool hasRings = gpu.has(Feature::AsyncCopy);
+  SmallVector<tile::LoadOp> loads;
+  if (!hasRings)
+    loads = streamedLoads(loop);
+  SmallVector<tile::LoadOp> copied = sideLoads(loop, strideInfo);
+  for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
+    if (!isMatrix(load) && !(hasRings && llvm::is_contained(copied, load)))
+      loads.push_back(load);
+  return loads;
+}
+
 } // namespace
 
 void loadAhead(Kernel kernel, const Planning &planning) {
-  if (planning.options.gpu.has(Feature::AsyncCopy))
+  tile::Schedule schedule = tile::Schedule::of(kernel);
+  if (schedule.hasProducer)
     return;
+  const Gpu &gpu = planning.options.gpu;
+  const Tuning::Pipelines &tuning = planning.tuning().pipelines;
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
     if (!loop.getOps<tile::MmaOp>().empty())
@@ -83,14 +103,16 @@ void loadAhead(Kernel kernel, const Planning &planning) {
   });
   for (scf::ForOp loop : loops) {
     AliasAnalysis aliases(kernel);
-    int64_t room = planning.tuning().pipelines.mostBytesLoadedAhead *
-                   tile::Schedule::of(kernel).team.threads();
+    int64_t room = tuning.mostBytesLoadedAhead * schedule.team.threads();
+    // Every warp may need all of a vector.
+    int64_t sideRoom = tuning.mostSideBytesLoadedAhead * kWarpSize;
     SmallVector<Value> loads;
-    for (tile::LoadOp load : streamedLoads(loop)) {
-      if (load->getParentOp() == loop && tile::bytesOf(load) <= room &&
+    for (tile::LoadOp load : loadsWithoutRing(loop, gpu, StrideAnalysis(kernel))) {
+      int64_t &left = isMatrix(load) ? room : sideRoom;
+      if (load->getParentOp() == loop && tile::bytesOf(load) <= left &&
           mayRunEarly(load, loop, aliases)) {
         loads.push_back(load);
-        room -= tile::bytesOf(load);
+        left -= tile::bytesOf(load);
       }
     }
     if (!loads.empty())

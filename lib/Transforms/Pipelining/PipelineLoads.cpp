@@ -1,4 +1,4 @@
-// Prefetches the matrices that a loop with a dot loads, with `cp.async` from the computing threads.
+// Prefetches the blocks that a loop with a dot loads, with `cp.async` from the computing threads.
 //
 //     for i in range(n):          ring = ring(stages 3)
 //         x = load(p(i))    ->    for i in range(2): if i < n: put(ring, p(i)); commit
@@ -80,6 +80,10 @@ public:
     });
     if (loads.empty())
       return;
+    // A load returns only after the copies before it, so one that stayed would drain the rings.
+    for (tile::LoadOp load : sideLoads(loop, strideInfo))
+      if (!obstacleTo(load, loop, loads))
+        loads.push_back(load);
 
     // A `wgmma` may go on reading its slot during the next iteration, which takes one more.
     bool holdsSlot = llvm::any_of(llvm::make_pointer_range(*loop.getBody()), tile::mayRunAhead);

@@ -86,7 +86,7 @@ public:
         first = toShared(builder, a);
       second = toShared(builder, b);
     } else {
-      if (isFloat8(first) && !takesFloat8(dot)) {
+      if (isFloat8(first) && !takesFloat8(dot, unit, a, b)) {
         a = Operand(first = toHalf(builder, first), true, strideInfo);
         b = Operand(second = toHalf(builder, second), false, strideInfo);
       }
@@ -149,8 +149,11 @@ private:
     return isa<FloatType>(tile::elementTypeOf(value)) && tile::elementBytesOf(value) == 1;
   }
 
-  bool takesFloat8(tile::DotOp dot) const {
-    return gpu.has(Feature::Fp8Mma) && tile::shapeOf(dot.getA()).back() >= kFragmentBytesOfK;
+  /// Without an instruction for them, bytes are still best widened after `ldmatrix` has read them.
+  bool takesFloat8(tile::DotOp dot, tile::Unit unit, const Operand &a, const Operand &b) const {
+    bool liesAlongK = b.isLoaded() && a.suitsWarpgroup() && b.suitsWarpgroup();
+    return unit == tile::Unit::Warp && tile::shapeOf(dot.getA()).back() >= kFragmentBytesOfK &&
+           (gpu.has(Feature::Fp8Mma) || (gpu.has(Feature::Mma) && liesAlongK));
   }
 
   static Value toHalf(LocatedBuilder &builder, Value value) {

@@ -60,7 +60,7 @@ Layout withinThreads(const Layout &layout, uint32_t bits) {
   return Layout::fromThreads(images.size(), moved.lanes, moved.warps, moved.blocks);
 }
 
-/// The index bits along which some lookup behind a formula reads another element.
+/// The index bits along which some index behind a block of addresses is read from another place.
 class LookedUpBits {
 public:
   explicit LookedUpBits(const StrideAnalysis &strideInfo) : strideInfo(strideInfo) {}
@@ -70,8 +70,8 @@ public:
       return known.lookup(formula);
     Operation *op = formula.getDefiningOp();
     uint32_t bits = 0;
-    if (auto lookup = dyn_cast<tile::LookupOp>(op)) {
-      bits = (tile::elementsOf(formula) - 1) & ~strideInfo.of(lookup.getPointer()).constantBits();
+    if (!op || op->getNumRegions() > 0 || isa<tile::LookupOp, tile::LoadOp>(op)) {
+      bits = (tile::elementsOf(formula) - 1) & ~strideInfo.of(formula).constantBits();
     } else if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op)) {
       for (auto [bit, image] : llvm::enumerate(*sourceIndex))
         bits |= image & of(op->getOperand(0)) ? 1U << bit : 0;
@@ -210,7 +210,7 @@ Layout LayoutPlan::wishOf(const Node &node) const {
   if (!access)
     return defaultLayout(node.block, team);
   bool isHeld = isa<tile::LoadOp, tile::StoreOp>(node.op);
-  if (tile::roleOf(node.op) == tile::Role::Producer)
+  if (isa<tile::PutOp>(node.op))
     return access->layoutForGathering(
         tile::teamOf(node.op), LookedUpBits(strideInfo).of(GlobalAccess::of(node.op)->pointer));
   if (!isHeld)

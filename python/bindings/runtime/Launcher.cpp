@@ -163,10 +163,9 @@ public:
 
     classified.arguments.relocate(relocations);
     Variant variant = findVariant(specialization, answers);
-    if (!isEmpty(grid) && !variant.kernel->accepts(classified.arguments.values(), grid)) {
-      answers.forbidConditions();
+    while (!isEmpty(grid) && !variant.kernel->accepts(classified.arguments.values(), grid) &&
+           answers.relax())
       variant = findVariant(specialization, answers);
-    }
     auto compiled = py::reinterpret_borrow<py::object>(variant.compiled);
     if (mode == Interception::Mode::Compile)
       return report(callback, specialization, variant.compiled, call, classified, grid);

@@ -111,10 +111,11 @@ void bindCompilerInputs(py::module_ &module) {
     py::list arguments;
     for (const ArgumentFacts &each : facts.arguments)
       arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative));
-    return py::dict(
-        "arguments"_a = arguments, "disjoint"_a = facts.disjoint,
-        "has_huge_tensor"_a = facts.hasHugeTensor, "has_many_programs"_a = facts.hasManyPrograms,
-        "fits_one_wave"_a = facts.fitsOneWave, "allows_conditions"_a = facts.allowsConditions);
+    return py::dict("arguments"_a = arguments, "disjoint"_a = facts.disjoint,
+                    "has_huge_tensor"_a = facts.hasHugeTensor,
+                    "has_many_programs"_a = facts.hasManyPrograms,
+                    "fits_one_wave"_a = facts.fitsOneWave, "is_crowded"_a = facts.isCrowded,
+                    "allows_conditions"_a = facts.allowsConditions);
   });
 }
 

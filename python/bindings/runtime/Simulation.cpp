@@ -117,6 +117,7 @@ py::bytes factsOnDevice(std::string_view known, std::string_view interface,
   Facts ofGrid = questions.decode(answers);
   facts.fitsOneWave = ofGrid.fitsOneWave;
   facts.hasManyPrograms = ofGrid.hasManyPrograms;
+  facts.isCrowded = ofGrid.isCrowded;
   return serialize(facts);
 }
 

@@ -92,7 +92,7 @@ def _assumptions(names: list[str], facts: dict[str, Any]) -> Iterator[str]:
         yield "written tensors overlap no others"
     if facts["has_huge_tensor"]:
         yield "a tensor that needs 64-bit offsets"
-    if facts["has_many_programs"]:
+    if facts["has_many_programs"] or facts["is_crowded"]:
         yield "a large grid"
     if facts["fits_one_wave"]:
         yield "a grid that fits the GPU at once"

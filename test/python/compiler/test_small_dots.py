@@ -3,7 +3,7 @@
 import pytest
 import torch
 from subject import DEVICE, tl, tw
-from test_tensor_cores import integers, pytestmark, unchecked  # noqa: F401
+from test_tensor_cores import MULTIPROCESSORS, integers, pytestmark, unchecked  # noqa: F401
 
 
 @tw.jit
@@ -38,9 +38,12 @@ def test_slot_that_threads_load_from_is_fenced_before_its_release():
     assert "cp.async.bulk.tensor" in ptx and "fence.proxy.async" in before_release
 
 
-def test_small_loop_that_also_loads_plainly_gets_no_producer():
-    kernel = run_gated_product(16)
-    assert kernel.metadata.threads == 128 and "cp.async.cg" in kernel.asm["ptx"]
+def test_small_loop_that_also_loads_a_vector_gets_a_producer_only_in_a_small_grid():
+    assert run_gated_product(16).metadata.threads == 256
+    a, out = integers(9, 16, 64), torch.empty(16, 64, device=DEVICE)
+    grid = (2 * MULTIPROCESSORS,)
+    kernel = gated_product.warmup(out, a, a, a, 9, 16, False, grid=grid)
+    assert kernel.metadata.threads == 128 and "ld.global" not in kernel.asm["ptx"]
 
 
 def test_accumulator_keeps_the_layout_of_the_dot_in_the_loop():

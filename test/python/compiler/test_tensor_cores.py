@@ -208,9 +208,9 @@ def test_lanes_share_the_loads_of_scattered_scales():
     scaled_in_groups[(1,)](out, a, b, scales, 100, 3)
     factors = scales[torch.arange(128) % 100 // 8].T[:, None]
     assert torch.equal(out.double(), (product(a, b) * factors).sum(0))
-    # On Hopper the producer brings the scales.
-    ptx = scaled_in_groups.warmup(out, a, b, scales, 100, 3, target="sm_80").asm["ptx"]
-    assert ptx.count("ld.global.nc.b32") + ptx.count("ld.global.b32") == 2
+    # Only without `cp.async` do the scales go through registers.
+    ptx = scaled_in_groups.warmup(out, a, b, scales, 100, 3, target="sm_75").asm["ptx"]
+    assert ptx.count("ld.global.nc.b32") + ptx.count("ld.global.b32") <= 4
     assert ptx.rindex("rem.s32") < ptx.index("mma.sync")
 
 

@@ -35,6 +35,7 @@ def test_random_kernels(first_seed, tmp_path):
         ("loose_rows", {"rotated-row", "batch", "realigned-store"}),
         ("paged", {"async-copy", "tma-load", "gathered-load", "skipped-mask", "longest-first"}),
         ("spellings", {"counted-loop", "compacted-loop", "unpipelined-load", "guessed-alignment"}),
+        ("quantised", {"shared-repeats", "fewer-warps", "dropped-wrap-around", "loaded-ahead"}),
         ("dead_dots", {"ping-pong"}),
         ("branches", {"batch"}),
         ("invariance", {"batch", "realigned-store", "persistent"}),

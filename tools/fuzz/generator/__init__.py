@@ -17,6 +17,7 @@ from fuzz.generator import addresses, arithmetic, blocks, control, dots, floats,
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.placements import with_placements
+from fuzz.generator.quantised import layer
 from fuzz.generator.spellings import respelt
 from fuzz.twin.slopes import Slopes
 
@@ -138,6 +139,11 @@ def spellings(k: Builder) -> None:
     respelt(k)
 
 
+def quantised(k: Builder) -> None:
+    k.warps, k.extensions = k.one_of(1, 2, 4, 4, 4, 8), False
+    layer(k)
+
+
 def dead_dots(k: Builder) -> None:
     k.dead_share = 0.4
     k.one_of(gemm, hopper, hopper)(k)
@@ -222,6 +228,7 @@ THEMES = {
     hopper: 2,
     paged: 2,
     spellings: 2,
+    quantised: 2,
     dead_dots: 1,
     streaming: 2,
     tiny_rows: 2,
@@ -245,7 +252,7 @@ def write(k: Builder, theme: control.Body) -> Case:
         counts = [k.random.randint(2, 5)]
     if is_tiny:
         counts[0] = k.random.randint(3, 24 // len(counts))
-    if theme in (hopper, paged, spellings, dead_dots):
+    if theme in (hopper, paged, spellings, quantised, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
     if theme is long_rows:

@@ -76,6 +76,8 @@ private:
   unsigned alignedLength = 1;
   /// The bits of the vector that is taken on trust.
   uint32_t trustedBits = 0;
+  /// Where no run is known: the bits that the form of the address suggests to be one.
+  uint32_t likelyRun = 0;
 };
 
 } // namespace tilewright

@@ -23,6 +23,9 @@ struct Workload {
   bool seesItsThreads = false;
 };
 
+/// The warps that a kernel's dots can keep busy, if they are too small for `wgmma` and in loops.
+std::optional<unsigned> warpsForSmallDots(mlir::func::FuncOp kernel, const Tuning &tuning);
+
 /// The most bytes of blocks that stay in registers through a reduction outside all loops.
 int64_t bytesHeldAcrossReductions(mlir::func::FuncOp kernel);
 

@@ -1,0 +1,165 @@
+"""Products with packed weights and with scales in groups, as quantised models have them."""
+
+import pytest
+import torch
+from subject import DEVICE, tl, tw
+from test_tensor_cores import MULTIPROCESSORS, integers, product, unchecked  # noqa: F401
+
+
+def remark_texts(kernel, name):
+    return [remark.text for remark in kernel.remarks if remark.name == name]
+
+
+@tw.jit
+def packed_product(out, a, words, K, HOW: tl.constexpr, ROWS: tl.constexpr):
+    m, n, k = tl.arange(0, ROWS), tl.arange(0, 64), tl.arange(0, 64)[:, None]
+    acc = tl.zeros((ROWS, 64), tl.float32)
+    walking = words + k // 8 * 64 + n[None, :]
+    for start in range(0, K, 64):
+        if HOW == "walking":
+            packed = tl.load(walking)
+            walking += 8 * 64
+        elif HOW == "quotient":
+            packed = tl.load(words + (start + k) // 8 * 64 + n[None, :])
+        else:
+            packed = tl.load(words + (((start + k) >> 3) << 6) + n[None, :])
+        x = tl.load(a + m[:, None] * K + start + tl.arange(0, 64)[None, :])
+        acc = tl.dot(x, (((packed >> (k % 8 * 4)) & 15) - 8).to(x.dtype), acc)
+    tl.store(out + m[:, None] * 64 + n[None, :], acc)
+
+
+@pytest.mark.parametrize("how", ["walking", "quotient", "shift"])
+@pytest.mark.parametrize(("rows", "dtype"), [(16, torch.float16), (64, torch.bfloat16)])
+def test_packed_words_are_loaded_once_and_unpacked_without_conversions(how, rows, dtype):
+    a = integers(rows, 192, dtype=dtype)
+    words = torch.randint(-(2**31), 2**31, (24, 64), dtype=torch.int32).to(DEVICE)
+    out = torch.empty(rows, 64, device=DEVICE)
+    kernel = packed_product[(1,)](out, a, words, 192, how, rows)
+    shifts = 4 * torch.arange(8, device=DEVICE)[:, None]
+    levels = ((words[:, None] >> shifts) & 15).reshape(192, 64) - 8
+    assert torch.equal(out.double(), product(a, levels))
+    assert "only 512 of 4096" in remark_texts(kernel, "shared-repeats")[0]
+    assert "cvt.rn.f32.s32" not in kernel.asm["ptx"]
+
+
+@tw.jit
+def fields(out, x, MASK: tl.constexpr, ADDED: tl.constexpr, LESS_NEXT: tl.constexpr):
+    i = tl.arange(0, 256)
+    value = (tl.load(x + i) & MASK) + ADDED
+    if LESS_NEXT:
+        value = (tl.load(x + i) & MASK) - (tl.load(x + 255 - i) & MASK)
+    tl.store(out + i, value.to(out.dtype.element_ty))
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("integer", [torch.int8, torch.uint8, torch.int32])
+@pytest.mark.parametrize(
+    ("mask", "added", "less_next"),
+    [(15, 0, False), (127, 100, False), (0x55, 127, False), (127, 0, True), (15, 0, True)],
+)
+def test_small_integers_convert_exactly_even_where_they_wrap(half, integer, mask, added, less_next):
+    x = torch.arange(256).to(DEVICE, integer)
+    out = torch.empty(256, dtype=half, device=DEVICE)
+    fields[(1,)](out, x, mask, added, less_next, num_warps=1)
+    expected = (x & mask) - (x.flip(0) & mask) if less_next else (x & mask) + added
+    assert torch.equal(out, expected.float().to(half))
+
+
+@tw.jit
+def counted_up(out, steps):
+    count, total = tl.zeros((64,), tl.int32), tl.zeros((64,), tl.float32)
+    for _ in range(steps):
+        total = tl.maximum(total, count.to(tl.float16).to(tl.float32))
+        count += 1000
+    tl.store(out + tl.arange(0, 64), total)
+
+
+def test_integer_that_a_loop_carries_is_not_taken_for_as_small_as_it_starts():
+    out = torch.empty(64, device=DEVICE)
+    counted_up[(1,)](out, 9, num_warps=1)
+    assert out.tolist() == [8000] * 64
+
+
+@tw.jit
+def block_scaled(out, a, b, scales, origin, N, kept, steps, group, EDGE: tl.constexpr):
+    m, k = tl.arange(0, 64), tl.arange(0, 64)
+    column = tl.program_id(0) * 128 + tl.arange(0, 128)
+    n = (tl.program_id(0) + origin) * 128 + tl.arange(0, 128)
+    acc = tl.zeros((64, 128), tl.float32)
+    for step in range(steps):
+        x = tl.load(a + (64 * step + m)[:, None] * 64 + k[None, :])
+        y = tl.load(b + (64 * step + k)[:, None] * 256 + column[None, :])
+        if EDGE == "mask":
+            scale = tl.load(scales + n // group * steps + step, mask=n < N, other=5)
+        else:
+            scale = tl.load(scales + n % N // group * steps + step)
+        acc += tl.dot(x, y) * scale[None, :]
+    if kept is None:
+        tl.store(out + m[:, None] * 256 + column[None, :], acc, mask=n[None, :] < N)
+    else:
+        tl.store(out + m[:, None] * 256 + column[None, :], acc, mask=n[None, :] < kept)
+
+
+def run_block_scaled(edge, origin=0, limit=200, kept=None):
+    a, b, scales = integers(3, 64, 64), integers(3, 64, 256), integers(8, 3, dtype=torch.float32)
+    out = torch.zeros(64, 256, device=DEVICE)
+    kernel = block_scaled[(2,)](out, a, b, scales[4:], origin, limit, kept, 3, 128, edge)
+    n = torch.arange(256, device=DEVICE) + 128 * origin
+    group = (n if edge == "mask" else n.fmod(limit)).div(128, rounding_mode="trunc")
+    factors = scales[4 + group].T
+    if edge == "mask":
+        factors = factors.where(n < limit, 5)
+    expected = (product(a, b) * factors[:, None]).sum(0) * (n < (kept or limit))
+    assert torch.equal(out.double(), expected)
+    return remark_texts(kernel, "shared-repeats")
+
+
+@pytest.mark.parametrize("edge", ["mask", "wrap"])
+def test_scale_of_a_whole_tile_is_loaded_once(edge):
+    assert "only 1 of 128" in run_block_scaled(edge)[0]
+
+
+@pytest.mark.parametrize("edge", ["mask", "wrap"])
+def test_columns_past_the_edge_keep_their_own_scale_if_they_are_stored(edge):
+    assert not any("only 1 of" in text for text in run_block_scaled(edge, kept=230))
+
+
+@pytest.mark.parametrize("edge", ["mask", "wrap"])
+def test_negative_columns_take_a_variant_that_still_has_a_producer(edge):
+    assert run_block_scaled(edge, origin=-1, limit=100) == []
+
+
+@tw.jit
+def small_products(out, a, b, steps):
+    i = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    acc = tl.zeros((32, 32), tl.float32)
+    for step in range(steps):
+        score = tl.dot(tl.load(a + 1024 * step + i), tl.load(b + 1024 * step + i))
+        acc += score - tl.sum(score, 1)[:, None]
+    tl.store(out + 1024 * tl.program_id(0) + i, acc)
+
+
+def test_small_dots_take_fewer_warps_in_a_crowded_grid_and_give_the_same_bits():
+    a, b = torch.randn(2, 3, 32, 32).to(DEVICE, torch.float16)
+    out = torch.empty(16 * MULTIPROCESSORS, 32, 32, device=DEVICE)
+    alone = torch.empty(32, 32, device=DEVICE)
+    assert small_products[(1,)](alone, a, b, 3).metadata.threads >= 128
+    assert small_products[(len(out),)](out, a, b, 3).metadata.threads == 32
+    assert torch.equal(out, alone.expand_as(out))
+
+
+@tw.jit
+def sigmoids(out, x, numerator):
+    i = tl.arange(0, 512)
+    tl.store(out + i, numerator / (1 + tl.exp(-tl.load(x + i))))
+
+
+@pytest.mark.parametrize("numerator", [1.0, -88.0, 1e30])
+def test_sigmoid_keeps_its_accuracy_at_both_ends(numerator):
+    ends = [-float("inf"), float("inf"), float("nan"), -88.5, -88.0, -87.0, 88.5, 104.0]
+    x = torch.cat([torch.linspace(-80, 80, 504), torch.tensor(ends)]).to(DEVICE)
+    out = torch.empty_like(x)
+    kernel = sigmoids[(1,)](out, x, numerator)
+    expected = numerator * x.double().sigmoid()
+    torch.testing.assert_close(out.double(), expected, rtol=1e-5, atol=0, equal_nan=True)
+    assert "div." not in kernel.asm["ptx"]
