@@ -214,8 +214,13 @@ def _is_same(code: Any, other: Any) -> bool:
 
 def _words(code: CodeType) -> set[Any]:
     """The names and the numbers that a function uses."""
+    import dis
+
     parts = list(nested_code(code))
-    numbers = [c for part in parts for c in part.co_consts if isinstance(c, (int, float))]
+    # Python 3.14 keeps a small integer in its instruction, and only at times in `co_consts` too.
+    steps = [step for part in parts for step in dis.get_instructions(part)]
+    loaded = [s.argval for s in steps if s.opcode in dis.hasconst or s.opname == "LOAD_SMALL_INT"]
+    numbers = [value for value in loaded if isinstance(value, (int, float))]
     names = [n for part in parts for n in (*part.co_names, *part.co_varnames, *part.co_cellvars)]
     return {*names, *map(fingerprint, numbers)}
 
