@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.22)
 
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_SOURCE_DIR}/cmake)
 include(Toolchain)
@@ -25,5 +25,6 @@ add_subdirectory(python/bindings)
 
 if(TILEWRIGHT_BUILD_TESTS)
   add_subdirectory(tools/tilewright-opt)
+  add_subdirectory(test/lit)
   add_subdirectory(test/unit)
 endif()

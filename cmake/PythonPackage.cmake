@@ -13,7 +13,8 @@ else()
 endif()
 
 add_library(TilewrightOlderGlibc OBJECT ${CMAKE_CURRENT_LIST_DIR}/OlderGlibc.c)
-target_link_options(TilewrightOlderGlibc INTERFACE LINKER:--wrap=arc4random)
+target_link_options(TilewrightOlderGlibc INTERFACE
+  LINKER:--wrap=__libc_single_threaded,--wrap=mallinfo2,--wrap=arc4random)
 
 # tilewright_python_module(<name> SOURCES ... LINKS ...) declares the module tilewright.<name>.
 # It needs only the C library and exports only its entry point, so it loads beside any other copy

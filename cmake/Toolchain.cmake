@@ -1,16 +1,19 @@
 # Picks the tools and flags that the project is tested with. Include it before `project()`.
 # Each choice gives way to a `-D` on the command line.
 
+# A prefix that holds MLIR may hold the compiler and the other libraries too.
+list(APPEND CMAKE_PREFIX_PATH $ENV{MLIR_ROOT})
+
 # g++ works too, but takes twice as long with MLIR's headers.
 find_program(TILEWRIGHT_CLANG clang-22)
 find_program(TILEWRIGHT_CLANGXX clang++-22)
-find_program(TILEWRIGHT_LLD ld.lld-22)
+find_program(TILEWRIGHT_LLD NAMES ld.lld-22 ld.lld NAMES_PER_DIR)
 if(TILEWRIGHT_CLANG AND TILEWRIGHT_CLANGXX AND NOT DEFINED CMAKE_CXX_COMPILER)
   set(CMAKE_C_COMPILER ${TILEWRIGHT_CLANG})
   set(CMAKE_CXX_COMPILER ${TILEWRIGHT_CLANGXX})
   if(TILEWRIGHT_LLD)
     foreach(kind EXE MODULE SHARED)
-      set(CMAKE_${kind}_LINKER_FLAGS_INIT -fuse-ld=lld-22)
+      set(CMAKE_${kind}_LINKER_FLAGS_INIT "-fuse-ld=lld --ld-path=${TILEWRIGHT_LLD}")
     endforeach()
   endif()
 endif()

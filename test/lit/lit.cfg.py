@@ -1,17 +1,15 @@
-"""Runs the .mlir tests: /usr/lib/llvm-22/bin/lit test/lit [--param build=DIRECTORY]"""
+"""Runs the .mlir tests: .venv/bin/lit test/lit [--param build=DIRECTORY]"""
 
 # lit defines `config` and `lit_config`.
 # ruff: noqa: F821
 
 import os
-import subprocess
 from pathlib import Path
 
 import lit.formats
 
 here = Path(__file__).resolve().parent
 build = Path(lit_config.params.get("build", here.parents[1] / "build" / "dev")).resolve()
-llvm_tools = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).strip()
 
 config.name = "tilewright"
 config.test_format = lit.formats.ShTest()
@@ -19,5 +17,9 @@ config.suffixes = [".mlir"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "lit")
 config.environment["PATH"] = os.pathsep.join(
-    [str(build / "tools" / "tilewright-opt"), llvm_tools, config.environment["PATH"]]
+    [
+        str(build / "tools" / "tilewright-opt"),
+        str(build / "test" / "lit"),
+        config.environment["PATH"],
+    ]
 )
