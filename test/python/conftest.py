@@ -18,6 +18,7 @@ EXPECTED_SKIPS = (
     "this ptxas has dropped sm_70",
     "could not import 'cupy'",
     "could not import 'triton'",
+    "needs Triton 3.6",
 )
 
 
