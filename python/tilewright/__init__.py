@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from tilewright import testing, tools
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # fmt: off
 __all__ = [

@@ -1,6 +1,6 @@
 """The package needs nothing but Python, glibc and, for a GPU, the driver.
 
-A wheel's modules are compiled and linked as these are, so what holds here holds for it.
+A wheel's modules are built as these are, but on an older glibc, which `tools/dev wheel` checks.
 """
 
 import importlib.util
@@ -17,8 +17,6 @@ import tilewright
 
 ROOT = Path(__file__).resolve().parents[3]
 PACKAGE = Path(tilewright.__file__).parent
-# Ubuntu 22.04.
-NEWEST_GLIBC = (2, 35)
 PARTS_OF_GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread))\.so\.\d+")
 
 
@@ -39,12 +37,10 @@ def run_alone(*arguments, cache):
     return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
 
 
-def test_needs_only_an_old_glibc(module):
+def test_needs_only_glibc(module):
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", read_elf("--dynamic", module))
     assert "libc.so.6" in needed
     assert [name for name in needed if not PARTS_OF_GLIBC.fullmatch(name)] == []
-    versions = re.findall(r"Name: GLIBC_(\d+)\.(\d+)", read_elf("--version-info", module))
-    assert max((int(major), int(minor)) for major, minor in versions) <= NEWEST_GLIBC
 
 
 def test_exports_only_its_entry_point(module):
@@ -87,3 +83,7 @@ def test_example_runs_with_an_empty_path(tmp_path):
 
 def test_no_file_has_a_name_that_wheels_leave_out():
     assert list(PACKAGE.rglob("*.dist-info")) == []
+
+
+def test_the_changelog_has_this_version():
+    assert f"\n## {tilewright.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
