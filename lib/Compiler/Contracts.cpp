@@ -83,13 +83,17 @@ private:
   }
 
   static LogicalResult checkRing(Operation *op) {
-    if (!isa<tile::RingOp>(op))
+    auto ring = dyn_cast<tile::RingOp>(op);
+    if (!ring)
       return success();
+    bool isReleased = llvm::any_of(op->getBlock()->getOps<tile::RingOp>(), [&](tile::RingOp other) {
+      return (other == ring || (ring.getGroup() && other.getGroup() == ring.getGroup())) &&
+             llvm::any_of(other->getUsers(), llvm::IsaPred<tile::ReleaseOp>);
+    });
     auto has = [&](auto isKind) { return llvm::any_of(op->getUsers(), isKind); };
     bool holdsBlocks = has(llvm::IsaPred<tile::PutBoxOp, tile::PutOp>);
     if (has(llvm::IsaPred<tile::GetOp>) != holdsBlocks ||
-        has(llvm::IsaPred<tile::ReleaseOp>) !=
-            (holdsBlocks && cast<tile::RingOp>(op).joinsRoles()) ||
+        isReleased != (holdsBlocks && ring.joinsRoles()) ||
         has(llvm::IsaPred<tile::PutScalarsOp>) != has(llvm::IsaPred<tile::GetScalarsOp>))
       return op->emitOpError("expected what is put to be taken, and given back to its producer");
     return success();

@@ -69,8 +69,10 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"split-reductions", splitReductions},
       {"store-with-tma", storeWithTma},
       {"stream-k", streamK},
+      {"hoist-loads", hoistLoads},
       // Needs the conversions in place, as no dot may run across a write to shared memory.
       {"overlap-dots", overlapDots},
+      {"group-rings", groupRings},
 
       {"allocate-shared", allocateShared},
       {"place-barriers", placeBarriers},

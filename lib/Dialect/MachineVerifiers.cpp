@@ -131,6 +131,10 @@ LogicalResult MmaOp::verify() {
     return emitOpError("expected this unit's operands in shared memory");
   if (!isWarpgroup && (getAsync() || getImpreciseTerms() || getTakesTurn() || getPassesTurn()))
     return emitOpError("expected the warpgroup unit, for async, impreciseTerms or turns");
+  if (!getFactors().empty() &&
+      (getImpreciseTerms() < shapeOf(getA()).back() ||
+       llvm::count(getFactors().getTypes(), getType()) != std::ssize(getFactors())))
+    return emitOpError("expected factors of the result's type, for one partial sum");
   bool isCarried = isa<scf::ForOp>((*this)->getParentOp()) && getResult().hasOneUse() &&
                    *getResult().user_begin() == (*this)->getBlock()->getTerminator();
   return expect(*this, isCarried || !(getAsync() && getImpreciseTerms()),

@@ -22,6 +22,7 @@ tilewright_compiler_library(Lowering
     Collective/Shapes.cpp
     Collective/Shuffles.cpp
     Elementwise/Casts.cpp
+    Elementwise/Division.cpp
     Elementwise/Elementwise.cpp
     Elementwise/InlineAsm.cpp
     Elementwise/Math.cpp

@@ -170,7 +170,7 @@ void Emitter::emitOperation(mlir::Operation *op) {
       .Case([&](GuessOp guess) { define(guess, registers(guess.getSource())); })
       .Case([&](ViewOp view) { define(view, registers(view.getSource())); })
       .Case([&](RingOp ring) { rings().create(ring); })
-      .Case([&](GetOp get) { define(get, {rings().get(get.getRing())}); })
+      .Case([&](GetOp get) { define(get, {rings().get(get)}); })
       .Case([&](ReleaseOp end) { rings().release(end.getRing(), get(end.getCondition())); })
       .Default([&](mlir::Operation *) {
         if (!isElementwise(op))

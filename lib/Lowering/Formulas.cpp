@@ -42,6 +42,17 @@ llvm::Value *Formulas::Hoisting::at(mlir::Value formula, const Position &positio
   return outside.at(formula, position);
 }
 
+llvm::Value *Formulas::beforeLoop(mlir::Value scalar, llvm::function_ref<llvm::Value *()> emit) {
+  for (Hoisting *each : loops) {
+    if (each->loop->isAncestor(scalar.getParentRegion()->getParentOp()))
+      continue;
+    Builder::InsertPointGuard guard(emitter.builder);
+    emitter.builder.SetInsertPoint(each->before, each->before->getTerminator()->getIterator());
+    return emit();
+  }
+  return nullptr;
+}
+
 mlir::Value formulaOf(mlir::Value block) {
   auto convert = block.getDefiningOp<tile::ConvertOp>();
   return convert && !tile::hasLayout(convert.getSource()) ? convert.getSource() : mlir::Value();

@@ -30,6 +30,10 @@ public:
 
   llvm::Value *at(mlir::Value formula, const Position &position);
 
+  /// Has `emit` write its code before the outermost loop under way in which `scalar` does not
+  /// change. Null if there is none.
+  llvm::Value *beforeLoop(mlir::Value scalar, llvm::function_ref<llvm::Value *()> emit);
+
   /// Elements that are worked out while this lives are forgotten with it, as code after a branch
   /// or a loop cannot use them.
   class Scope {
@@ -63,6 +67,8 @@ public:
   llvm::Value *at(mlir::Value formula, const Position &position);
 
 private:
+  friend Formulas;
+
   Formulas &inside;
   mlir::Operation *loop;
   llvm::BasicBlock *before;

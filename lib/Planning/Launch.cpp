@@ -35,7 +35,8 @@ bool wantsRegistersForLoads(Kernel kernel, const Tuning &tuning) {
 bool leavesRoomForSecondBlock(Kernel kernel, tile::Schedule schedule, const Tuning &tuning) {
   schedule.occupancy = 2;
   return schedule.registersAtEntry() < kMaxRegistersPerThread &&
-         registersForWholeBlocks(kernel, schedule.team.threads()) + tuning.rows.elementsPerThread <=
+         registersForWholeBlocks(kernel, schedule.team.threads()) +
+                 tuning.rows.registersBesideBlocks <=
              schedule.registersAtEntry();
 }
 

@@ -171,7 +171,11 @@ private:
 
   /// A producer that gathers takes what the consumers can spare.
   void shareOutRegisters() {
-    int64_t needed = anyWithin(kernel, tile::leavesGaps)
+    auto needsAll = [](Operation *op) {
+      auto mma = dyn_cast<tile::MmaOp>(op);
+      return tile::leavesGaps(op) || (mma && mma.getImpreciseTerms());
+    };
+    int64_t needed = anyWithin(kernel, needsAll)
                          ? kMaxRegistersPerThread
                          : registersForWholeBlocks(kernel, schedule.team.threads()) +
                                tuning.registersBesideAccumulators;

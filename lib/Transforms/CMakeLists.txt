@@ -30,6 +30,8 @@ tilewright_compiler_library(Transforms
     Grid/SettleProvisos.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
+    Pipelining/GroupRings.cpp
+    Pipelining/HoistLoads.cpp
     Pipelining/LoadAhead.cpp
     Pipelining/Messages.cpp
     Pipelining/MulticastLoads.cpp

@@ -165,16 +165,17 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
 
     `impreciseTerms` is that of `dot`, and is present only where it takes sums apart from the
     accumulator. Such an `mma` waits for its own instructions. With `async` it leaves the last of
-    them running, for its next iteration or the end of its loop to add.
+    them running, for its next iteration or the end of its loop to add. Each partial sum is first
+    multiplied by the `factors`, of which the last is fused into the addition.
 
     With `takesTurn`, a warpgroup waits for its turn before it starts the dot, and with `passesTurn`
     it lets the next one go once it has. The two alternate within a block, with no barrier between.
   }];
   let arguments = (ins AnyTypeOf<[Tile_Block, Tile_Shared]>:$a,
                        AnyTypeOf<[Tile_Block, Tile_Shared]>:$b, Tile_Block:$accumulator,
-                       Tile_UnitAttr:$unit, Tile_LayoutAttr:$layout,
-                       OptionalAttr<I32Attr>:$impreciseTerms, UnitAttr:$async, UnitAttr:$takesTurn,
-                       UnitAttr:$passesTurn);
+                       Variadic<Tile_Block>:$factors, Tile_UnitAttr:$unit,
+                       Tile_LayoutAttr:$layout, OptionalAttr<I32Attr>:$impreciseTerms,
+                       UnitAttr:$async, UnitAttr:$takesTurn, UnitAttr:$passesTurn);
   let results = (outs Tile_Block:$result);
   let example = [{
     %y = tile.mma %shared, %shared, %held {unit = #tile.unit<warpgroup>, layout = #layout}
@@ -206,8 +207,13 @@ def Tile_RingOp : Tile_MachineOp<"ring", [MemoryEffects<[MemAlloc]>]> {
   let description = [{
     A ring that is made beside a `specialize` leads from one of its sides to the other, and is filled
     by one kind of operation. Any other is filled with `put` by the threads that also take from it.
+
+    The rings of one `group` move in step, and share their barriers. Within a block, the first put
+    and the first `get` wait for all of them, and a `release` of any gives back the slots of all.
   }];
   let extraClassDeclaration = [{ bool joinsRoles(); }];
+  let arguments = (ins OptionalAttr<I32Attr>:$group);
+  let builders = [OpBuilder<(ins "mlir::Type":$ring), [{ $_state.addTypes(ring); }]>];
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
   let example = [{ %another = tile.ring : !tile.ring<2, !shared> }];

@@ -28,6 +28,9 @@ struct Tuning {
     /// The assembler saves registers by making a loop's loads wait for each other. Where a thread
     /// loads this much in an iteration, that takes a matrix-vector product from 1.01 to 0.89.
     unsigned manyLoadedBytes = 64;
+    /// What such a loop needs beside its blocks, if a second thread block is to fit. That takes a
+    /// layer norm of 12,288 columns from 0.61 of Triton's speed to 0.95.
+    int64_t registersBesideBlocks = 32;
     /// Code may rely on a grid of at most 2^this programs. Many launches would fail a lower limit.
     unsigned leastGridBits = 14;
   } rows;

@@ -43,7 +43,9 @@ void assignLayouts(Kernel kernel, const Planning &planning);
 void splitReductions(Kernel kernel, const Planning &planning);
 void storeWithTma(Kernel kernel, const Planning &planning);
 void streamK(Kernel kernel, const Planning &planning);
+void hoistLoads(Kernel kernel, const Planning &planning);
 void overlapDots(Kernel kernel, const Planning &planning);
+void groupRings(Kernel kernel, const Planning &planning);
 void allocateShared(Kernel kernel, const Planning &planning);
 void placeBarriers(Kernel kernel, const Planning &planning);
 

@@ -61,12 +61,16 @@ SetVector<Value> wholeBlocksIn(Block &scope) {
 
 int64_t registersForWholeBlocks(func::FuncOp kernel, unsigned threads) {
   FormulaAnalysis formulas;
+  auto isFormula = [&](Value block) {
+    auto convert = block.getDefiningOp<tile::ConvertOp>();
+    return formulas.contains(convert ? convert.getSource() : block);
+  };
   int64_t most = 0;
   kernel.walk([&](Block *scope) {
     int64_t count = 0;
     for (Value block : wholeBlocksIn(*scope))
       if (int64_t own = tile::isBlock(block) ? tile::bytesOf(block) / kRegisterBytes / threads : 0;
-          own >= kLeastWholeRegisters && !formulas.contains(block))
+          own >= kLeastWholeRegisters && !isFormula(block))
         count += own;
     most = std::max(most, count);
   });

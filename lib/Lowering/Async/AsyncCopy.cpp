@@ -14,22 +14,7 @@
 namespace tilewright::lowering {
 namespace {
 
-/// How much of the vector at `start` is read; the rest is filled with zero. The mask has no holes.
-llvm::Value *unmaskedBytes(Builder &builder, const Vectors &vectors, uint32_t start) {
-  auto bytesIf = [&](llvm::Value *enabled, unsigned elements) {
-    return builder.CreateSelect(enabled, builder.getInt32(elements * vectors.elementBytes()),
-                                builder.getInt32(0));
-  };
-  llvm::Value *all = vectors.allOf(start);
-  if (all == vectors.anyOf(start))
-    return bytesIf(all, vectors.run().length());
-  llvm::Value *bytes = builder.getInt32(0);
-  for (unsigned position : llvm::seq(vectors.run().length()))
-    bytes = builder.CreateAdd(bytesIf(vectors.maskOf(start | vectors.run().indexAt(position)), 1),
-                              bytes);
-  return bytes;
-}
-
+/// Past a vector's unmasked elements, which come first, the copy fills in zeros.
 void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &slot) {
   Builder &builder = emitter.builder;
   unsigned bytes = vectors.run().length() * vectors.elementBytes();
@@ -47,7 +32,7 @@ void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &sl
             llvm::formatv("cp.async.{0}.shared.global {1}, {2}, {3}, $2;",
                           bytes == kVectorBytes ? "cg" : "ca", target.text(0), source.text(1),
                           bytes),
-            {target.base, source.base, unmaskedBytes(builder, vectors, start)});
+            {target.base, source.base, vectors.countOf(start, vectors.elementBytes())});
   }
 }
 
@@ -118,7 +103,7 @@ void emit(Emitter &emitter, tile::PutOp op) {
                    llvm::IsaPred<tile::LookupOp>))
     for (uint32_t start : vectors.starts())
       vectors.addressOf(start);
-  Rings::Slot next = emitter.rings().put(op.getRing());
+  Rings::Slot next = emitter.rings().put(op);
   SharedBlock slot{next.memory, type.getOffsets(),
                    lowerType(emitter.builder, tile::elementTypeOf(type))};
   // Each thread of a producer arrives once, when its copies have landed or its stores are made.

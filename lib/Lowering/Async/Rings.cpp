@@ -17,17 +17,33 @@ bool isRead(mlir::Value shared, bool byThreads) {
   });
 }
 
+tile::RingOp firstOfGroup(mlir::Value value) {
+  auto ring = value.getDefiningOp<tile::RingOp>();
+  return *llvm::find_if(ring->getBlock()->getOps<tile::RingOp>(), [&](tile::RingOp other) {
+    return other == ring || (ring.getGroup() && other.getGroup() == ring.getGroup());
+  });
+}
+
+/// Whether an earlier put or `get` of the block, on another ring of the group, has waited already.
+bool followsInGroup(mlir::Operation *op) {
+  mlir::Value ring = op->getOperand(0);
+  return std::any_of(op->getBlock()->begin(), op->getIterator(), [&](mlir::Operation &earlier) {
+    return isa<tile::PutOp, tile::PutBoxOp, tile::GetOp>(earlier) &&
+           earlier.getOperand(0) != ring &&
+           firstOfGroup(earlier.getOperand(0)) == firstOfGroup(ring);
+  });
+}
+
 } // namespace
 
-Rings::Cursor Rings::newCursor(unsigned phase) {
+Rings::State &Rings::stateOf(mlir::Value ring) { return states[firstOfGroup(ring)]; }
+
+llvm::Value *Rings::newVariable(unsigned initial) {
   Builder &builder = emitter.builder;
   llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
-  Builder atEntry(&entry, entry.begin());
-  Cursor cursor{atEntry.CreateAlloca(builder.getInt32Ty()),
-                atEntry.CreateAlloca(builder.getInt32Ty())};
-  builder.CreateStore(builder.getInt32(0), cursor.slot);
-  builder.CreateStore(builder.getInt32(phase), cursor.phase);
-  return cursor;
+  llvm::Value *variable = Builder(&entry, entry.begin()).CreateAlloca(builder.getInt32Ty());
+  builder.CreateStore(builder.getInt32(initial), variable);
+  return variable;
 }
 
 void Rings::create(tile::RingOp ring) {
@@ -37,18 +53,22 @@ void Rings::create(tile::RingOp ring) {
   bool leadsToProducer = has([](mlir::Operation *user) {
     return isa<tile::GetScalarsOp>(user) && tile::roleOf(user) == tile::Role::Producer;
   });
-  unsigned producers = isGathered ? schedule.producerWarps * kWarpSize : 1;
+  memories[ring] = emitter.sharedMemory(ring);
+  State &state = stateOf(ring);
   // A new barrier counts the phase before its first as complete, so every slot starts out free.
-  states[ring] = {.type = ring.getType(),
-                  .memory = emitter.sharedMemory(ring),
-                  .put = newCursor(1),
-                  .get = newCursor(0),
-                  .release = newCursor(0),
-                  .fillers = leadsToProducer ? schedule.team.warps : producers,
-                  .takers = leadsToProducer ? schedule.producerWarps : schedule.team.warps,
-                  .fencesAfterFilling =
-                      isGathered && ring.joinsRoles() && isRead(ring, /*byThreads=*/false),
-                  .fencesBeforeRefilling = !isGathered && isRead(ring, /*byThreads=*/true)};
+  if (firstOfGroup(ring) == ring)
+    state = {.stages = ring.getType().getStages(),
+             .put = newCursor(1),
+             .get = newCursor(0),
+             .release = newCursor(0),
+             .filling = newVariable(0),
+             .reading = newVariable(0),
+             .takers = leadsToProducer ? schedule.producerWarps : schedule.team.warps};
+  unsigned producers = isGathered ? schedule.producerWarps * kWarpSize : 1;
+  state.fillers += leadsToProducer ? schedule.team.warps : producers;
+  state.isGathered |= isGathered;
+  state.fencesAfterFilling |= isGathered && ring.joinsRoles() && isRead(ring, /*byThreads=*/false);
+  state.fencesBeforeRefilling |= !isGathered && isRead(ring, /*byThreads=*/true);
 }
 
 void Rings::initializeBarriers(llvm::Value *memory) {
@@ -62,8 +82,8 @@ void Rings::initializeBarriers(llvm::Value *memory) {
     return barriers[first].first;
   };
   for (State &state : llvm::make_second_range(states)) {
-    state.fullBarriers = allocate(state.type.getStages(), state.fillers);
-    state.emptyBarriers = allocate(state.type.getStages(), state.takers);
+    state.fullBarriers = allocate(state.stages, state.fillers);
+    state.emptyBarriers = allocate(state.stages, state.takers);
   }
   if (emitter.threads.schedule().multicasts) {
     multicastBarriers = allocate(kMulticastBarriers, 1);
@@ -109,32 +129,45 @@ void Rings::wait(llvm::Value *barrier, llvm::Value *phase) {
           {barrier, phase});
 }
 
-Rings::Slot Rings::put(mlir::Value ring) {
-  const State &state = states[ring];
-  auto [slot, phase] = advance(state.type.getStages(), state.put, emitter.builder.getTrue());
-  llvm::Value *memory = nth(state.memory, slot, slotStride(state.type));
-  if (!state.fullBarriers)
-    return {memory, nullptr};
-  wait(nth(state.emptyBarriers, slot, kMemoryBarrierBytes), phase);
-  // One lane fills the slot, and must not get a whole round ahead of one that still waits.
-  emitter.threads.warpBarrier();
-  return {memory, nth(state.fullBarriers, slot, kMemoryBarrierBytes)};
+llvm::Value *Rings::memoryOf(mlir::Value ring, llvm::Value *slot) {
+  return nth(memories[ring], slot, slotStride(cast<tile::RingType>(ring.getType())));
 }
 
-llvm::Value *Rings::get(mlir::Value ring) {
-  const State &state = states[ring];
-  auto [slot, phase] = advance(state.type.getStages(), state.get, emitter.builder.getTrue());
-  if (state.fullBarriers)
-    wait(nth(state.fullBarriers, slot, kMemoryBarrierBytes), phase);
-  if (state.fencesAfterFilling)
-    emitPtx(emitter.builder, "fence.proxy.async.shared::cta;");
-  return nth(state.memory, slot, slotStride(state.type));
+Rings::Slot Rings::put(mlir::Operation *op) {
+  Builder &builder = emitter.builder;
+  const State &state = stateOf(op->getOperand(0));
+  if (!followsInGroup(op)) {
+    auto [next, phase] = advance(state.stages, state.put, builder.getTrue());
+    builder.CreateStore(next, state.filling);
+    if (state.fullBarriers) {
+      wait(nth(state.emptyBarriers, next, kMemoryBarrierBytes), phase);
+      // One lane fills the slot, and must not get a whole round ahead of one that still waits.
+      emitter.threads.warpBarrier();
+    }
+  }
+  llvm::Value *slot = builder.CreateLoad(builder.getInt32Ty(), state.filling);
+  return {memoryOf(op->getOperand(0), slot),
+          state.fullBarriers ? nth(state.fullBarriers, slot, kMemoryBarrierBytes) : nullptr};
+}
+
+llvm::Value *Rings::get(mlir::Operation *op) {
+  Builder &builder = emitter.builder;
+  const State &state = stateOf(op->getOperand(0));
+  if (!followsInGroup(op)) {
+    auto [next, phase] = advance(state.stages, state.get, builder.getTrue());
+    builder.CreateStore(next, state.reading);
+    if (state.fullBarriers)
+      wait(nth(state.fullBarriers, next, kMemoryBarrierBytes), phase);
+    if (state.fencesAfterFilling)
+      emitPtx(builder, "fence.proxy.async.shared::cta;");
+  }
+  return memoryOf(op->getOperand(0), builder.CreateLoad(builder.getInt32Ty(), state.reading));
 }
 
 void Rings::release(mlir::Value ring, llvm::Value *condition) {
   Builder &builder = emitter.builder;
-  const State &state = states[ring];
-  llvm::Value *slot = advance(state.type.getStages(), state.release, condition).first;
+  const State &state = stateOf(ring);
+  llvm::Value *slot = advance(state.stages, state.release, condition).first;
   // An arrival can overtake this warp's loads, and the copy engine then refills the slot first.
   if (state.fencesBeforeRefilling)
     emitPtx(builder, "fence.proxy.async.shared::cta;");

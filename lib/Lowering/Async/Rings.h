@@ -2,7 +2,7 @@
 //
 // A ring between two roles has two barriers for each slot. "Full" completes when the slot's bytes
 // have arrived, and "empty" when every warp that takes from it has released it. A cursor counts the
-// slots, and flips its phase each time it comes round.
+// slots, and flips its phase each time it comes round. The rings of a group share all of these.
 
 #pragma once
 
@@ -23,10 +23,12 @@ public:
     /// The barrier on which the filling is counted, if the ring joins two roles.
     llvm::Value *full;
   };
-  /// The next slot to fill, once it is free.
-  Slot put(mlir::Value ring);
-  /// The memory of the next slot to read, once it is full.
-  llvm::Value *get(mlir::Value ring);
+  /// The slot that `op` fills, once it is free. Its first operand is the ring.
+  Slot put(mlir::Operation *op);
+  /// The memory of the slot that `op` reads, once it is full.
+  llvm::Value *get(mlir::Operation *op);
+  /// Whether all of the producer's warps fill the ring, or another of its group.
+  bool isGathered(mlir::Value ring) { return stateOf(ring).isGathered; }
   void release(mlir::Value ring, llvm::Value *condition);
   /// Tells the cluster's other producer that the slot just put is free, and waits to hear the same.
   /// Only the producers talk, since each message takes as long as a row of a box.
@@ -40,32 +42,41 @@ private:
     llvm::Value *slot;
     llvm::Value *phase;
   };
+  /// Of a ring, or of a group.
   struct State {
-    tile::RingType type;
-    llvm::Value *memory;
+    unsigned stages;
     Cursor put;
     Cursor get;
     Cursor release;
-    /// How many arrivals fill a slot, and how many empty it.
-    unsigned fillers;
+    /// Local variables with the slots that the group's first put and first `get` moved to.
+    llvm::Value *filling;
+    llvm::Value *reading;
+    /// How many arrivals empty a slot, and how many fill it.
     unsigned takers;
+    unsigned fillers = 0;
+    bool isGathered = false;
     /// TMA and `wgmma` reach shared memory through another proxy than threads do, so a fence comes
     /// between the two kinds: after `cp.async`, or before TMA refills a slot.
-    bool fencesAfterFilling;
-    bool fencesBeforeRefilling;
+    bool fencesAfterFilling = false;
+    bool fencesBeforeRefilling = false;
     llvm::Value *fullBarriers = nullptr;
     llvm::Value *emptyBarriers = nullptr;
   };
 
-  Cursor newCursor(unsigned phase);
+  State &stateOf(mlir::Value ring);
+  llvm::Value *newVariable(unsigned initial);
+  Cursor newCursor(unsigned phase) { return {newVariable(0), newVariable(phase)}; }
   /// Returns the cursor's slot and phase, and moves it on if `condition` holds.
   std::pair<llvm::Value *, llvm::Value *> advance(unsigned stages, Cursor cursor,
                                                   llvm::Value *condition);
   llvm::Value *nth(llvm::Value *first, llvm::Value *slot, unsigned stride);
+  llvm::Value *memoryOf(mlir::Value ring, llvm::Value *slot);
   void wait(llvm::Value *barrier, llvm::Value *phase);
 
   Emitter &emitter;
-  llvm::MapVector<mlir::Value, State> states;
+  /// By the first ring of each group.
+  llvm::MapVector<mlir::Operation *, State> states;
+  llvm::DenseMap<mlir::Value, llvm::Value *> memories;
   llvm::Value *multicastBarriers = nullptr;
   Cursor meetings{};
 };

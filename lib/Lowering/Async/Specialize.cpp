@@ -75,7 +75,7 @@ void emit(Emitter &emitter, tile::PutScalarsOp op) {
   };
   if (tile::roleOf(op) == tile::Role::Producer)
     return emitter.rings().inFirstWarp([&] {
-      Rings::Slot slot = emitter.rings().put(op.getRing());
+      Rings::Slot slot = emitter.rings().put(op);
       emitter.emitIf(builder.CreateIsNull(threads.lane()), [&] {
         store(slot);
         emitPtx(builder, "mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full);
@@ -83,7 +83,7 @@ void emit(Emitter &emitter, tile::PutScalarsOp op) {
     });
 
   // Every warp arrives, so that the message comes after the accesses of them all.
-  Rings::Slot slot = emitter.rings().put(op.getRing());
+  Rings::Slot slot = emitter.rings().put(op);
   emitter.emitIf(builder.CreateIsNull(threads.thread()), [&] { store(slot); });
   if (op.getOrdersMemory()) {
     emitPtx(builder, "fence.proxy.async.global;");
@@ -95,7 +95,7 @@ void emit(Emitter &emitter, tile::PutScalarsOp op) {
 
 void emit(Emitter &emitter, tile::GetScalarsOp op) {
   Builder &builder = emitter.builder;
-  llvm::Value *memory = emitter.rings().get(op.getRing());
+  llvm::Value *memory = emitter.rings().get(op);
   if (op.getOrdersMemory())
     emitPtx(builder, "fence.proxy.async.global;");
   for (mlir::OpResult scalar : op.getResults()) {

@@ -166,8 +166,7 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
       operands);
 }
 
-void putBox(Emitter &emitter, tile::PutBoxOp op) {
-  Rings::Slot slot = emitter.rings().put(op.getRing());
+void putBox(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
   auto asBoxes = [&] {
     loadBoxes(emitter, op, slot);
     return Values();
@@ -188,7 +187,11 @@ void putBox(Emitter &emitter, tile::PutBoxOp op) {
 } // namespace
 
 void emit(Emitter &emitter, tile::PutBoxOp op) {
-  emitter.rings().inFirstWarp([&] { putBox(emitter, op); });
+  Rings &rings = emitter.rings();
+  if (!rings.isGathered(op.getRing()))
+    return rings.inFirstWarp([&] { putBox(emitter, op, rings.put(op)); });
+  Rings::Slot slot = rings.put(op);
+  rings.inFirstWarp([&] { putBox(emitter, op, slot); });
 }
 
 void emit(Emitter &emitter, tile::StoreBoxOp op) {

@@ -20,6 +20,16 @@ llvm::Value *integerToFloat(Emitter &emitter, llvm::Value *value, bool isSigned,
 llvm::Value *floatToInteger(Emitter &emitter, llvm::Value *value, mlir::Type from, llvm::Type *to,
                             bool isSigned);
 
+// Division.cpp
+llvm::Value *multiplyHigh(Builder &builder, llvm::Value *lhs, llvm::Value *rhs);
+/// Gives no poison, whatever the divisor.
+llvm::Value *divide(Builder &builder, llvm::Instruction::BinaryOps opcode, llvm::Value *dividend,
+                    llvm::Value *divisor);
+/// The same, or a multiplication where a loop divides by one number again and again.
+llvm::Value *emitDivision(Emitter &emitter, mlir::Operation *op,
+                          llvm::Instruction::BinaryOps opcode,
+                          llvm::ArrayRef<llvm::Value *> operands);
+
 // SmallIntegers.cpp
 /// Converts a pair to `f16` or `bf16`. Null unless they are bytes, or known to be small.
 llvm::Value *smallIntegersToHalves(Builder &builder, llvm::Value *pair, bool isSigned,

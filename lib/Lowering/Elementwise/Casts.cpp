@@ -55,28 +55,31 @@ Value *asPair(Builder &builder, Value *value, llvm::function_ref<Value *(Value *
   return unpackVector(builder, convert(packVector(builder, {value, value})))[0];
 }
 
-Value *fp8ToHalfInSoftware(Builder &builder, Value *byte, const Fp8Format &format) {
-  Value *bits = builder.CreateZExt(byte, builder.getInt16Ty());
+/// Converts the two bytes of a 16-bit word.
+Value *fp8ToHalvesInSoftware(Builder &builder, Value *bytes, const Fp8Format &format) {
+  auto *halves = llvm::FixedVectorType::get(builder.getHalfTy(), 2);
+  Value *upper = builder.CreateIntrinsic(intrinsic::nvvm_prmt,
+                                         {builder.CreateZExt(bytes, builder.getInt32Ty()),
+                                          builder.getInt32(0), builder.getInt32(0x1404)});
   if (&format == &kE5M2)
-    return builder.CreateBitCast(builder.CreateShl(bits, 8), builder.getHalfTy());
+    return builder.CreateBitCast(upper, halves);
   // With its mantissa in place, the value is too small by the difference of the biases.
-  Value *magnitude = builder.CreateAnd(bits, 0x7f);
-  Value *sign = builder.CreateShl(builder.CreateAnd(bits, 0x80), 8);
-  Value *placed = builder.CreateOr(sign, builder.CreateShl(magnitude, 7));
-  Value *scaled = builder.CreateFMul(builder.CreateBitCast(placed, builder.getHalfTy()),
-                                     llvm::ConstantFP::get(builder.getHalfTy(), 256));
-  return builder.CreateSelect(builder.CreateICmpEQ(magnitude, builder.getInt16(0x7f)),
-                              llvm::ConstantFP::getNaN(builder.getHalfTy()), scaled);
+  Value *magnitude = builder.CreateAnd(builder.CreateLShr(upper, 1), 0x3f803f80);
+  // Only a NaN has all its bits set, and so carries into the top bit of the exponent.
+  Value *carry =
+      builder.CreateAnd(builder.CreateAdd(magnitude, builder.getInt32(0x00800080)), 0x40004000);
+  Value *placed = builder.CreateOr({magnitude, carry, builder.CreateAnd(upper, 0x80008000)});
+  return builder.CreateFMul(builder.CreateBitCast(placed, halves),
+                            llvm::ConstantFP::get(halves, 256));
 }
 
 Value *fp8ToHalf(Emitter &emitter, Value *value, const Fp8Format &format) {
   Builder &builder = emitter.builder;
-  if (!emitter.options.gpu.has(Feature::Fp8Conversions))
-    return forEachElement(builder, value,
-                          [&](Value *byte) { return fp8ToHalfInSoftware(builder, byte, format); });
-  return asPair(builder, value, [&](Value *pair) {
-    Value *bits = packWords(builder, unpackVector(builder, pair))[0];
-    return builder.CreateIntrinsic(format.toHalves, {bits});
+  return asPair(builder, value, [&](Value *pair) -> Value * {
+    Value *bytes = packWords(builder, unpackVector(builder, pair))[0];
+    if (!emitter.options.gpu.has(Feature::Fp8Conversions))
+      return fp8ToHalvesInSoftware(builder, bytes, format);
+    return builder.CreateIntrinsic(format.toHalves, {bytes});
   });
 }
 

@@ -29,32 +29,6 @@ Value *shift(Builder &builder, Instruction::BinaryOps opcode, Value *value, Valu
                               builder.CreateBinOp(opcode, value, amount));
 }
 
-Value *divide(Builder &builder, Instruction::BinaryOps opcode, Value *dividend, Value *divisor) {
-  auto *constant = dyn_cast<llvm::ConstantInt>(divisor);
-  if (constant && !constant->isZero() && !constant->isMinusOne())
-    return builder.CreateBinOp(opcode, dividend, divisor);
-
-  bool isSigned = opcode == Instruction::SDiv || opcode == Instruction::SRem;
-  bool isQuotient = opcode == Instruction::SDiv || opcode == Instruction::UDiv;
-  unsigned bits = std::max(dividend->getType()->getIntegerBitWidth(), 32U);
-  llvm::Type *wide = builder.getIntNTy(bits);
-  std::string text = llvm::formatv("{0}.{1}{2} $0, $1, $2;", isQuotient ? "div" : "rem",
-                                   isSigned ? 's' : 'u', bits);
-  Values operands = {builder.CreateIntCast(dividend, wide, isSigned),
-                     builder.CreateIntCast(divisor, wide, isSigned)};
-  return builder.CreateTrunc(emitPtx(builder, text, wide, operands, Effects::None)[0],
-                             dividend->getType());
-}
-
-Value *multiplyHigh(Builder &builder, Value *lhs, Value *rhs) {
-  unsigned bits = lhs->getType()->getIntegerBitWidth();
-  if (bits == 64)
-    return builder.CreateIntrinsic(intrinsic::nvvm_mulhi_ull, {lhs, rhs});
-  llvm::Type *wide = builder.getIntNTy(2 * bits);
-  Value *product = builder.CreateMul(builder.CreateZExt(lhs, wide), builder.CreateZExt(rhs, wide));
-  return builder.CreateTrunc(builder.CreateLShr(product, bits), lhs->getType());
-}
-
 llvm::CmpInst::Predicate lowerPredicate(arith::CmpIPredicate predicate) {
   using enum llvm::CmpInst::Predicate;
   constexpr std::array kPredicates = {ICMP_EQ,  ICMP_NE,  ICMP_SLT, ICMP_SLE, ICMP_SGT,
@@ -72,12 +46,16 @@ llvm::CmpInst::Predicate lowerPredicate(arith::CmpFPredicate predicate) {
 
 using Cases = llvm::TypeSwitch<mlir::Operation *, Value *>;
 
-Value *emitIntegerArithmetic(Builder &builder, mlir::Operation *op, ValuesRef x) {
+Value *emitIntegerArithmetic(Emitter &emitter, mlir::Operation *op, ValuesRef x) {
+  Builder &builder = emitter.builder;
   auto binary = [&](Instruction::BinaryOps opcode) {
     return [&, opcode](auto) { return builder.CreateBinOp(opcode, x[0], x[1]); };
   };
-  auto guarded = [&](auto *emit, Instruction::BinaryOps opcode) {
-    return [&, emit, opcode](auto) { return emit(builder, opcode, x[0], x[1]); };
+  auto shifting = [&](Instruction::BinaryOps opcode) {
+    return [&, opcode](auto) { return shift(builder, opcode, x[0], x[1]); };
+  };
+  auto dividing = [&](Instruction::BinaryOps opcode) {
+    return [&, opcode](auto) { return emitDivision(emitter, op, opcode, x); };
   };
   auto pickFirstIf = [&](llvm::CmpInst::Predicate predicate) {
     return [&, predicate](auto) {
@@ -91,13 +69,13 @@ Value *emitIntegerArithmetic(Builder &builder, mlir::Operation *op, ValuesRef x)
       .Case<arith::AndIOp>(binary(Instruction::And))
       .Case<arith::OrIOp>(binary(Instruction::Or))
       .Case<arith::XOrIOp>(binary(Instruction::Xor))
-      .Case<arith::ShLIOp>(guarded(shift, Instruction::Shl))
-      .Case<arith::ShRUIOp>(guarded(shift, Instruction::LShr))
-      .Case<arith::ShRSIOp>(guarded(shift, Instruction::AShr))
-      .Case<arith::DivSIOp>(guarded(divide, Instruction::SDiv))
-      .Case<arith::DivUIOp>(guarded(divide, Instruction::UDiv))
-      .Case<arith::RemSIOp>(guarded(divide, Instruction::SRem))
-      .Case<arith::RemUIOp>(guarded(divide, Instruction::URem))
+      .Case<arith::ShLIOp>(shifting(Instruction::Shl))
+      .Case<arith::ShRUIOp>(shifting(Instruction::LShr))
+      .Case<arith::ShRSIOp>(shifting(Instruction::AShr))
+      .Case<arith::DivSIOp>(dividing(Instruction::SDiv))
+      .Case<arith::DivUIOp>(dividing(Instruction::UDiv))
+      .Case<arith::RemSIOp>(dividing(Instruction::SRem))
+      .Case<arith::RemUIOp>(dividing(Instruction::URem))
       .Case<arith::MaxSIOp>(pickFirstIf(llvm::CmpInst::ICMP_SGT))
       .Case<arith::MaxUIOp>(pickFirstIf(llvm::CmpInst::ICMP_UGT))
       .Case<arith::MinSIOp>(pickFirstIf(llvm::CmpInst::ICMP_SLT))
@@ -261,7 +239,7 @@ uint32_t pairBitOf(mlir::Value block) {
 }
 
 Value *emitElement(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
-  if (Value *result = emitIntegerArithmetic(emitter.builder, op, operands))
+  if (Value *result = emitIntegerArithmetic(emitter, op, operands))
     return result;
   if (Value *result = emitFloatArithmetic(emitter.builder, op, operands))
     return result;

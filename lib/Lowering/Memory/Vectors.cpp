@@ -15,7 +15,40 @@ llvm::Value *Address::lowBits(Builder &builder) const {
 
 Vectors::Vectors(Emitter &emitter, mlir::Value pointer, mlir::Value mask)
     : emitter(emitter), pointer(pointer), mask(mask), access(pointer, mask, emitter.strideInfo()),
-      held(emitter.layout(pointer)), vector(access.vector(held.registerMask)) {}
+      held(emitter.layout(pointer)), vector(access.vector(held.registerMask)) {
+  if (mlir::Value formula = formulaOf(mask); formula && unevenBits())
+    addTerms(formula, LinearMap::identity(tile::indexBitsOf(mask)));
+}
+
+void Vectors::addTerms(mlir::Value formula, const LinearMap &index, unsigned depth) {
+  // Each level may double the terms.
+  constexpr unsigned kMaxDepth = 4;
+  mlir::Operation *op = formula.getDefiningOp();
+  if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op)) {
+    addTerms(op->getOperand(0), index.then(*sourceIndex), depth);
+  } else if (mlir::isa<mlir::arith::AndIOp>(op) && depth < kMaxDepth) {
+    for (mlir::Value operand : op->getOperands())
+      addTerms(operand, index, depth + 1);
+  } else {
+    StrideInfo info = emitter.strideInfo().trusting(Trust::Proofs).of(formula);
+    terms.push_back({formula, index, !(index(vector.mask()) & ~info.constantBits())});
+  }
+}
+
+llvm::Value *Vectors::termsAt(uint32_t element, bool even) const {
+  llvm::Value *all = emitter.builder.getTrue();
+  if (terms.empty())
+    return even ? all : maskOf(element);
+  for (const Term &term : terms) {
+    if (term.isEven != even)
+      continue;
+    llvm::Value *holds =
+        emitter.formulas().at(term.formula, {emitter.threads.thread(),
+                                             held.threads().then(term.index), term.index(element)});
+    all = emitter.builder.CreateAnd(holds, all);
+  }
+  return all;
+}
 
 std::string Vectors::describe() const {
   unsigned bytes = vector.length() * elementBytes();
@@ -86,13 +119,34 @@ llvm::Value *Vectors::combineMasks(uint32_t start, uint32_t bits, bool needsAll)
       start |= bit;
   }
   LinearMap others(open);
-  llvm::Value *result = maskOf(start);
+  bool isInVector = !(bits & ~vector.mask());
+  auto at = [&](uint32_t element) {
+    return isInVector ? termsAt(element, /*even=*/false) : maskOf(element);
+  };
+  llvm::Value *result = at(start);
   for (uint32_t other : llvm::seq(1U, others.size())) {
-    llvm::Value *next = maskOf(start | others(other));
+    llvm::Value *next = at(start | others(other));
     result =
         needsAll ? emitter.builder.CreateAnd(result, next) : emitter.builder.CreateOr(result, next);
   }
-  return result;
+  if (!isInVector || terms.empty())
+    return result;
+  return emitter.builder.CreateAnd(result, termsAt(start & ~vector.mask(), /*even=*/true));
+}
+
+llvm::Value *Vectors::countOf(uint32_t start, unsigned weight) const {
+  Builder &builder = emitter.builder;
+  auto onlyIf = [&](llvm::Value *enabled, llvm::Value *number) {
+    return builder.CreateSelect(enabled, number, builder.getInt32(0));
+  };
+  if (!unevenBits())
+    return onlyIf(maskOf(start), builder.getInt32(vector.length() * weight));
+  llvm::Value *count = builder.getInt32(0);
+  for (unsigned position : llvm::seq(vector.length()))
+    count = builder.CreateAdd(
+        onlyIf(termsAt(start | vector.indexAt(position), /*even=*/false), builder.getInt32(weight)),
+        count);
+  return onlyIf(termsAt(start, /*even=*/true), count);
 }
 
 llvm::Value *Vectors::allOf(uint32_t start) const {
@@ -140,6 +194,17 @@ bool Vectors::runsAreCertain() const {
   return access.addresses().provisos.empty() && !pastSeam() && !access.isRunPromised();
 }
 
+llvm::Value *Vectors::hasNoHoles(uint32_t start) const {
+  Builder &builder = emitter.builder;
+  llvm::Value *falls = builder.getTrue();
+  llvm::Value *before = termsAt(start, /*even=*/false);
+  for (unsigned position : llvm::seq(1U, vector.length())) {
+    llvm::Value *next = termsAt(start | vector.indexAt(position), /*even=*/false);
+    falls = builder.CreateAnd(builder.CreateICmpUGE(std::exchange(before, next), next), falls);
+  }
+  return falls;
+}
+
 llvm::Value *Vectors::allCopyWhole() const {
   Builder &builder = emitter.builder;
   bool mayHaveHoles = llvm::any_of(splitBits(unevenBits()), [&](uint32_t bit) {
@@ -149,7 +214,7 @@ llvm::Value *Vectors::allCopyWhole() const {
   llvm::Value *low = builder.getInt32(0);
   for (uint32_t start : starts()) {
     if (mayHaveHoles)
-      all = builder.CreateAnd(all, builder.CreateICmpEQ(allOf(start), anyOf(start)));
+      all = builder.CreateAnd(all, hasNoHoles(start));
     if (!access.isAligned(vector))
       low = builder.CreateOr(addressOf(start).lowBits(builder), low);
   }

@@ -36,12 +36,14 @@ public:
   /// The first element of each vector.
   llvm::SmallVector<uint32_t> starts() const;
 
-  /// Whether the analysis is right this time. The next four may be used only where it is.
+  /// Whether the analysis is right this time. The next five may be used only where it is.
   llvm::Value *provisosHold() const;
   Address addressOf(uint32_t element) const;
   /// Whether all, or any, of the elements of the vector at `start` are unmasked.
   llvm::Value *allOf(uint32_t start) const;
   llvm::Value *anyOf(uint32_t start) const;
+  /// How many are, times `weight`.
+  llvm::Value *countOf(uint32_t start, unsigned weight) const;
 
   // The rest rely on no proviso.
   /// Whether one instruction can move the vector at `start`.
@@ -65,6 +67,19 @@ public:
   Run misalignedRequests() const;
 
 private:
+  /// One of the formulas that all hold where the mask does, with the way from the mask's index to
+  /// its own. Apart, those of rows and those of columns are each worked out once.
+  struct Term {
+    mlir::Value formula;
+    LinearMap index;
+    /// Whether it is the same throughout each vector.
+    bool isEven;
+  };
+
+  void addTerms(mlir::Value formula, const LinearMap &index, unsigned depth = 0);
+  /// Where the mask is no formula, all of it counts as uneven.
+  llvm::Value *termsAt(uint32_t element, bool even) const;
+  llvm::Value *hasNoHoles(uint32_t start) const;
   /// The same as `provisosHold` for one vector, which in a rotated row must lie past the seam.
   llvm::Value *isAsAnalysed(uint32_t start) const;
   /// The bits of a vector along which the mask may change.
@@ -78,6 +93,7 @@ private:
   Access access;
   Layout held;
   Run vector;
+  llvm::SmallVector<Term, 2> terms;
 };
 
 } // namespace tilewright::lowering

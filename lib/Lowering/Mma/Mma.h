@@ -43,15 +43,14 @@ public:
   LateSums(Emitter &emitter, mlir::scf::ForOp loop);
 
   /// What the first iteration adds. Empty if the loop has no such dot.
-  ValuesRef initial() const { return zeros; }
+  ValuesRef initial() const { return neutral; }
   /// Call this when the loop's results are defined.
   void finish(ValuesRef last) const;
 
 private:
   Emitter &emitter;
-  mlir::Value result;
-  llvm::SmallVector<unsigned> registers;
-  Values zeros;
+  tile::MmaOp dot;
+  Values neutral;
 };
 
 } // namespace tilewright::lowering

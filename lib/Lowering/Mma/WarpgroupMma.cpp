@@ -3,6 +3,7 @@
 
 #include "Mma.h"
 #include "Operations.h"
+#include "tilewright/Analysis/Index/Strides.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
@@ -82,14 +83,66 @@ Values awaitDots(Builder &builder, ValuesRef results, unsigned pending) {
 /// out before it.
 void pinOrder(Builder &builder, ValuesRef inputs = {}) { emitPtx(builder, "pmevent 0;", inputs); }
 
-/// Waits for `partial`, and adds it to `registers` of `sums`. A null sum is zero.
-void addPartialSums(Builder &builder, ValuesRef partial, llvm::ArrayRef<unsigned> registers,
-                    Values &sums) {
-  for (auto [reg, part] : llvm::zip_equal(registers, awaitDots(builder, partial, 0)))
-    sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
-  // Sunk below the next instructions, the additions would need a second set of partial sums.
-  pinOrder(builder, llvm::map_to_vector(registers, [&](unsigned reg) { return sums[reg]; }));
-}
+/// What is added to `registers` of a dot's sums: the results of one instruction, and then for each
+/// factor its distinct registers.
+class PartialSums {
+public:
+  PartialSums(Emitter &emitter, tile::MmaOp op, llvm::SmallVector<unsigned> registers)
+      : emitter(emitter), op(op), registers(std::move(registers)) {
+    const Layout &layout = tile::layoutOf(op.getResult());
+    for (auto [number, factor] : llvm::enumerate(op.getFactors())) {
+      uint32_t repeating = emitter.strideInfo().trusting(Trust::Proofs).of(factor).constantBits();
+      places.push_back(llvm::map_to_vector(this->registers, [&](unsigned reg) -> unsigned {
+        std::pair<unsigned, unsigned> distinct(number, reg & ~layout.registerOf(repeating));
+        factors.insert(distinct);
+        return llvm::find(factors, distinct) - factors.begin();
+      }));
+    }
+  }
+
+  /// Values that change no sum.
+  Values neutral() const {
+    llvm::Type *type = emitter.builder.getFloatTy();
+    Values values(registers.size(), llvm::ConstantFP::getNegativeZero(type));
+    values.append(factors.size(), llvm::ConstantFP::get(type, 1));
+    return values;
+  }
+
+  Values withFactors(Values results) const {
+    for (auto [number, reg] : factors)
+      results.push_back(emitter.get(tile::MmaOp(op).getFactors()[number], reg));
+    return results;
+  }
+
+  /// Waits for the results, and adds them to `sums`, in which null is zero.
+  void add(ValuesRef values, Values &sums) const {
+    Builder &builder = emitter.builder;
+    Values parts = awaitDots(builder, values.take_front(registers.size()), 0);
+    for (auto [position, reg, part] : llvm::enumerate(registers, parts)) {
+      auto scales = llvm::map_to_vector(places, [&](llvm::ArrayRef<unsigned> own) {
+        return values[registers.size() + own[position]];
+      });
+      if (scales.empty()) {
+        sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
+        continue;
+      }
+      for (llvm::Value *factor : llvm::drop_end(scales))
+        part = builder.CreateFMul(part, factor);
+      sums[reg] = builder.CreateFMA(part, scales.back(), sums[reg]);
+    }
+    // Sunk below the next instructions, the additions would need a second set of partial sums.
+    pinOrder(builder, llvm::map_to_vector(registers, [&](unsigned reg) { return sums[reg]; }));
+  }
+
+private:
+  Emitter &emitter;
+  tile::MmaOp op;
+  llvm::SmallVector<unsigned> registers;
+  /// The number of a factor, and one of its registers.
+  llvm::SetVector<std::pair<unsigned, unsigned>> factors;
+  /// For each factor and each of `registers`, where in `factors` its value is.
+  llvm::SmallVector<llvm::SmallVector<unsigned>> places;
+};
 
 class WarpgroupDot {
 public:
@@ -109,7 +162,7 @@ public:
       columns = llvm::alignTo(realColumns(op), 2 * kFragmentColumns);
   }
 
-  llvm::SmallVector<unsigned> lastRegisters() const { return registersOf(tiles(tiles.size() - 1)); }
+  PartialSums lastPartialSums() const { return {emitter, op, registersOf(lastTile())}; }
 
   void emit() {
     descriptors = {second.emit(emitter, layout)};
@@ -128,6 +181,7 @@ public:
   }
 
 private:
+  uint32_t lastTile() const { return tiles(tiles.size() - 1); }
   llvm::Type *sumType() { return lowerType(builder, tile::elementTypeOf(op.getResult())); }
 
   /// The accumulators of one instruction, in the hardware's order.
@@ -154,19 +208,22 @@ private:
       partial = emitter.lateSums;
       pinOrder(builder, descriptors);
     }
-    llvm::SmallVector<unsigned> registers = lastRegisters();
+    uint32_t running = lastTile();
+    auto addRunning = [&] { PartialSums(emitter, op, registersOf(running)).add(partial, sums); };
     for (unsigned k = 0; k < realK(op); k += terms) {
       for (uint32_t tile : llvm::map_range(llvm::seq(tiles.size()), tiles)) {
         if (!partial.empty())
-          addPartialSums(builder, partial, registers, sums);
-        registers = registersOf(tile);
-        partial = multiply(tile, k, std::min(k + terms, realK(op)), {}, registers);
+          addRunning();
+        running = tile;
+        partial = PartialSums(emitter, op, registersOf(tile))
+                      .withFactors(
+                          multiply(tile, k, std::min(k + terms, realK(op)), {}, registersOf(tile)));
       }
     }
     if (op.getAsync())
       emitter.lateSums = partial;
     else
-      addPartialSums(builder, partial, registers, sums);
+      addRunning();
     return sums;
   }
 
@@ -249,17 +306,17 @@ LateSums::LateSums(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
   for (tile::MmaOp mma : loop.getOps<tile::MmaOp>()) {
     if (!mma.getAsync() || !mma.getImpreciseTerms())
       continue;
-    result = loop.getResult(mma->use_begin()->getOperandNumber());
-    registers = WarpgroupDot(emitter, mma).lastRegisters();
-    zeros.assign(registers.size(), llvm::ConstantFP::getNegativeZero(emitter.builder.getFloatTy()));
+    dot = mma;
+    neutral = WarpgroupDot(emitter, mma).lastPartialSums().neutral();
   }
 }
 
 void LateSums::finish(ValuesRef last) const {
-  if (!result)
+  if (!dot)
     return;
+  mlir::Value result = dot->getParentOp()->getResult(dot->use_begin()->getOperandNumber());
   Values sums = emitter.registers(result);
-  addPartialSums(emitter.builder, last, registers, sums);
+  WarpgroupDot(emitter, dot).lastPartialSums().add(last, sums);
   emitter.define(result, sums);
 }
 

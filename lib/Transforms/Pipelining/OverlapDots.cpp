@@ -44,39 +44,6 @@ void guardAgainstNoIteration(scf::ForOp loop) {
   loop->moveBefore(scf::YieldOp::create(builder, loop.getResults()));
 }
 
-/// Moves the loads of vectors that follow a dot, such as its scales, ahead of the wait for it.
-void startLoadsUnder(tile::MmaOp mma) {
-  Operation *last = mma;
-  for (Operation *op = mma->getNextNode(), *next = nullptr; op; op = next) {
-    next = op->getNextNode();
-    auto load = dyn_cast<tile::LoadOp>(op);
-    if (load ? load.getIsVolatile() : !isa<tile::ReleaseOp>(op) && !isMemoryEffectFree(op))
-      return;
-    if (!load || tile::shapeOf(load).size() > 1)
-      continue;
-    auto isLate = [&](Value value) {
-      Operation *definition = value.getDefiningOp();
-      return definition && definition->getBlock() == mma->getBlock() &&
-             last->isBeforeInBlock(definition);
-    };
-    auto isInReach = [&](Value value) {
-      return !isLate(value) || (value.getDefiningOp<tile::ConvertOp>() &&
-                                !tile::hasLayout(value.getDefiningOp()->getOperand(0)) &&
-                                !isLate(value.getDefiningOp()->getOperand(0)));
-    };
-    if (!llvm::all_of(load->getOperands(), isInReach))
-      continue;
-    for (Value operand : load->getOperands()) {
-      if (isLate(operand)) {
-        operand.getDefiningOp()->moveAfter(last);
-        last = operand.getDefiningOp();
-      }
-    }
-    load->moveAfter(last);
-    last = load;
-  }
-}
-
 class Scheduler {
 public:
   Scheduler(Block &block, Team team) : block(block), team(team) {}
@@ -245,11 +212,8 @@ void overlapDots(Kernel kernel, const Planning &) {
     if (mma.getUnit() == tile::Unit::Warpgroup)
       blocks.insert(mma->getBlock());
   });
-  for (Block *block : blocks) {
-    for (tile::MmaOp mma : block->getOps<tile::MmaOp>())
-      startLoadsUnder(mma);
+  for (Block *block : blocks)
     Scheduler(*block, tile::Schedule::of(kernel).team).run();
-  }
 }
 
 } // namespace tilewright

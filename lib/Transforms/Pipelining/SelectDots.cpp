@@ -5,6 +5,9 @@
 //
 // `wgmma` takes only its first operand from registers. If the second has to pass through them, as
 // quantised weights do, the two trade places: `a b` is the transpose of `b' a'`.
+//
+// A loop's `total += dot(a, b) * scales` becomes one `wgmma` with factors, which can add each
+// product up while the next is under way.
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Slice.h"
@@ -42,6 +45,35 @@ struct Operand {
   unsigned innerAxis;
 };
 
+/// What a loop does to a product on its way into a total.
+struct Scaling {
+  static std::optional<Scaling> of(tile::DotOp dot) {
+    Scaling scaling;
+    Value product = dot;
+    while (!isa_and_nonnull<math::FmaOp>(product.getDefiningOp())) {
+      if (!product.hasOneUse())
+        return std::nullopt;
+      OpOperand &use = *product.use_begin();
+      Operation *user = use.getOwner();
+      if (!isa<arith::MulFOp, math::FmaOp>(user) || use.getOperandNumber() > 1 ||
+          user->getBlock() != dot->getBlock())
+        return std::nullopt;
+      Value factor = user->getOperand(1 - use.getOperandNumber());
+      if (!isa_and_nonnull<tile::BroadcastOp, tile::SplatOp>(factor.getDefiningOp()))
+        return std::nullopt;
+      scaling.factors.push_back(factor);
+      product = user->getResult(0);
+    }
+    scaling.sum = product.getDefiningOp<math::FmaOp>();
+    bool isTotal = isa<BlockArgument>(scaling.sum.getC()) &&
+                   llvm::all_of(product.getUsers(), llvm::IsaPred<scf::YieldOp>);
+    return isTotal && tile::isAllZero(dot.getAccumulator()) ? std::optional(scaling) : std::nullopt;
+  }
+
+  SmallVector<Value> factors;
+  math::FmaOp sum;
+};
+
 class Selector {
 public:
   Selector(Kernel kernel, const Planning &planning)
@@ -73,12 +105,20 @@ public:
     }
     remark(dot, "dot") << "dot: " << description;
 
+    bool promotes = needsPromotion(dot, unit);
+    std::optional<Scaling> scaling =
+        unit == tile::Unit::Warpgroup && !promotes ? Scaling::of(dot) : std::nullopt;
+    if (scaling)
+      builder.setInsertionPoint(scaling->sum);
+    Layout layout = accumulatorFor(dot, unit);
     Value first = dot.getA();
     Value second = dot.getB();
     if (unit == tile::Unit::Warpgroup) {
       // Registers suit a first operand that was just computed in them, and one that needs turning.
+      // Between dots, though, warpgroups that divide the columns would each need the other's part.
+      bool dividesColumns = layout.warps.reach() & axisMask(result, result.size() - 1);
       bool isFresh = !a.isLoaded() && a.source.getParentBlock() == dot->getBlock() &&
-                     (!a.transpose || !wholeRows);
+                     !(wholeRows && (a.transpose || dividesColumns));
       if (!a.isLoaded())
         transposeForWarpgroup(a);
       transposeForWarpgroup(b);
@@ -96,13 +136,18 @@ public:
       if (unit == tile::Unit::Fma || b.isLoaded())
         second = toShared(builder, b);
     }
-    auto layout = tile::LayoutAttr::get(dot.getContext(), accumulatorFor(dot, unit));
-    auto mma =
-        tile::MmaOp::create(builder, first, second, dot.getAccumulator(), unit, layout,
-                            needsPromotion(dot, unit) ? dot.getImpreciseTermsAttr() : nullptr);
+    IntegerAttr terms = promotes ? dot.getImpreciseTermsAttr() : nullptr;
+    if (scaling)
+      terms = builder.getI32IntegerAttr(static_cast<int32_t>(tile::shapeOf(first).back()));
+    auto mma = tile::MmaOp::create(builder, first, second,
+                                   scaling ? scaling->sum.getC() : Value(dot.getAccumulator()),
+                                   scaling ? ValueRange(scaling->factors) : ValueRange(), unit,
+                                   tile::LayoutAttr::get(dot.getContext(), layout), terms);
     mma->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
-    dot.replaceAllUsesWith(mma.getResult());
-    dot.erase();
+    (scaling ? Value(scaling->sum) : Value(dot)).replaceAllUsesWith(mma.getResult());
+    // What led to the sum goes with the rest of the dead code.
+    if (!scaling)
+      dot.erase();
   }
 
 private:

@@ -7,6 +7,7 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
+#include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -25,6 +26,25 @@ bool isOnlyAccess(Kernel kernel, tile::StoreOp store, AliasAnalysis &aliases) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
     return access && op != store && aliases.mayOverlap(access->pointer, store.getPointer());
   });
+}
+
+/// Whether buffers for stores would push the rings below two stages, and so cost the producer.
+bool isShortOfRoom(Kernel kernel, const Planning &planning) {
+  tile::Schedule schedule = tile::Schedule::of(kernel);
+  unsigned stages = 0;
+  unsigned permanent = planning.tuning().pipelines.epilogueBytesPerWarp / 2 * schedule.team.warps;
+  unsigned passing = 0;
+  kernel.walk([&](Operation *op) {
+    SharedNeed need = sharedNeedOf(op, schedule.team);
+    if (auto ring = dyn_cast<tile::RingOp>(op); ring && need.bytes > kSwizzleAlignment)
+      stages = std::max(stages, ring.getType().getStages());
+    if (need.isPermanent)
+      permanent += need.bytes;
+    else if (loopAround(op))
+      passing = std::max(passing, need.bytes);
+  });
+  return stages == 2 && schedule.occupancy == 1 &&
+         permanent + passing > planning.options.gpu.maxSharedBytes();
 }
 
 void tryRewrite(tile::StoreOp store, bool isAwaited, AffineAnalysis &affine,
@@ -83,6 +103,10 @@ void storeWithTma(Kernel kernel, const Planning &planning) {
     else
       stores.push_back(store);
   });
+  if (!stores.empty() && isShortOfRoom(kernel, planning)) {
+    remark(stores.front(), "no-tma") << "no TMA: shared memory has no room for its buffers";
+    return;
+  }
   if (stores.size() > planning.tuning().pipelines.mostTmaStores) {
     remark(stores.front(), "no-tma") << "no TMA: the kernel has too many stores for their buffers";
     return;

@@ -106,6 +106,9 @@ LayoutPlan::LayoutPlan(func::FuncOp kernel, Team team, const Tuning &tuning,
   }
   for (ArrayRef<Node *> atOneK : llvm::make_second_range(dots)) {
     llvm::append_range(frontier, atOneK);
+    // Between two dots, the first one's layout holds until the operand is made and is narrowest.
+    for (size_t next = 0; next < frontier.size(); ++next)
+      offerToUsers(*frontier[next]);
     spread();
   }
 
@@ -184,17 +187,21 @@ void LayoutPlan::offer(Node &node, const Layout &layout) {
   frontier.push_back(&node);
 }
 
+void LayoutPlan::offerToUsers(const Node &node) {
+  for (Value output : node.outputs) {
+    Layout layout = outputLayout(node);
+    for (OpOperand &use : output.getUses()) {
+      Node &user = *consumers.lookup(&use);
+      if (std::optional<Layout> working = user.op ? workingFromOperand(use, layout) : layout)
+        offer(user, *working);
+    }
+  }
+}
+
 void LayoutPlan::spread() {
   for (; !frontier.empty(); frontier.pop_front()) {
     Node &node = *frontier.front();
-    for (Value output : node.outputs) {
-      Layout layout = outputLayout(node);
-      for (OpOperand &use : output.getUses()) {
-        Node &user = *consumers.lookup(&use);
-        if (std::optional<Layout> working = user.op ? workingFromOperand(use, layout) : layout)
-          offer(user, *working);
-      }
-    }
+    offerToUsers(node);
     for (OpOperand *use : node.inputs) {
       Node *producer = producers.lookup(use->get());
       if (!producer || (producer->op && !followsItsUsers(producer->op)))

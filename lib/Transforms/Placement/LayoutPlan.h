@@ -42,6 +42,7 @@ private:
   /// Offers a layout to a node that has none.
   void offer(Node &node, const Layout &layout);
   void spread();
+  void offerToUsers(const Node &node);
   Layout wishOf(const Node &node) const;
   bool accepts(const Node &node, const Layout &layout) const;
   Layout outputLayout(const Node &node) const;

@@ -163,3 +163,56 @@ def test_sigmoid_keeps_its_accuracy_at_both_ends(numerator):
     expected = numerator * x.double().sigmoid()
     torch.testing.assert_close(out.double(), expected, rtol=1e-5, atol=0, equal_nan=True)
     assert "div." not in kernel.asm["ptx"]
+
+
+@tw.jit
+def scaled_in_turn(out, a, b, rows, columns, steps, ROWS: tl.constexpr, HOW: tl.constexpr):
+    m, n, k = tl.arange(0, ROWS), tl.arange(0, 64), tl.arange(0, 128)
+    acc = tl.full((ROWS, 64), -0.0, tl.float32)
+    for step in range(steps):
+        x = tl.load(a + (ROWS * step + m)[:, None] * 128 + k[None, :])
+        y = tl.load(b + (64 * step + n)[None, :] * 128 + k[:, None])
+        left, right = tl.load(rows + ROWS * step + m)[:, None], tl.load(columns + 64 * step + n)
+        if HOW == "in turn":
+            acc += tl.dot(x, y) * left * right[None, :]
+        elif HOW == "reversed":
+            acc = right[None, :] * (left * tl.dot(x, y)) + acc
+        else:
+            acc = tl.fma(tl.dot(x, y) * left, right[None, :], acc)
+    tl.store(out + m[:, None] * 64 + n[None, :], acc)
+
+
+@pytest.mark.parametrize("how", ["in turn", "reversed", "fused"])
+@pytest.mark.parametrize(("rows", "warps"), [(64, 4), (128, 4), (128, 8)])
+@pytest.mark.parametrize("steps", [0, 1, 5])
+def test_scaled_products_are_added_while_the_next_one_runs(how, rows, warps, steps):
+    a, b = integers(5, rows, 128), integers(5, 64, 128)
+    left, right = integers(5, rows, 1).float(), integers(5, 1, 64).float()
+    out = torch.empty(rows, 64, device=DEVICE)
+    a8, b8 = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn)
+    kernel = scaled_in_turn[(1,)](out, a8, b8, left, right, steps, rows, how, num_warps=warps)
+    assert torch.equal(out.double(), (product(a, b.mT) * left * right)[:steps].sum(0))
+    assert steps > 0 or out.signbit().all()
+    if kernel.metadata.target == "sm_90a":
+        (mma,) = (line for line in kernel.asm["planned"].splitlines() if "tile.mma" in line)
+        assert "async" in mma and mma.partition("{")[0].count("%") == 6
+        assert kernel.asm["planned"].count("group = 0") == 4
+
+
+@tw.jit
+def divided_in_loop(out, dividends, divisor, count):
+    for i in range(count):
+        dividend = tl.load(dividends + i)
+        tl.store(out + 2 * i, dividend // divisor)
+        tl.store(out + 2 * i + 1, dividend % divisor)
+
+
+@pytest.mark.parametrize("divisor", [-(2**31), -7, -1, 2, 3, 65537, 2**30 + 1, 2**31 - 1])
+def test_a_loop_divides_by_multiplying(divisor):
+    ends = [-(2**31) + 1, -1, 0, 1, 2**31 - 1, 2**31 - 2, divisor if divisor > 0 else 7]
+    x = torch.cat([torch.tensor(ends), torch.randint(-(2**31) + 1, 2**31, (200,))])
+    out = torch.empty(len(x), 2, dtype=torch.int32, device=DEVICE)
+    kernel = divided_in_loop[(1,)](out, x.to(DEVICE, torch.int32), divisor, len(x))
+    expected = torch.stack([x.div(divisor, rounding_mode="trunc"), x.fmod(divisor)], 1)
+    assert torch.equal(out.cpu().long(), expected)
+    assert "div.s32" not in kernel.asm["ptx"] and "rem.s32" not in kernel.asm["ptx"]

@@ -12,7 +12,7 @@ ROOM_BEFORE = 1024
 class Layer:
     def __init__(self, k: Builder) -> None:
         self.k = k
-        self.m = k.one_of(16, 16, 32, 64) if k.warps < 8 else k.one_of(16, 128)
+        self.m = k.one_of(16, 32, 64, 64) if k.warps < 8 else k.one_of(16, 64, 128)
         self.n = k.one_of(16, 32, 64, 128) if k.warps > 1 else k.one_of(16, 32)
         self.step, self.blocks = k.one_of(32, 64), k.random.randint(1, 6)
         self.dtype = k.choose({F16: 4, BF16: 3, E4M3: 2, E5M2: 0.5})
@@ -97,7 +97,12 @@ class Layer:
             if is_dense:
                 group = k.one_of(8, 16, 32, 128, 24)
                 product += f" * {self.column_load(F32, start, group)}[None, :]"
+            if is_dense and k.chance(0.6):
+                place = f"{self.rows} * {self.blocks} + {start} // {self.step}"
+                product += f" * tl.load({k.pointer(F32, 'small', 0)} + {place})[:, None]"
             k.emit(f"{total} += {product}")
+        if k.chance(0.3):
+            k.emit(f"{total} *= tl.load({k.pointer(F32, 'small', 0)} + {self.rows})[:, None]")
         # A store that keeps the columns past the limit shows what was loaded for them.
         end = k.choose({self.limit: 4, f"{self.limit} + 4": 1, "2**20": 1})
         place = f"{self.rows}[:, None] * {self.width} + ({self.columns} - {self.origin})[None, :]"

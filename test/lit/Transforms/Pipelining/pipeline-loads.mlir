@@ -6,7 +6,7 @@
 !offsets = tensor<64x64xi32>
 !pointers = tensor<64x64x!tile.ptr<f16>>
 
-// Two steps are started before the loop, and each iteration starts one more.
+// Two steps are started before the loop, and each iteration starts one more, after its dot.
 // CHECK-LABEL: @a_plain_loop
 // CHECK: tile.ring : !tile.ring<3,
 // CHECK: scf.for {{.*}} to %c2_i32
@@ -14,11 +14,11 @@
 // CHECK: tile.commit
 // CHECK: scf.for
 // CHECK-NEXT: tile.wait_copies 1
+// CHECK: tile.get
+// CHECK: tile.mma
 // CHECK: scf.if
 // CHECK: tile.put
 // CHECK: tile.commit
-// CHECK: tile.get
-// CHECK: tile.mma
 func.func @a_plain_loop(
     %c: !tile.ptr<f16> {tile.divisor = 16}, %b: !tile.ptr<f16> {tile.divisor = 16},
     %end: i32) attributes {tile.disjoint} {
