@@ -83,8 +83,8 @@ void remarkOnUnstreamedLoads(func::FuncOp kernel) {
   kernel.walk(
       [](tile::LoadOp load) {
         Operation *loop = loopAround(load);
-        if (!loop && !anyWithin(load->getParentOp(), llvm::IsaPred<LoopLikeOpInterface>) &&
-            llvm::any_of(load->getUsers(), llvm::IsaPred<tile::ToSharedOp>))
+        if (!loop && llvm::any_of(load->getUsers(), llvm::IsaPred<tile::ToSharedOp>) &&
+            !anyWithin(load->getParentOp(), llvm::IsaPred<LoopLikeOpInterface>))
           remark(load, "no-pipeline") << "not prefetched: its dot is in no loop. Give each program "
                                          "several tiles in a loop, or keep blocks small";
         if (isa_and_nonnull<scf::WhileOp>(loop) && hasOwnDot(loop) && isMatrix(load))

@@ -1,5 +1,5 @@
-// Starts the loads of small vectors, such as scales and gates, before the dots whose results they
-// are for, so that the dots hide the wait.
+// Starts the loads of small vectors, such as scales and gates, before the dots or the reductions
+// whose results they are for, so that those hide the wait.
 //
 //     for i in range(n): acc = mma(...)          gates = load(p)
 //     acc *= load(p)                       ->    for i in range(n): acc = mma(...)
@@ -48,16 +48,16 @@ void startLoadsUnder(tile::MmaOp mma) {
   }
 }
 
-/// What the load needs of the operations after `loop`, itself last, if all may come before it.
-SmallVector<Operation *> movableWith(tile::LoadOp load, scf::ForOp loop, AliasAnalysis &aliases) {
-  Kernel kernel = loop->getParentOfType<Kernel>();
+/// What the load needs of the operations from `anchor` on, itself last, if all may come before it.
+SmallVector<Operation *> movableWith(tile::LoadOp load, Operation *anchor, AliasAnalysis &aliases) {
+  Kernel kernel = anchor->getParentOfType<Kernel>();
   Slice slice(kernel, [&](Value value) {
     Operation *op = value.getDefiningOp();
-    return !op || op->getBlock() != loop->getBlock() || op->isBeforeInBlock(loop);
+    return !op || op->getBlock() != anchor->getBlock() || op->isBeforeInBlock(anchor);
   });
   slice.add(load.getResult());
   SmallVector<Operation *> needed;
-  for (Operation &op : llvm::make_range(loop->getIterator(), std::next(load->getIterator()))) {
+  for (Operation &op : llvm::make_range(anchor->getIterator(), std::next(load->getIterator()))) {
     if (!slice.operations().contains(&op))
       continue;
     auto read = dyn_cast<tile::LoadOp>(op);
@@ -69,19 +69,33 @@ SmallVector<Operation *> movableWith(tile::LoadOp load, scf::ForOp loop, AliasAn
   return needed;
 }
 
-/// What they load stays in registers throughout the loop.
-void startLoadsBefore(scf::ForOp loop, int64_t room, AliasAnalysis &aliases) {
-  for (tile::LoadOp load : llvm::to_vector(loop->getBlock()->getOps<tile::LoadOp>())) {
-    if (load->isBeforeInBlock(loop) || tile::shapeOf(load).size() != 1)
+/// What they load stays in registers until it is used.
+void startLoadsBefore(Operation *anchor, int64_t room, AliasAnalysis &aliases) {
+  for (tile::LoadOp load : llvm::to_vector(anchor->getBlock()->getOps<tile::LoadOp>())) {
+    if (load->isBeforeInBlock(anchor) || tile::shapeOf(load).size() != 1)
       continue;
     int64_t bytes = int64_t{tile::layoutOf(load).numRegisters()} * tile::elementBytesOf(load);
-    SmallVector<Operation *> moved = movableWith(load, loop, aliases);
-    if (moved.empty() || bytes > room)
+    if (bytes > room)
+      continue;
+    SmallVector<Operation *> moved = movableWith(load, anchor, aliases);
+    if (moved.empty() || moved.front() == anchor)
       continue;
     room -= bytes;
     for (Operation *op : moved)
-      op->moveBefore(loop);
+      op->moveBefore(anchor);
   }
+}
+
+/// What follows the last load before the kernel's first reduction, or null.
+Operation *afterLoadsOfRow(Kernel kernel) {
+  Operation *anchor = nullptr;
+  for (Operation &op : kernel.front()) {
+    if (isa<tile::ReduceOp>(op))
+      return anchor;
+    if (isa<tile::LoadOp>(op) && tile::isBlock(op.getResult(0)))
+      anchor = op.getNextNode();
+  }
+  return nullptr;
 }
 
 } // namespace
@@ -98,9 +112,12 @@ void hoistLoads(Kernel kernel, const Planning &planning) {
     loops.insert(mma->getParentOp());
   }
   AliasAnalysis aliases(kernel);
-  for (Operation *op : loops)
-    if (auto loop = dyn_cast<scf::ForOp>(op); loop && tile::Schedule::of(kernel).hasProducer)
-      startLoadsBefore(loop, planning.tuning().pipelines.mostSideBytesLoadedAhead / 2, aliases);
+  int64_t room = planning.tuning().pipelines.mostSideBytesLoadedAhead;
+  for (Operation *loop : loops)
+    if (isa<scf::ForOp>(loop) && tile::Schedule::of(kernel).hasProducer)
+      startLoadsBefore(loop, room / 2, aliases);
+  if (Operation *anchor = afterLoadsOfRow(kernel))
+    startLoadsBefore(anchor, room, aliases);
 }
 
 } // namespace tilewright
