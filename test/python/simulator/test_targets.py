@@ -51,6 +51,7 @@ def is_refused(header, entry):
     raise AssertionError("there is no such entry")
 
 
+@pytest.mark.skipif(not ptxas.find(), reason="needs ptxas")
 @pytest.mark.parametrize(
     ("target", "version"),
     [
