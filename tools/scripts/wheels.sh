@@ -13,8 +13,10 @@ readonly WHEEL_LIMIT=$((25 << 20))
 compile_wheel() {
   local flags="--target=$WHEEL_TRIPLE --sysroot=$WHEEL_SYSROOT --gcc-toolchain=$WHEEL_TOOLS"
   # All Pythons share one build directory, so each after the first compiles only the bindings.
-  CFLAGS=$flags CXXFLAGS=$flags CMAKE_PREFIX_PATH=$WHEEL_TOOLS CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
-    "$1" -m pip wheel -v --no-deps --wheel-dir "$2" --config-settings=build-dir="$WHEELS/cmake" .
+  # Python 3.8's headers include crypt.h, which is a package apart from the sysroot.
+  CFLAGS=$flags CXXFLAGS=$flags CPLUS_INCLUDE_PATH=$WHEEL_TOOLS/include \
+    CMAKE_PREFIX_PATH=$WHEEL_TOOLS CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+    "$1" -m pip wheel --no-deps --wheel-dir "$2" --config-settings=build-dir="$WHEELS/cmake" .
 }
 
 # add_bytecode PYTHON DIRECTORY
@@ -41,7 +43,7 @@ wheel() {
   require micromamba
   install_toolchain
   conda_environment "$WHEEL_TOOLS" sysroot_linux-64=2.28 libgcc-devel_linux-64=14 \
-    libstdcxx-devel_linux-64=14 zlib zstd-static auditwheel patchelf wheel
+    libstdcxx-devel_linux-64=14 libxcrypt zlib zstd-static auditwheel patchelf wheel
   local version python staging=$WHEELS/staging
   for version; do
     step "The wheel for Python $version"
