@@ -160,7 +160,13 @@ private:
     });
     auto changesAlignment = [&](Value each) {
       scf::ForOp loop = scf::getForInductionVarOwner(each);
-      return loop && strideInfo.of(loop.getStep()).divisor < vector;
+      // A loop may also count blocks, and multiply.
+      auto keepsAlignment = [&](Operation *user) {
+        return !slice.operations().contains(user) ||
+               (isa<arith::MulIOp>(user) && strideInfo.of(user->getResult(0)).divisor >= vector);
+      };
+      return loop && strideInfo.of(loop.getStep()).divisor < vector &&
+             !llvm::all_of(each.getUsers(), keepsAlignment);
     };
     if (!isPlainArithmetic(slice.add(value)) || llvm::any_of(slice.values(), changesAlignment))
       return {};
