@@ -17,7 +17,10 @@ tilewright_compiler_library(Analysis
     Memory/Aliasing.cpp
     Memory/Box.cpp
     Memory/Footprint.cpp
+    Memory/MatrixProduct.cpp
+    Memory/Ranges.cpp
     Memory/Reach.cpp
+    Memory/Rereads.cpp
     Memory/Synchronization.cpp
     Resources/Scratch.cpp
     Resources/SharedUses.cpp

@@ -2,7 +2,9 @@
 
 #include "Source.h"
 #include "tilewright/Analysis/Memory/Footprint.h"
+#include "tilewright/Analysis/Memory/MatrixProduct.h"
 #include "tilewright/Compiler/Recovery.h"
+#include "tilewright/Transforms/Passes.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -16,6 +18,7 @@ Backward differentiate(std::string_view tileIR, const GradientRequest &request) 
     backward = differentiate(source.kernel(), request);
     if (source.hasError())
       source.throwError();
+    optimizeBackward(source.kernel(), request, backward);
     if (mlir::failed(mlir::verify(source.kernel())))
       source.throwInternalError("after differentiating");
     llvm::raw_string_ostream out(backward.ir);
@@ -32,6 +35,14 @@ Survey survey(std::string_view tileIR, const std::vector<int64_t> &values,
     Source source(tileIR);
     prepareForGradient(source.kernel());
     found = surveyOf(source.kernel(), values, grid);
+    if (!MatrixProduct::of(source.kernel()))
+      return;
+    // Rows that wrap around, and that no store keeps, have no gradient either.
+    Facts facts;
+    Options options;
+    dropWrapAround(source.kernel(), {facts, options});
+    if (std::optional<MatrixProduct> product = MatrixProduct::of(source.kernel()))
+      found.product = product->shapeIn(values, grid);
   });
   return found;
 }

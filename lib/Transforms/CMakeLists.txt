@@ -20,9 +20,17 @@ tilewright_compiler_library(Transforms
     Gradient/Arithmetic.cpp
     Gradient/Differentiate.cpp
     Gradient/Expand.cpp
+    Gradient/Nests.cpp
+    Gradient/Optimize.cpp
     Gradient/Partials.cpp
+    Gradient/Picks.cpp
     Gradient/Pullbacks.cpp
+    Gradient/Rows.cpp
     Gradient/Shadows.cpp
+    Gradient/Shifts.cpp
+    Gradient/Specialize.cpp
+    Gradient/Speculate.cpp
+    Gradient/Sums.cpp
     Gradient/Tape.cpp
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp

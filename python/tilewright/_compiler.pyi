@@ -1,6 +1,6 @@
 """The compiler. Facts, options, interfaces and kernels are bytes that `_runtime` makes or reads."""
 
-from typing import Sequence
+from typing import Any, Sequence
 
 def inspect(ir: str, ones: list[bool] = ...) -> bytes: ...
 def compile(ir: str, facts: bytes, options: bytes) -> bytes: ...
@@ -8,8 +8,15 @@ def trace(
     ir: str, facts: bytes, options: bytes, listed: list[str]
 ) -> list[tuple[str, float, str]]: ...
 def differentiate(
-    ir: str, shadows: Sequence[int], overwritten: Sequence[bool]
-) -> tuple[str, int, int]: ...
+    ir: str,
+    shadows: Sequence[int],
+    overwritten: Sequence[bool],
+    iterations: Sequence[int],
+    always_holds: Sequence[bool],
+    foldable_axes: Sequence[int],
+    stores_product: bool,
+    tape_holds_all: bool,
+) -> tuple[str, int, int, int | None, int, int]: ...
 def survey(
     ir: str, values: Sequence[int], grid: Sequence[int]
-) -> tuple[list[tuple[tuple[int, int] | None, bool, bool, bool]], int]: ...
+) -> tuple[list[Any], int, list[int], list[bool], Any]: ...

@@ -49,6 +49,8 @@ class Gradient:
     outputs: tuple[str, ...]
     # The most that the tape may have.
     tape_bytes: int
+    # Whether the backward is planned for a GPU so small that programs must do the work of several.
+    is_crowded: bool = False
 
 
 def pitch_name(buffer: str) -> str:

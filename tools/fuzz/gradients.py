@@ -7,6 +7,7 @@ add up as a norm does, so one wrong element among many thousands still shows.
 
 from __future__ import annotations
 
+import contextlib
 import zlib
 from typing import Any, Mapping
 from unittest import mock
@@ -21,6 +22,7 @@ from fuzz.launching import launch, settings_of, to_tensor
 from fuzz.twin.rounding import finite_part, require
 from fuzz.twin.slopes import Slopes
 from tilewright.gradients import backward
+from tilewright.gradients.shadows import Kind
 from tilewright.gradients.torch_replay import gradients_of
 
 STEP = 2.0**-17
@@ -54,6 +56,10 @@ def tolerance_of(case: Case) -> float:
 def poisoned_empty(*sizes: Any, **keywords: Any) -> Any:
     tensor = torch.zeros(*sizes, **keywords)
     return tensor.fill_(np.nan) if tensor.is_floating_point() else tensor
+
+
+def _two_programs(grid: Any, axis: int, _programs: int, fold: Any = backward.folded_grid) -> Any:
+    return fold(grid, axis, 2)
 
 
 class Gradients:
@@ -95,7 +101,12 @@ class Gradients:
         leaves = [tensors[name] for name in self.inputs]
         poisoned = mock.patch.object(torch, "empty", poisoned_empty)
         tape = mock.patch.object(backward, "MOST_TAPE_BYTES", case.gradient.tape_bytes)
-        with settings_of(case), poisoned, tape, mock.patch.object(backward.Backward, "run", run):
+        crowded = mock.patch.multiple(
+            backward, multiprocessors_for=lambda _: 1, folded_grid=_two_programs
+        )
+        gpu = crowded if case.gradient.is_crowded else contextlib.nullcontext()
+        noted = mock.patch.object(backward.Backward, "run", run)
+        with settings_of(case), poisoned, tape, gpu, noted:
             found = gradients_of(call, leaves, seeds)
         for plan in plans:
             self._note(plan)
@@ -108,6 +119,10 @@ class Gradients:
         assert self.case.gradient
         used = [shadow for shadow in plan.shadows if shadow and plan.is_used(shadow)]
         self.reached |= {f"{shadow.kind.name.lower()}-shadow" for shadow in used}
+        if any(x.footprints[0].is_reread and x.kind != Kind.SUMMED for x in used):
+            self.reached.add("reread")
+        if plan.is_folded:
+            self.reached.add("folded")
         if plan.tape_bytes:
             is_short = 2 * plan.tape_bytes > self.case.gradient.tape_bytes
             self.reached.add("short-tape" if is_short else "tape")

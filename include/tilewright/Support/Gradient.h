@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,7 +14,8 @@ namespace tilewright {
 /// at the same offsets as the argument holds values.
 enum class Shadow : uint8_t {
   None,
-  /// Stores an input's gradient, in the input's type. No two of its loads may share an address.
+  /// Stores an input's gradient, in the input's type. Its footprint must be distinct and have no
+  /// pick. If it is reread, no other shadow may be `Consumed`.
   Stored,
   /// Adds an input's gradient atomically, as `f32` or `f64`.
   Summed,
@@ -22,6 +24,9 @@ enum class Shadow : uint8_t {
   /// Takes an output's gradient, as `f32` or `f64`, and leaves zero where the kernel stores. What
   /// remains is the gradient of what the output held before.
   Consumed,
+  /// As `Stored`, for an input with a pick. Each program leaves two `i64` in a list: its pick's
+  /// offset, and the bits of an `f64` that the caller must still add there.
+  Patched,
 };
 
 struct GradientRequest {
@@ -29,16 +34,36 @@ struct GradientRequest {
   std::vector<Shadow> shadows;
   /// Whether the memory no longer holds what the kernel read from it.
   std::vector<bool> overwritten;
+  /// For each counted loop, as in `Survey`, a number of iterations to rely on, or zero.
+  std::vector<int64_t> iterations;
+  /// As in `Survey`.
+  std::vector<bool> alwaysHolds;
+  /// The axes of the grid along which one program may do the work of several, the best first.
+  std::vector<unsigned> foldableAxes;
+  /// Whether to store the gradient of the kernel's matrix product, at the offsets of its output. It
+  /// has the factors' type, but `f32` for `f16`.
+  bool storesProduct = false;
+  /// Whether the tape will have a slot for each iteration of any loop.
+  bool tapeHoldsAll = false;
 };
 
-/// A kernel with the forward one's arguments, and then its shadows. If it needs memory of its own,
-/// these follow: the tape and the scratch space (`i8` pointers), the tape's slots, the forward
-/// grid's three sizes (`i32`) and the first program to run (`i64`). Its grid then has one axis.
+/// A kernel with the forward one's arguments, and then, of these, the ones that it needs:
+///
+/// 1. The shadows, the list of each `Patched` one, and the product's gradient.
+/// 2. The tape and the scratch space (`i8` pointers), the tape's slots, the forward grid's three
+///    sizes (`i32`) and the first program to run (`i64`). Its own grid then has one axis.
+/// 3. That grid's size along the *folded* axis (`i32`). The kernel then takes any number of
+/// programs
+///    there, of which each does the work of several.
 struct Backward {
   std::string ir;
   /// For each program. A slot of the tape holds what loops carry into one iteration.
   int64_t slotBytes = 0;
   int64_t scratchBytes = 0;
+  std::optional<unsigned> foldedAxis;
+  /// What its blocks need, and the registers for each thread. Zero leaves them to the forward.
+  unsigned warps = 0;
+  unsigned registers = 0;
 };
 
 /// The elements of one argument that a whole launch accesses.
@@ -51,12 +76,35 @@ struct Footprint {
   bool isDense = false;
   /// Every access is an atomic addition.
   bool isOnlyAddedTo = false;
+  /// The fields above leave out loads that repeat another, and a pick. See `Rereads`.
+  bool isReread = false;
+  bool hasPick = false;
+};
+
+/// A launch that makes `c[t, m, n]` from the sum of `a[t, m, k] * b[t, k, n]`, element by element.
+struct ProductShape {
+  struct Matrix {
+    unsigned argument = 0;
+    int64_t offset = 0;
+    std::array<int64_t, 3> sizes{};
+    std::array<int64_t, 3> strides{};
+  };
+  Matrix a, b, c;
+  /// As `tl.dot` names it.
+  std::string precision;
+  /// Whether `c` gets the sum itself, but for rounding.
+  bool isPlain = false;
 };
 
 struct Survey {
   std::vector<Footprint> footprints;
   /// No loop has more.
   int64_t mostIterations = 0;
+  /// Of each counted loop, inner ones first, if they are the same in all programs, or else zero.
+  std::vector<int64_t> iterations;
+  /// For each comparison of integers, in order, whether it is a mask that is true everywhere.
+  std::vector<bool> alwaysHolds;
+  std::optional<ProductShape> product;
 };
 
 } // namespace tilewright

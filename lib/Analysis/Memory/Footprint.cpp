@@ -8,93 +8,17 @@
 
 #include "tilewright/Analysis/Memory/Footprint.h"
 
+#include "Ranges.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
+#include "tilewright/Analysis/Memory/Rereads.h"
 #include "tilewright/Dialect/Blocks.h"
-
-#include "mlir/Interfaces/InferIntRangeInterface.h"
-#include "llvm/ADT/DynamicAPInt.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace tilewright {
 namespace {
-
-using Number = llvm::DynamicAPInt;
-constexpr int64_t kEndless = INT64_MAX;
-
-/// The least and the largest value of integer scalars in one launch.
-class Ranges {
-public:
-  Ranges(ArrayRef<int64_t> values, ArrayRef<int64_t> grid) : values(values), grid(grid) {}
-
-  ConstantIntRanges of(Value scalar) {
-    if (auto found = known.find(scalar); found != known.end())
-      return found->second;
-    llvm::SaveAndRestore deeper(depth, depth + 1);
-    ConstantIntRanges range = derive(scalar);
-    return known.try_emplace(scalar, range).first->second;
-  }
-
-  std::optional<int64_t> constantOf(Value value) {
-    std::optional<APInt> only =
-        value.getType().isInteger() ? of(value).getConstantValue() : std::nullopt;
-    return only ? std::optional(only->getSExtValue()) : std::nullopt;
-  }
-
-  int64_t mostIterationsOf(scf::ForOp loop) {
-    Number length = Number(of(loop.getUpperBound()).smax().getSExtValue()) -
-                    of(loop.getLowerBound()).smin().getSExtValue();
-    Number step(std::max<int64_t>(of(loop.getStep()).smin().getSExtValue(), 1));
-    return int64_t(std::clamp(ceilDiv(length, step), Number(0), Number(kEndless)));
-  }
-
-  int64_t programsAlong(unsigned axis) const { return grid[axis]; }
-
-private:
-  static constexpr unsigned kMaxDepth = 64;
-
-  ConstantIntRanges derive(Value scalar) {
-    unsigned width = scalar.getType().getIntOrFloatBitWidth();
-    auto between = [&](int64_t least, int64_t most) {
-      return ConstantIntRanges::fromSigned(APInt(64, least).trunc(width),
-                                           APInt(64, most).trunc(width));
-    };
-    ConstantIntRanges range = ConstantIntRanges::maxRange(width);
-    Operation *op = scalar.getDefiningOp();
-    if (depth > kMaxDepth)
-      return range;
-    if (scf::ForOp loop = scf::getForInductionVarOwner(scalar);
-        loop && scalar == loop.getInductionVar()) {
-      APInt least = of(loop.getLowerBound()).smin();
-      return ConstantIntRanges::fromSigned(
-          least, llvm::APIntOps::smax(least, of(loop.getUpperBound()).smax()));
-    }
-    if (!op && isa<func::FuncOp>(scalar.getParentBlock()->getParentOp())) {
-      int64_t value = values[cast<BlockArgument>(scalar).getArgNumber()];
-      return between(value, value);
-    }
-    if (auto id = dyn_cast_or_null<tile::ProgramIdOp>(op))
-      return between(0, grid[id.getAxis()] - 1);
-    if (auto size = dyn_cast_or_null<tile::NumProgramsOp>(op))
-      return between(grid[size.getAxis()], grid[size.getAxis()]);
-    if (auto promise = dyn_cast_or_null<tile::PromiseOp>(op))
-      return of(promise.getSource());
-    auto inferred = dyn_cast_or_null<InferIntRangeInterface>(op);
-    if (inferred && llvm::all_of(op->getOperandTypes(), llvm::IsaPred<IntegerType>))
-      inferred.inferResultRangesFromOptional(
-          llvm::map_to_vector(op->getOperands(), [&](Value v) { return IntegerValueRange(of(v)); }),
-          [&](Value, const IntegerValueRange &result) { range = result.getValue(); });
-    return range;
-  }
-
-  ArrayRef<int64_t> values;
-  ArrayRef<int64_t> grid;
-  DenseMap<Value, ConstantIntRanges> known;
-  unsigned depth = 0;
-};
 
 /// The offsets of one access in all programs and iterations.
 class Offsets {
@@ -340,12 +264,22 @@ Survey surveyOf(func::FuncOp kernel, ArrayRef<int64_t> values, ArrayRef<int64_t>
   AliasAnalysis aliases(kernel);
   // A cast changes the unit of offsets, or lets them depend on an address.
   bool isKnown = !anyWithin(kernel, llvm::IsaPred<tile::CastPointerOp>);
+  // The masks of a dot's operands cost nothing, and tell TMA where a matrix ends.
+  bool hasNoDot = !anyWithin(kernel, llvm::IsaPred<tile::ProductOp>);
 
   Survey survey;
   SmallVector<std::optional<Footprint>> found(kernel.getNumArguments());
+  auto rereads = llvm::map_to_vector<0>(llvm::seq(kernel.getNumArguments()), [&](unsigned number) {
+    return isKnown ? Rereads::of(kernel, number) : std::nullopt;
+  });
   kernel.walk([&](Operation *op) {
-    if (auto loop = dyn_cast<scf::ForOp>(op))
+    if (auto loop = dyn_cast<scf::ForOp>(op)) {
       survey.mostIterations = std::max(survey.mostIterations, ranges.mostIterationsOf(loop));
+      survey.iterations.push_back(ranges.iterationsOf(loop).value_or(0));
+    }
+    if (isa<arith::CmpIOp>(op))
+      survey.alwaysHolds.push_back(hasNoDot && tile::isBlock(op->getResult(0)) &&
+                                   ranges.of(op->getResult(0)).umin().isOne());
     if (isa<scf::WhileOp>(op))
       survey.mostIterations = kEndless;
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
@@ -357,7 +291,13 @@ Survey surveyOf(func::FuncOp kernel, ArrayRef<int64_t> values, ArrayRef<int64_t>
     Roots roots = aliases.rootsOf(access->pointer);
     for (unsigned root : roots.arguments.set_bits()) {
       std::optional<Footprint> &all = found[root];
-      all = all ? unionOf(*all, own) : own;
+      if (!rereads[root]) {
+        all = all ? unionOf(*all, own) : own;
+      } else if (op == rereads[root]->passes.front()) {
+        all = own;
+        all->isReread = rereads[root]->passes.size() > 1;
+        all->hasPick = static_cast<bool>(rereads[root]->pick);
+      }
     }
   });
   for (const std::optional<Footprint> &each : found)

@@ -1,5 +1,6 @@
 #include "Activity.h"
 
+#include "Marks.h"
 #include "Partials.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
@@ -13,23 +14,7 @@ namespace {
 
 /// Holds the reason.
 constexpr llvm::StringLiteral kUnrepeatable = "tile.unrepeatable";
-
-/// The inputs of which a small change can show in `value`.
-SmallVector<Value> smoothInputsOf(Value value) {
-  Operation *op = value.getDefiningOp();
-  if (tile::holdsPointers(value) || tile::elementTypeOf(value).isInteger(1) ||
-      (op && isPiecewiseConstant(op)))
-    return {};
-  if (auto load = dyn_cast_or_null<tile::LoadOp>(op))
-    return {load.getOther()};
-  if (auto gather = dyn_cast_or_null<tile::GatherOp>(op))
-    return {gather.getSource()};
-  SmallVector<Value> inputs = inputsOf(value);
-  if (isa_and_nonnull<tile::CombiningOp, tile::MapOp>(op))
-    visitUsedValuesDefinedAbove(op->getRegions(),
-                                [&](OpOperand *use) { inputs.push_back(use->get()); });
-  return inputs;
-}
+constexpr llvm::StringLiteral kConstant = "tile.held_constant";
 
 bool mayReadMemory(Operation *op) {
   auto assembly = dyn_cast<tile::InlineAsmOp>(op);
@@ -64,6 +49,24 @@ const char *whyUnrepeatable(Operation *op, AliasAnalysis &aliases,
 
 } // namespace
 
+SmallVector<Value> smoothInputsOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (tile::holdsPointers(value) || tile::elementTypeOf(value).isInteger(1) ||
+      (op && (isPiecewiseConstant(op) || op->hasAttr(kConstant))))
+    return {};
+  if (auto load = dyn_cast_or_null<tile::LoadOp>(op))
+    return {load.getOther()};
+  if (auto gather = dyn_cast_or_null<tile::GatherOp>(op))
+    return {gather.getSource()};
+  SmallVector<Value> inputs = inputsOf(value);
+  if (isa_and_nonnull<tile::CombiningOp, tile::MapOp>(op))
+    visitUsedValuesDefinedAbove(op->getRegions(),
+                                [&](OpOperand *use) { inputs.push_back(use->get()); });
+  return inputs;
+}
+
+void holdConstant(Operation *op) { op->setAttr(kConstant, UnitAttr::get(op->getContext())); }
+
 Activity::Activity(Kernel kernel, const GradientRequest &request)
     : request(request), aliases(kernel) {
   DenseMap<Value, SmallVector<Value>> dependents;
@@ -80,8 +83,10 @@ Activity::Activity(Kernel kernel, const GradientRequest &request)
     if (op->hasAttr(kUnrepeatable) && (GlobalAccess::of(op) || mayReadMemory(op)))
       varied.insert_range(values);
     if (auto load = dyn_cast<tile::LoadOp>(op);
-        load && reachesShadow(load.getPointer(), {Shadow::Stored, Shadow::Summed}))
+        load && reachesShadow(load.getPointer(), {Shadow::Stored, Shadow::Summed, Shadow::Patched}))
       varied.insert(load);
+    if (op->hasAttr(kProduct))
+      varied.insert_range(values);
     if (writesOutput(op))
       llvm::append_range(written, op->getOperands());
   });

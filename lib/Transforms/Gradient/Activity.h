@@ -18,15 +18,21 @@ public:
   /// Whether it has an active result, or writes an output that has a gradient, or holds such a
   /// write.
   bool matters(mlir::Operation *op);
+  /// Whether it is itself such a write.
+  bool writesOutput(mlir::Operation *op);
 
 private:
   bool reachesShadow(mlir::Value pointer, std::initializer_list<Shadow> kinds);
-  bool writesOutput(mlir::Operation *op);
 
   const GradientRequest &request;
   AliasAnalysis aliases;
   llvm::DenseSet<mlir::Value> active;
 };
+
+/// The inputs of which a small change can show in `value`.
+llvm::SmallVector<mlir::Value> smoothInputsOf(mlir::Value value);
+/// Lets no gradient pass through the operation.
+void holdConstant(mlir::Operation *op);
 
 /// Reports why the operation stands in the gradient's way, and what the user can do.
 void refuse(mlir::Operation *op, const llvm::Twine &reason);

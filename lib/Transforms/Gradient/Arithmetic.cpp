@@ -1,5 +1,7 @@
 #include "Arithmetic.h"
 
+#include "Marks.h"
+
 using namespace mlir;
 
 namespace tilewright::gradient {
@@ -44,7 +46,9 @@ Term Term::absorbing(Term other) const {
   if (constant && constant.getValue().isFiniteNonZero())
     return constant.getValue().isExactlyValue(1) ? *this : *this * other;
   Value hasZero = arith::OrIOp::create(*builder, equals(0.0), other.equals(0.0));
-  return like(0).where(hasZero, *this * other);
+  Term guarded = like(0).where(hasZero, *this * other);
+  mark(guarded.value.getDefiningOp(), kGuard);
+  return guarded;
 }
 
 Value reduced(LocatedBuilder &builder, Value block, unsigned axis, StringRef combiner) {
@@ -81,6 +85,18 @@ Value summedTo(LocatedBuilder &builder, Value block, Value source) {
     if (shape[axis] != tile::shapeOf(block)[axis])
       block = reduced(builder, block, axis);
   return reshaped(builder, block, {shape.data(), shape.size()});
+}
+
+Value addressOf(LocatedBuilder &builder, Value pointer) {
+  return tile::CastPointerOp::create(
+      builder, tile::withElementType(pointer.getType(), builder.getI64Type()), pointer);
+}
+
+Value offsetOf(LocatedBuilder &builder, Value pointer, Value argument) {
+  Value bytes = arith::SubIOp::create(builder, addressOf(builder, pointer),
+                                      splatLike(builder, addressOf(builder, argument), pointer));
+  return arith::ShRSIOp::create(
+      builder, bytes, integerLike(builder, bytes, bitsOf(tile::pointeeBytesOf(argument))));
 }
 
 Value positionsAlong(LocatedBuilder &builder, Value shaped, unsigned axis) {

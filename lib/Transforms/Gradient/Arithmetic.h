@@ -67,6 +67,9 @@ mlir::Value repeated(LocatedBuilder &builder, mlir::Value result, mlir::Value sh
                      unsigned axis);
 /// The sums over what a broadcast or a splat of `source` repeated.
 mlir::Value summedTo(LocatedBuilder &builder, mlir::Value block, mlir::Value source);
+mlir::Value addressOf(LocatedBuilder &builder, mlir::Value pointer);
+/// How many elements pointers lie from the argument that they were made from, as `i64`.
+mlir::Value offsetOf(LocatedBuilder &builder, mlir::Value pointer, mlir::Value argument);
 /// Each element's position along an axis of `shaped`.
 mlir::Value positionsAlong(LocatedBuilder &builder, mlir::Value shaped, unsigned axis);
 

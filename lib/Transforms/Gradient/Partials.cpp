@@ -123,7 +123,8 @@ const llvm::StringMap<Rule> &rules() {
   return kRules;
 }
 
-/// Without what says only how it rounds: "expf" for `__nv_fast_expf`, and "addf" for `arith.addf`.
+} // namespace
+
 StringRef functionOf(Operation *op) {
   auto call = dyn_cast<tile::LibdeviceOp>(op);
   if (!call)
@@ -135,8 +136,6 @@ StringRef functionOf(Operation *op) {
     name.consume_back(rounding);
   return name;
 }
-
-} // namespace
 
 bool isPiecewiseConstant(Operation *op) {
   if (isa<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp, tile::HistogramOp>(

@@ -6,6 +6,9 @@
 
 namespace tilewright::gradient {
 
+/// Without what says only how it rounds: "expf" for `__nv_fast_expf`, and "addf" for `arith.addf`.
+llvm::StringRef functionOf(mlir::Operation *op);
+
 /// Whether the results are flat wherever they have a derivative, as those of `floor` are.
 bool isPiecewiseConstant(mlir::Operation *op);
 

@@ -12,11 +12,6 @@ namespace {
 
 using enum arith::CmpFPredicate;
 
-bool isExtreme(Operation *op) {
-  return isa_and_nonnull<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>(
-      op);
-}
-
 /// `where(positions == i, bits, 0)`, whose bitwise or is how the language takes one element.
 bool picksOne(Value bits) {
   auto select = bits.getDefiningOp<arith::SelectOp>();
@@ -147,6 +142,11 @@ StringRef whyNoDerivative(Operation *op) {
 }
 
 } // namespace
+
+bool isExtreme(Operation *op) {
+  return isa_and_nonnull<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp, arith::MinimumFOp>(
+      op);
+}
 
 bool hasPullback(Operation *op) {
   if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {

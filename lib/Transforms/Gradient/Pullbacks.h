@@ -7,6 +7,9 @@
 
 namespace tilewright::gradient {
 
+/// Whether it takes the larger or the smaller of two floats. It may be null.
+bool isExtreme(mlir::Operation *op);
+
 /// For a reduction or a scan.
 bool hasPullback(mlir::Operation *op);
 

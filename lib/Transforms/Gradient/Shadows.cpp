@@ -1,6 +1,7 @@
 #include "Shadows.h"
 
 #include "Arithmetic.h"
+#include "Marks.h"
 
 using namespace mlir;
 
@@ -25,8 +26,8 @@ Value updateAtomically(LocatedBuilder &builder, tile::Update update, Value point
 void addAtomically(LocatedBuilder &builder, Value pointer, Value mask, Value gradient) {
   Operation *op = pointer.getDefiningOp();
   if (!isa_and_nonnull<tile::BroadcastOp, tile::SplatOp>(op)) {
-    updateAtomically(builder, tile::Update::Add, pointer, mask, gradient);
-    return;
+    Value old = updateAtomically(builder, tile::Update::Add, pointer, mask, gradient);
+    return mark(old.getDefiningOp(), kDeposit);
   }
   Value source = op->getOperand(0);
   Term all(builder, gradient);
@@ -35,11 +36,25 @@ void addAtomically(LocatedBuilder &builder, Value pointer, Value mask, Value gra
                 summedTo(builder, all.where(mask), source));
 }
 
+void store(LocatedBuilder &builder, Value pointer, Value mask, Value gradient) {
+  Value narrowed = converted(builder, gradient, pointeeOf(pointer));
+  mark(tile::StoreOp::create(builder, pointer, mask, narrowed), kDeposit);
+}
+
 } // namespace
 
-Shadows::Shadows(Kernel kernel, const GradientRequest &request, const IRMapping &copies)
+Shadows::Shadows(Kernel kernel, const GradientRequest &request, const IRMapping &copies,
+                 std::optional<MatrixProduct> product)
     : request(request), copies(copies), aliases(kernel),
-      arguments(kernel.getArguments().take_front(request.shadows.size())) {
+      arguments(kernel.getArguments().take_front(request.shadows.size())), product(product) {
+  Builder builder(kernel.getContext());
+  auto add = [&](const Twine &name, Type element) {
+    return addArgument(kernel, name.str(), tile::PointerType::get(kernel.getContext(), element));
+  };
+  auto nameOf = [&](unsigned number) {
+    auto name = kernel.getArgAttrOfType<StringAttr>(number, tile::kArgumentName);
+    return name ? name.getValue() : "";
+  };
   for (auto [number, kind] : llvm::enumerate(request.shadows)) {
     Value &shadow = shadows.emplace_back();
     if (kind == Shadow::None)
@@ -47,15 +62,19 @@ Shadows::Shadows(Kernel kernel, const GradientRequest &request, const IRMapping 
     Type element = pointeeOf(arguments[number]);
     if (kind == Shadow::Summed || kind == Shadow::Consumed)
       element = gradientTypeOf(element);
-    auto name = kernel.getArgAttrOfType<StringAttr>(number, tile::kArgumentName);
-    shadow = addArgument(kernel, (name ? name.str() : "") + ".grad",
-                         tile::PointerType::get(kernel.getContext(), element));
+    shadow = add(nameOf(number) + ".grad", element);
+  }
+  for (auto [number, kind] : llvm::enumerate(request.shadows))
+    if (kind == Shadow::Patched)
+      lists[number] = add(nameOf(number) + ".picks", builder.getI64Type());
+  if (product) {
+    Type element = tile::elementTypeOf(product->dot.getA());
+    ofProduct = add("product.grad", element.isF16() ? builder.getF32Type() : element);
   }
 }
 
 std::pair<Value, Value> Shadows::mirror(LocatedBuilder &builder, Value pointer, unsigned root,
-                                        Operation *access) {
-  Value shadow = shadows[root];
+                                        Value shadow, Operation *access) {
   Value own = copies.lookupOrDefault(pointer);
   Roots roots = aliases.rootsOf(pointer);
   if (pointer == arguments[root] || !roots.arguments[root])
@@ -63,7 +82,7 @@ std::pair<Value, Value> Shadows::mirror(LocatedBuilder &builder, Value pointer, 
 
   Operation *op = pointer.getDefiningOp();
   auto inner = [&](unsigned operand) {
-    return mirror(builder, op->getOperand(operand), root, access);
+    return mirror(builder, op->getOperand(operand), root, shadow, access);
   };
   if (isa_and_nonnull<tile::PromiseOp>(op))
     return inner(0);
@@ -94,14 +113,7 @@ std::pair<Value, Value> Shadows::mirror(LocatedBuilder &builder, Value pointer, 
   // says.
   if (roots.arguments.count() > 1)
     refuse(access, "a loop or a branch chooses the tensor of this access. Choose with tl.where");
-  auto addressOf = [&](Value each) -> Value {
-    return tile::CastPointerOp::create(
-        builder, tile::withElementType(each.getType(), builder.getI64Type()), each);
-  };
-  Value bytes = arith::SubIOp::create(builder, addressOf(own),
-                                      splatLike(builder, addressOf(arguments[root]), own));
-  Value offset = arith::ShRSIOp::create(
-      builder, bytes, integerLike(builder, bytes, bitsOf(tile::pointeeBytesOf(arguments[root]))));
+  Value offset = offsetOf(builder, own, arguments[root]);
   return {tile::AddPointerOp::create(builder, splatLike(builder, shadow, own), offset),
           uniformMask(builder, true, own)};
 }
@@ -118,7 +130,7 @@ SmallVector<Shadows::Part> Shadows::partsOf(LocatedBuilder &builder, Operation *
       refuse(op, "this access takes a tensor's bits for another type");
       continue;
     }
-    auto [pointer, mask] = mirror(builder, access.getPointer(), root, op);
+    auto [pointer, mask] = mirror(builder, access.getPointer(), root, shadows[root], op);
     if (access.getMask())
       mask = arith::AndIOp::create(builder, mask, copies.lookupOrDefault(access.getMask()));
     parts.push_back({pointer, mask, request.shadows[root]});
@@ -127,13 +139,20 @@ SmallVector<Shadows::Part> Shadows::partsOf(LocatedBuilder &builder, Operation *
 }
 
 void Shadows::deposit(LocatedBuilder &builder, tile::LoadOp load, Value gradient) {
-  for (auto [pointer, mask, kind] : partsOf(builder, load, {Shadow::Stored, Shadow::Summed})) {
-    if (kind == Shadow::Stored)
-      tile::StoreOp::create(builder, pointer, mask,
-                            converted(builder, gradient, pointeeOf(pointer)));
-    else
+  for (auto [pointer, mask, kind] :
+       partsOf(builder, load, {Shadow::Stored, Shadow::Summed, Shadow::Patched})) {
+    if (kind == Shadow::Summed)
       addAtomically(builder, pointer, mask, gradient);
+    else
+      store(builder, pointer, mask, gradient);
   }
+}
+
+void Shadows::depositProduct(LocatedBuilder &builder, Value gradient) {
+  tile::StoreOp output = product->store;
+  unsigned root = aliases.rootsOf(output.getPointer()).arguments.find_first();
+  store(builder, mirror(builder, output.getPointer(), root, ofProduct, output).first,
+        copies.lookupOrDefault(output.getMask()), gradient);
 }
 
 Value Shadows::withdraw(LocatedBuilder &builder, Operation *write) {
@@ -147,9 +166,12 @@ Value Shadows::withdraw(LocatedBuilder &builder, Operation *write) {
   std::optional<Term> total;
   for (auto [pointer, mask, kind] : partsOf(builder, write, {Shadow::Loaded, Shadow::Consumed})) {
     Value zeros = zerosOf(builder, tile::withElementType(pointer.getType(), pointeeOf(pointer)));
-    Term part(builder, kind == Shadow::Consumed && !adds
-                           ? updateAtomically(builder, tile::Update::Exchange, pointer, mask, zeros)
-                           : tile::LoadOp::create(builder, pointer, mask, zeros));
+    Value seed = kind == Shadow::Consumed && !adds
+                     ? updateAtomically(builder, tile::Update::Exchange, pointer, mask, zeros)
+                     : tile::LoadOp::create(builder, pointer, mask, zeros);
+    if (kind == Shadow::Loaded)
+      mark(seed.getDefiningOp(), kSeed);
+    Term part(builder, seed);
     total = total ? *total + part : part;
   }
   return total ? Value(*total) : Value();

@@ -12,6 +12,7 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Planning/Team.h"
+#include "tilewright/Transforms/Gradient.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -108,6 +109,29 @@ void restrict(Operation *access, Value condition) {
                                               : cast<tile::StoreOp>(access).getMaskMutable();
   mask.set(
       builder.createOrFold<arith::AndIOp>(splatLike(builder, condition, mask.get()), mask.get()));
+}
+
+/// A branch that hardly any program takes, and that a batch can therefore mostly skip.
+bool isSkippable(scf::IfOp branch) {
+  return branch->hasAttr(kRarelyTaken) && branch.getNumResults() == 0 &&
+         branch.getElseRegion().empty();
+}
+
+/// Lets the batch take the branch if any of its programs does. `conditions` has the new axis.
+void takeIfAny(scf::IfOp branch, Value conditions) {
+  LocatedBuilder builder(branch.getLoc(), branch);
+  Type i32 = builder.getI32Type();
+  Value flags =
+      arith::ExtUIOp::create(builder, tile::withElementType(conditions.getType(), i32), conditions);
+  auto any = tile::ReduceOp::create(builder, i32, flags, 0);
+  Value zero = integer(builder, i32, 0);
+  branch.getConditionMutable().assign(
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, any.getResult(0), zero));
+  Block *body =
+      builder.createBlock(&any.getCombiner(), {}, {i32, i32}, {any.getLoc(), any.getLoc()});
+  tile::YieldOp::create(
+      builder,
+      arith::OrIOp::create(builder, body->getArgument(0), body->getArgument(1)).getResult());
 }
 
 /// Runs both sides of a branch, each with its accesses masked.
@@ -253,14 +277,28 @@ void batchPrograms(Kernel kernel, const Planning &planning) {
     remark(obstacle, "no-batch") << "this keeps the tiny programs from sharing a thread block";
     return;
   }
-  for (Operation *branch : variation.branches)
-    flatten(cast<scf::IfOp>(branch));
+  SmallVector<std::pair<scf::IfOp, Value>> skippable;
+  for (auto branch : llvm::map_range(variation.branches, llvm::CastTo<scf::IfOp>)) {
+    if (!isSkippable(branch)) {
+      flatten(branch);
+      continue;
+    }
+    Value taken = skippable.emplace_back(branch, branch.getCondition()).second;
+    branch->walk([&](Operation *op) {
+      if (isAccess(op))
+        restrict(op, taken);
+    });
+    LocatedBuilder builder(branch.getLoc(), branch);
+    branch.getConditionMutable().assign(boolean(builder, true));
+  }
   maskMissingPrograms(kernel);
 
   tile::Schedule schedule = tile::Schedule::of(kernel);
   schedule.programsPerBlock = size;
   schedule.attachTo(kernel);
   Widening(kernel, schedule.programsPerBlock).run();
+  for (auto [branch, conditions] : skippable)
+    takeIfAny(branch, conditions);
   simplify(kernel, planning);
   remark(kernel, "batch") << schedule.programsPerBlock << " programs share a thread block";
 }

@@ -69,8 +69,16 @@ py::list traceKernel(const std::string &ir, const std::string &facts, const std:
 }
 
 py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned> &shadows,
-                              std::vector<bool> overwritten) {
-  GradientRequest request{.overwritten = std::move(overwritten)};
+                              std::vector<bool> overwritten, std::vector<int64_t> iterations,
+                              std::vector<bool> alwaysHolds, std::vector<unsigned> foldableAxes,
+                              bool storesProduct, bool tapeHoldsAll) {
+  GradientRequest request{{},
+                          std::move(overwritten),
+                          std::move(iterations),
+                          std::move(alwaysHolds),
+                          std::move(foldableAxes),
+                          storesProduct,
+                          tapeHoldsAll};
   for (unsigned shadow : shadows)
     request.shadows.push_back(static_cast<Shadow>(shadow));
   Backward backward;
@@ -78,16 +86,28 @@ py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned>
     py::gil_scoped_release released;
     backward = differentiate(ir, request);
   }
-  return py::make_tuple(backward.ir, backward.slotBytes, backward.scratchBytes);
+  return py::make_tuple(backward.ir, backward.slotBytes, backward.scratchBytes, backward.foldedAxis,
+                        backward.warps, backward.registers);
+}
+
+py::tuple tupleOf(const ProductShape &product) {
+  auto matrix = [](const ProductShape::Matrix &each) {
+    return py::make_tuple(each.argument, each.offset, each.sizes, each.strides);
+  };
+  return py::make_tuple(matrix(product.a), matrix(product.b), matrix(product.c), product.precision,
+                        product.isPlain);
 }
 
 py::tuple surveyLaunch(const std::string &ir, const std::vector<int64_t> &values,
                        const std::vector<int64_t> &grid) {
   Survey found = survey(ir, values, grid);
   py::list footprints;
-  for (const auto &[range, isDistinct, isDense, isOnlyAddedTo] : found.footprints)
-    footprints.append(py::make_tuple(range, isDistinct, isDense, isOnlyAddedTo));
-  return py::make_tuple(footprints, found.mostIterations);
+  for (const Footprint &each : found.footprints)
+    footprints.append(py::make_tuple(each.range, each.isDistinct, each.isDense, each.isOnlyAddedTo,
+                                     each.isReread, each.hasPick));
+  py::object product = found.product ? py::object(tupleOf(*found.product)) : py::none();
+  return py::make_tuple(footprints, found.mostIterations, found.iterations, found.alwaysHolds,
+                        product);
 }
 
 } // namespace
@@ -97,6 +117,8 @@ PYBIND11_MODULE(_compiler, module) {
   module.def("inspect", inspectKernel, "ir"_a, "ones"_a = std::vector<bool>());
   module.def("compile", compileKernel, "ir"_a, "facts"_a, "options"_a);
   module.def("trace", traceKernel, "ir"_a, "facts"_a, "options"_a, "listed"_a);
-  module.def("differentiate", differentiateKernel, "ir"_a, "shadows"_a, "overwritten"_a);
+  module.def("differentiate", differentiateKernel, "ir"_a, "shadows"_a, "overwritten"_a,
+             "iterations"_a, "always_holds"_a, "foldable_axes"_a, "stores_product"_a,
+             "tape_holds_all"_a);
   module.def("survey", surveyLaunch, "ir"_a, "values"_a, "grid"_a);
 }

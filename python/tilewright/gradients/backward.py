@@ -2,158 +2,34 @@
 
 from __future__ import annotations
 
-import enum
-import functools
-import json
 import math
-from typing import Any, Iterator, NamedTuple, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
-from tilewright import _compiler
 from tilewright.errors import CompilationError
-from tilewright.frontend.program import Program
-from tilewright.gradients.kernels import FlatKernel
+from tilewright.gradients import picks
+from tilewright.gradients.derived import Derived, Request
+from tilewright.gradients.products import ProductBackward
+from tilewright.gradients.shadows import DESCRIPTIONS, Array, Kind, Shadow, shadows_of
+from tilewright.gradients.survey import Survey, survey_of
 from tilewright.language import dtypes
-from tilewright.runtime import cache, devices
+from tilewright.runtime import devices
 from tilewright.runtime.launches import Launch, TensorArgument
-from tilewright.runtime.options import LaunchOptions
-from tilewright.runtime.specialization import Specialization
 
 MOST_TAPE_BYTES = 2**29
 # The tape gives up slots before it gives up these, which are about one for each multiprocessor.
 _PROGRAMS_AT_ONCE = 128
 # Where a loop's length is known only on the device, it gets this many slots.
 _MOST_SLOTS_UNLESS_KNOWN, _LONGEST_KNOWN_LOOP = 256, 2**24
-_HUGE_ELEMENTS = 2**31
+# A loop of no more may be unrolled, so a backward kernel is derived for each such number.
+_MOST_FIXED_ITERATIONS = 8
+# A multiprocessor has 32 times these, and a thread at most the second.
+_REGISTERS_PER_LANE, _MOST_REGISTERS = 2048, 255
+# With fewer, a kernel that only streams has too few loads under way.
+_LEAST_WARPS = 4
 # The others are about the forward kernel's needs, or its place in its stream.
 _INHERITED_OPTIONS = (
-    "target", "arch", "num_warps", "num_stages", "enable_fp_fusion", "enable_reflect_ftz",
-    "extern_libs",
+    "target", "arch", "num_stages", "enable_fp_fusion", "enable_reflect_ftz", "extern_libs",
 )  # fmt: skip
-_BYTES = dtypes.pointer_type(dtypes.int8)
-_TAPE_ARGUMENTS = [
-    ("tape", _BYTES),
-    ("scratch", _BYTES),
-    *((name, dtypes.int32) for name in ("slots", "grid[0]", "grid[1]", "grid[2]")),
-    ("first_program", dtypes.int64),
-]
-
-
-class Kind(enum.IntEnum):
-    """`Shadow` in Gradient.h."""
-
-    NONE, STORED, SUMMED, LOADED, CONSUMED = range(5)
-
-
-_DESCRIPTIONS = {
-    Kind.STORED: "is stored directly",
-    Kind.SUMMED: "is summed atomically, as its addresses may repeat",
-    Kind.LOADED: "is read directly",
-    Kind.CONSUMED: "is copied, and taken atomically, as its stores may overwrite others",
-}
-
-
-class Footprint(NamedTuple):
-    """As in Gradient.h."""
-
-    elements: tuple[int, int] | None = None
-    is_distinct: bool = False
-    is_dense: bool = False
-    is_only_added_to: bool = False
-
-
-class Array(NamedTuple):
-    """One of the framework's arrays, with the arguments that point into it."""
-
-    arguments: list[TensorArgument]
-    # Whether the gradient of what it held before the launch is wanted.
-    is_varied: bool
-    # Whether what it holds afterwards has a gradient.
-    has_seed: bool
-
-
-class Shadow(NamedTuple):
-    """Memory for an array's gradient, which the framework provides."""
-
-    kind: Kind
-    element: dtypes.dtype
-    arguments: list[TensorArgument]
-    footprints: list[Footprint]
-
-    @property
-    def is_seed(self) -> bool:
-        return self.kind in (Kind.LOADED, Kind.CONSUMED)
-
-    @property
-    def addresses(self) -> range | None:
-        """In the array's memory, all that the kernel may touch."""
-        ends = []
-        for argument, footprint in zip(self.arguments, self.footprints):
-            if footprint.elements is None:
-                return None
-            size = argument.type.element_ty.itemsize
-            ends += [argument.address + size * offset for offset in footprint.elements]
-        return range(min(ends), max(ends))
-
-    def fills(self, addresses: range) -> bool:
-        """Whether each element there gets written, so that none has to start as zero."""
-        is_dense = self.kind == Kind.STORED and self.footprints[0].is_dense
-        return is_dense and self.addresses == addresses
-
-
-class _Derived:
-    """A backward kernel, for any place and settings."""
-
-    def __init__(
-        self, forward: Specialization, kinds: tuple[Kind, ...], stale: tuple[bool, ...]
-    ) -> None:
-        def derive() -> bytes:
-            return json.dumps(_compiler.differentiate(forward.ir, kinds, stale)).encode()
-
-        key = cache.digest(forward.ir, bytes(kinds), bytes(stale))
-        ir, self.slot_bytes, self.scratch_bytes = json.loads(cache.cached("backward", key, derive))
-        arguments = list(forward.arguments)
-        for (name, pointer), kind in zip(forward.arguments, kinds):
-            if kind:
-                arguments.append((f"{name}.grad", dtypes.pointer_type(_element_of(pointer, kind))))
-        arguments += _TAPE_ARGUMENTS if self.slot_bytes or self.scratch_bytes else []
-        program = Program(f"{forward.function.__name__}_backward", ir, arguments, ())
-
-        def specialize(given: dict[str, Any], place: int) -> Specialization:
-            chosen = LaunchOptions(given, place, debug=False)
-            return Specialization(forward.function, program, forward.constants, chosen)
-
-        self.kernel = FlatKernel(program.name, arguments, specialize)
-        uses = iter(specialize({}, devices.HOST).uses[len(kinds) :])
-        self.uses_shadow = [bool(kind) and any(next(uses)) for kind in kinds]
-
-
-def _element_of(pointer: Any, kind: Kind) -> dtypes.dtype:
-    is_widened = kind in (Kind.SUMMED, Kind.CONSUMED) and not pointer.element_ty.is_fp64()
-    return dtypes.float32 if is_widened else pointer.element_ty
-
-
-@functools.lru_cache(maxsize=4096)
-def _survey(
-    forward: Specialization, integers: tuple[int, ...], grid: tuple[int, ...]
-) -> tuple[list[Footprint], int]:
-    footprints, iterations = _compiler.survey(forward.ir, integers, grid)
-    return [Footprint(*each) for each in footprints], iterations
-
-
-def _shadow_of(array: Array, footprints: list[Footprint]) -> Shadow | None:
-    written = [each for each in array.arguments if each.is_written]
-    used = written or [each for each in array.arguments if each.is_read]
-    if not (used and (array.has_seed if written else array.is_varied)):
-        return None
-    own = [footprints[each.position] for each in used]
-    is_distinct = len(own) == 1 and own[0].is_distinct
-    if not written:
-        kind = Kind.STORED if is_distinct else Kind.SUMMED
-    elif all(each.is_only_added_to for each in own) or (is_distinct and not array.is_varied):
-        kind = Kind.LOADED
-    else:
-        kind = Kind.CONSUMED
-    return Shadow(kind, _element_of(used[0].type, kind), used, own)
 
 
 def refusal(launch: Launch | None, reason: str) -> CompilationError:
@@ -165,12 +41,27 @@ def refusal(launch: Launch | None, reason: str) -> CompilationError:
     )
 
 
+def multiprocessors_for(launch: Launch) -> int:
+    """A launch that was traced with no arrays counts on the device that it would get."""
+    place = launch.specialization.options.place
+    place = devices.default_place()[0] if place == devices.NOWHERE else place
+    return devices.device_at(place).multiprocessors
+
+
+def folded_grid(grid: tuple[int, ...], axis: int, programs: int) -> tuple[int, ...]:
+    """With at most so many programs, if that can be had by shortening one axis."""
+    along = min(max(programs * grid[axis] // math.prod(grid), 1), grid[axis])
+    return (*grid[:axis], along, *grid[axis + 1 :])
+
+
 class Backward:
     """`shadows` has an entry for each array, which is None if it needs no memory.
 
     An input's shadow starts as zeros and ends as its gradient. An output's starts as its gradient,
     and, if the array `is_varied`, ends as that of what it held before. The `stale` arguments no
     longer hold what the launch found there. `most_elements` is the size of its largest storage.
+
+    `buffers` has the length and the type of each further array that it needs while it runs.
     """
 
     def __init__(
@@ -180,33 +71,57 @@ class Backward:
         stale: Sequence[TensorArgument],
         most_elements: int,
     ) -> None:
-        self._launch, forward = launch, launch.specialization
-        self._programs = math.prod(launch.grid)
-        footprints, iterations = [Footprint()] * len(launch.values), _LONGEST_KNOWN_LOOP + 1
-        if self._programs and most_elements < _HUGE_ELEMENTS:
-            kinds = (kind for _, kind in forward.arguments)
-            integers = tuple(v if kind.is_int() else 0 for v, kind in zip(launch.values, kinds))
-            footprints, iterations = _survey(forward, integers, launch.grid)
-        self.shadows = [_shadow_of(array, footprints) for array in arrays]
-        self._derived = self._derive({each.position for each in stale})
-        self._plan_tape(iterations)
+        self._launch, self._programs = launch, math.prod(launch.grid)
+        self._multiprocessors = multiprocessors_for(launch)
+        survey, gone = survey_of(launch, most_elements), {each.position for each in stale}
+        self.shadows = shadows_of(arrays, survey, gone, self._programs)
+        self._kinds = {a.position: s.kind for s in filter(None, self.shadows) for a in s.arguments}
+        self._product = None
+        if survey.product and (factors := self._positions_of(Kind.MULTIPLIED)):
+            self._product = ProductBackward(launch, survey.product, factors, self._multiprocessors)
+        request = self._request(survey, gone)
+        self._derive(request, survey.most_iterations)
+        if request.tape_holds_all and self._slots < survey.most_iterations:
+            self._derive(request._replace(tape_holds_all=False), survey.most_iterations)
 
-    def _derive(self, stale: set[int]) -> _Derived:
-        forward, positions = self._launch.specialization, range(len(self._launch.values))
-        kinds = {a.position: s.kind for s in filter(None, self.shadows) for a in s.arguments}
-        key = (
-            tuple(kinds.get(at, Kind.NONE) for at in positions),
+        # The output may have no slope by the product, as when it is rounded to an integer.
+        if request.product is not None and not self._derived.stores_product:
+            self._product = None
+
+        self.buffers = dict(self._product.buffers if self._product else {})
+        for position in self._positions_of(Kind.PATCHED):
+            self.buffers[f"picks of {position}"] = 2 * self._programs, dtypes.int64
+        if self.tape_bytes or self.scratch_bytes:
+            self.buffers["tape"] = self.tape_bytes, dtypes.int8
+            self.buffers["scratch"] = self.scratch_bytes, dtypes.int8
+
+    def _positions_of(self, kind: Kind) -> list[int]:
+        return sorted(position for position, own in self._kinds.items() if own == kind)
+
+    def _request(self, survey: Survey, stale: set[int]) -> Request:
+        positions, grid = range(len(self._launch.values)), self._launch.grid
+        kinds = (self._kinds.get(at, Kind.NONE) for at in positions)
+        most_fixed, axes = 1, []
+        if self._positions_of(Kind.SUMMED) and self._programs > self._multiprocessors:
+            most_fixed = _MOST_FIXED_ITERATIONS
+            axes = sorted((a for a in range(3) if grid[a] > 1), key=grid.__getitem__, reverse=True)
+        return Request(
+            tuple(Kind.NONE if kind == Kind.MULTIPLIED else kind for kind in kinds),
             tuple(at in stale for at in positions),
+            tuple(n if n <= most_fixed else 0 for n in survey.iterations),
+            tuple(survey.always_holds),
+            tuple(axes),
+            self._product.stored_type if self._product else None,
+            survey.most_iterations <= _LONGEST_KNOWN_LOOP,
         )
-        if key not in forward.derived:
-            forward.derived[key] = _Derived(forward, *key)
-        return forward.derived[key]
 
-    def _plan_tape(self, iterations: int) -> None:
+    def _derive(self, request: Request, iterations: float) -> None:
+        """Also sizes the tape."""
+        self._derived = Derived.of(self._launch.specialization, request)
         slot, scratch = self._derived.slot_bytes, self._derived.scratch_bytes
-        wanted = iterations if iterations <= _LONGEST_KNOWN_LOOP else _MOST_SLOTS_UNLESS_KNOWN
+        wanted = int(iterations) if iterations <= _LONGEST_KNOWN_LOOP else _MOST_SLOTS_UNLESS_KNOWN
         share = MOST_TAPE_BYTES // max(min(self._programs, _PROGRAMS_AT_ONCE), 1)
-        self._slots = max(min(wanted, share // max(slot, 1)), 1)
+        self._slots = max(min(wanted, share // slot if slot else wanted), 1)
         fitting = MOST_TAPE_BYTES // max(self._slots * slot + scratch, 1)
         self._programs_at_once = max(min(self._programs, fitting), 1)
         self.tape_bytes = self._programs_at_once * self._slots * slot
@@ -214,37 +129,84 @@ class Backward:
 
     def is_used(self, shadow: Shadow) -> bool:
         """If not, the gradient is zero."""
+        return shadow.kind == Kind.PATCHED or self._reaches(shadow)
+
+    def fills(self, shadow: Shadow, addresses: range) -> bool:
+        """Whether each element there gets written, so that none has to start as zero."""
+        return self._reaches(shadow) and shadow.fills(addresses)
+
+    def _reaches(self, shadow: Shadow) -> bool:
+        if shadow.kind == Kind.MULTIPLIED:
+            return self._product is not None
         return any(self._derived.uses_shadow[each.position] for each in shadow.arguments)
 
     @property
     def is_deterministic(self) -> bool:
         def is_in_order(shadow: Shadow) -> bool:
-            is_distinct = len(shadow.footprints) == 1 and shadow.footprints[0].is_distinct
-            return is_distinct or shadow.kind == Kind.LOADED or not self.is_used(shadow)
+            is_atomic = shadow.kind in (Kind.SUMMED, Kind.CONSUMED) and self.is_used(shadow)
+            return not is_atomic or (shadow.is_seed and shadow.is_distinct)
 
         return not self.scratch_bytes and all(map(is_in_order, filter(None, self.shadows)))
 
-    def run(self, arguments: Sequence[Any], shadows: dict[int, Any], own: Sequence[Any]) -> None:
+    def run(
+        self, arguments: Sequence[Any], shadows: Mapping[int, Any], own: Mapping[str, Any]
+    ) -> None:
         """`arguments` are the forward launch's, and `shadows` has pointers by their positions.
 
-        `own` has arrays of `tape_bytes` and `scratch_bytes`, unless both are zero.
+        `own` has an array for each of `buffers`.
         """
         given = self._launch.specialization.options.given
         chosen = {name: given[name] for name in _INHERITED_OPTIONS if name in given}
-        kernel, grid = self._derived.kernel, self._launch.grid
-        arguments = [*arguments, *(shadows[position] for position in sorted(shadows))]
-        if not own:
-            kernel[grid](*arguments, **chosen)
+        targets: dict[str, Any] = {
+            name: given[name] for name in ("target", "arch") if name in given
+        }
+        lists = {at: own[f"picks of {at}"] for at in self._positions_of(Kind.PATCHED)}
+        added = [shadows[at] for at in sorted(shadows) if self._kinds[at] != Kind.MULTIPLIED]
+        added += lists.values()
+        if self._derived.takes_product:
+            # Any pointer will do for one that is never used.
+            added.append(own.get("product", added[0]))
+        if self._derived.does_anything:
+            self._run_derived([*arguments, *added], own, chosen)
+        for position, entries in lists.items():
+            picks.add_remaining(shadows[position], entries, self._programs, targets)
+        if self._product:
+            self._product.run(arguments, shadows, own, targets)
+
+    def _run_derived(self, arguments: list[Any], own: Mapping[str, Any], chosen: Any) -> None:
+        if "tape" not in own:
+            self._launch_derived(self._launch.grid, arguments, chosen)
             return
+        taped = *arguments, own["tape"], own["scratch"], self._slots, *self._launch.grid
         for first in range(0, self._programs, self._programs_at_once):
             part = (min(self._programs_at_once, self._programs - first),)
-            kernel[part](*arguments, *own, self._slots, *grid, first, **chosen)
+            self._launch_derived(part, [*taped, first], chosen)
+
+    def _launch_derived(self, grid: tuple[int, ...], arguments: list[Any], chosen: Any) -> None:
+        derived, warps = self._derived, self._launch.specialization.options.num_warps
+        if derived.warps:
+            least = 1 if self.is_folded else min(warps, _LEAST_WARPS)
+            warps = max(derived.warps, least)
+        if (axis := derived.folded_axis) is None:
+            derived.kernel[grid](*arguments, num_warps=warps, **chosen)
+            return
+        # All the programs must run at once.
+        each = max(_REGISTERS_PER_LANE // (derived.registers or _MOST_REGISTERS) // warps, 1)
+        registers = derived.registers or None
+        folded = folded_grid(grid, axis, each * self._multiprocessors)
+        derived.kernel[folded](*arguments, grid[axis], num_warps=warps, maxnreg=registers, **chosen)
+
+    @property
+    def is_folded(self) -> bool:
+        return self._derived.folded_axis is not None
 
     def describe(self) -> Iterator[str]:
         for shadow in filter(None, self.shadows):
             names = " and ".join(each.name for each in shadow.arguments)
-            how = _DESCRIPTIONS[shadow.kind] if self.is_used(shadow) else "is not needed"
+            how = DESCRIPTIONS[shadow.kind] if self.is_used(shadow) else "is not needed"
             yield f"the gradient of {names} {how}"
+        if self.is_folded:
+            yield "each program does the work of several, and sums what they share in registers"
         if not self.tape_bytes:
             yield "tape: none"
         else:

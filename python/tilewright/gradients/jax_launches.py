@@ -7,8 +7,9 @@ from typing import Any, Callable, Sequence
 import jax
 import jax.numpy as jnp
 
-from tilewright.gradients.backward import Array, Backward, Kind, refusal
+from tilewright.gradients.backward import Backward, refusal
 from tilewright.gradients.kernels import arguments_of, array_of
+from tilewright.gradients.shadows import Array
 from tilewright.language import dtypes
 from tilewright.runtime.launches import Launch, TensorArgument
 
@@ -33,8 +34,10 @@ def _written_by(made: Sequence[Launch]) -> set[int]:
 
 def _run(apply: Apply, launch: Launch, backward: Backward, values: Any, memories: Any) -> Any:
     """`values` and `memories` hold arrays and their shadows by index. Gives the shadows after."""
-    sizes = backward.tape_bytes, backward.scratch_bytes
-    own = [jax.ShapeDtypeStruct((size or 1,), jnp.int8) for size in sizes if any(sizes)]
+    own = {
+        name: jax.ShapeDtypeStruct((n or 1,), jnp.dtype(element.codegen_name()))
+        for name, (n, element) in backward.buffers.items()
+    }
     indices = {each.position: array_of(each).index for each in launch.tensors}
     shadowed = [a.position for shadow in filter(None, backward.shadows) for a in shadow.arguments]
 
@@ -69,13 +72,13 @@ def _pull_back(
         dtype = jnp.float32 if shadow.element == dtypes.float32 else like.dtype
         if shadow.is_seed:
             memories[index] = gradients[index].astype(dtype)
-        elif backward.is_used(shadow) and shadow.fills(range(start, start + like.nbytes)):
+        elif backward.fills(shadow, range(start, start + like.nbytes)):
             memories[index] = jax.ShapeDtypeStruct(like.shape, dtype)
         else:
             memories[index] = jnp.zeros(like.shape, dtype)
     for index, memory in _run(apply, launch, backward, values, memories).items():
         gradient = memory.astype(values[index].dtype)
-        if shadows[index].kind in (Kind.STORED, Kind.SUMMED) and index in gradients:
+        if not shadows[index].is_seed and index in gradients:
             gradient += gradients[index]
         gradients[index] = gradient
 

@@ -7,8 +7,9 @@ from typing import Any, Sequence
 
 import torch
 
-from tilewright.gradients.backward import Array, Backward, Kind, Shadow, refusal
+from tilewright.gradients.backward import Backward, refusal
 from tilewright.gradients.kernels import arguments_of, array_of
+from tilewright.gradients.shadows import Array, Kind, Shadow
 from tilewright.language import dtypes
 from tilewright.runtime import arrays, launches
 from tilewright.runtime.launches import Launch, TensorArgument
@@ -29,12 +30,12 @@ def base_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def require_own_type(
-    launch: Launch, tensor: torch.Tensor, arguments: Sequence[TensorArgument]
+    launch: Launch, dtype: torch.dtype, arguments: Sequence[TensorArgument]
 ) -> None:
-    own = arrays.address_and_dtype(tensor)[1]
+    own = arrays.to_dtype(dtype)
     for each in arguments:
         element = each.type.element_ty
-        if element != own and (element.is_floating() or own.is_floating()):
+        if element != own and (element.is_floating() or dtype.is_floating_point):
             raise refusal(launch, f"{each.name!r} takes a tensor's bits for another type")
 
 
@@ -53,56 +54,81 @@ def span_of(tensor: torch.Tensor) -> int:
     return tensor.numel() and 1 + sum(stride * (size - 1) for stride, size in steps)
 
 
-def _is_stored_as(tensor: torch.Tensor, seed: torch.Tensor) -> bool:
-    """Autograd may also give zeros with no memory, and negate only by a flag."""
-    is_plain = not (seed._is_zerotensor() or seed.is_neg())
-    return is_plain and (seed.stride(), seed.dtype) == (tensor.stride(), tensor.dtype)
+class Place:
+    """Where a tensor lies. Unlike the tensor, it does not keep that memory in use."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.shape, self.strides = tensor.shape, tensor.stride()
+        self.dtype, self.device, self.size = tensor.dtype, tensor.device, tensor.element_size()
+        storage = tensor.untyped_storage()
+        self.storage = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+        self.span = range(tensor.data_ptr(), tensor.data_ptr() + span_of(tensor) * self.size)
+
+    def holds_as(self, seed: torch.Tensor) -> bool:
+        """Autograd may also give zeros with no memory, and negate only by a flag."""
+        is_plain = not (seed._is_zerotensor() or seed.is_neg())
+        return is_plain and (seed.stride(), seed.dtype) == (self.strides, self.dtype)
 
 
-def _memory_for(shadow: Shadow, tensor: torch.Tensor, seed: torch.Tensor | None) -> torch.Tensor:
-    """A tensor with `tensor`'s strides, in a storage that reaches wherever the kernel may go."""
-    dtype = torch.float32 if shadow.element == dtypes.float32 else tensor.dtype
+def _memory_for(
+    backward: Backward, shadow: Shadow, place: Place, seed: torch.Tensor | None, to_zero: list[Any]
+) -> torch.Tensor:
+    """A tensor with `place`'s strides, in a storage that reaches wherever the kernel may go.
+
+    If it is an input's and must start as zeros, all that memory is added to `to_zero`.
+    """
+    dtype = torch.float32 if shadow.element == dtypes.float32 else place.dtype
+    size, whole, own = place.size, place.storage, place.span
     # A tensor with no elements has a null address, even as a view.
-    if not tensor.numel():
-        return torch.empty_like(tensor, dtype=dtype)
-    size, storage = tensor.element_size(), tensor.untyped_storage()
-    start, address = storage.data_ptr(), tensor.data_ptr()
-    whole = range(start, start + storage.nbytes())
+    if not own:
+        return torch.empty(place.shape, dtype=dtype, device=place.device)
     touched = whole if shadow.addresses is None else shadow.addresses
-    own = range(address, address + span_of(tensor) * size)
-    passed = [each.address or address for each in shadow.arguments]
+    passed = [each.address or own.start for each in shadow.arguments]
     begin = min(own.start, max(touched.start, whole.start), *passed)
     end = max(own.stop, min(touched.stop, whole.stop), max(passed) + size)
-    is_whole = range(begin, end) == own and len(own) == tensor.numel() * size
-    if seed is not None and shadow.kind == Kind.LOADED and is_whole and _is_stored_as(tensor, seed):
+    is_whole = range(begin, end) == own and len(own) == place.shape.numel() * size
+    if seed is not None and shadow.kind == Kind.LOADED and is_whole and place.holds_as(seed):
         return seed
 
-    begin -= (begin - start) % (_ALIGNMENT * size)
-    make = torch.empty if shadow.fills(own) or (shadow.is_seed and is_whole) else torch.zeros
-    flat = make((end - begin) // size, dtype=dtype, device=tensor.device)
-    memory = flat.as_strided(tensor.shape, tensor.stride(), (address - begin) // size)
+    begin -= (begin - whole.start) % (_ALIGNMENT * size)
+    make = torch.zeros if shadow.is_seed and not is_whole else torch.empty
+    flat = make((end - begin) // size, dtype=dtype, device=place.device)
+    if not (shadow.is_seed or backward.fills(shadow, own)):
+        to_zero.append(flat)
+    memory = flat.as_strided(place.shape, place.strides, (own.start - begin) // size)
     return memory if seed is None else memory.copy_(seed)
 
 
-def _pointer_into(memory: torch.Tensor, tensor: torch.Tensor, address: int) -> torch.Tensor:
-    offset = address and (address - tensor.data_ptr()) // tensor.element_size()
+def _pointer_into(memory: torch.Tensor, place: Place, address: int) -> torch.Tensor:
+    offset = address and (address - place.span.start) // place.size
     return memory.as_strided((1,), (1,), memory.storage_offset() + offset) if offset else memory
 
 
+def _narrowed(gradients: list[Any], places: Sequence[Place]) -> list[torch.Tensor | None]:
+    """Converts those that were summed in another type, all in one kernel."""
+    results = [
+        x if x is None or x.dtype == place.dtype else torch.empty_like(x, dtype=place.dtype)
+        for x, place in zip(gradients, places)
+    ]
+    if pairs := [(y, x) for y, x in zip(results, gradients) if y is not x]:
+        torch._foreach_copy_(*map(list, zip(*pairs)))
+    return results
+
+
 class LaunchBackward:
-    """`described` speaks of `tensors`, of which none overlaps itself."""
+    """`described` speaks of the tensors at `places`, of which none overlaps itself."""
 
     def __init__(
         self,
         launch: Launch,
-        tensors: Sequence[torch.Tensor],
+        places: Sequence[Place],
         described: Sequence[Array],
         stale: Sequence[TensorArgument] = (),
     ) -> None:
-        self._launch, self._tensors, self._arrays = launch, tensors, described
-        for tensor, array in zip(tensors, described):
+        self._launch, self._places, self._arrays = launch, places, described
+        for place, array in zip(places, described):
             if array.is_varied or array.has_seed:
-                require_own_type(launch, tensor, array.arguments)
+                require_own_type(launch, place.dtype, array.arguments)
         written = [each for each in launch.tensors if each.is_written]
         overwritten = [each for each in launch.tensors if any(map(each.may_overlap, written))]
         most = max(len(x.storage or ()) // x.type.element_ty.itemsize for x in launch.tensors)
@@ -115,27 +141,33 @@ class LaunchBackward:
             self._object_to_order()
         memories = self._run(seeds)
         gradients: list[torch.Tensor | None] = []
-        for tensor, array, shadow, memory in zip(
-            self._tensors, self._arrays, backward.shadows, memories
-        ):
+        for array, shadow, memory in zip(self._arrays, backward.shadows, memories):
             has_one = array.is_varied and shadow and (shadow.is_seed or backward.is_used(shadow))
-            gradients.append(memory.to(tensor.dtype) if has_one else None)
-        return gradients
+            gradients.append(memory if has_one else None)
+        return _narrowed(gradients, self._places)
 
     def explain(self) -> None:
-        for launch in launches.record(lambda: self._run([None] * len(self._tensors)))[:1]:
+        for launch in launches.record(lambda: self._run([None] * len(self._places)))[:1]:
             launch.compiled.explain()
         print(*self._backward.describe(), sep="\n")
 
     def _run(self, seeds: Sequence[torch.Tensor | None]) -> list[Any]:
         backward = self._backward
         memories, pointers = [], {}
-        for tensor, shadow, seed in zip(self._tensors, backward.shadows, seeds):
-            memories.append(shadow and _memory_for(shadow, tensor, seed))
+        to_zero: list[torch.Tensor] = []
+        for place, shadow, seed in zip(self._places, backward.shadows, seeds):
+            memories.append(shadow and _memory_for(backward, shadow, place, seed, to_zero))
             for each in shadow.arguments if shadow else ():
-                pointers[each.position] = _pointer_into(memories[-1], tensor, each.address)
-        sizes = backward.tape_bytes, backward.scratch_bytes
-        own = [self._tensors[0].new_empty(n, dtype=torch.int8) for n in sizes if any(sizes)]
+                pointers[each.position] = _pointer_into(memories[-1], place, each.address)
+        # One kernel for all, as a small backward takes no longer than a few launches.
+        if to_zero:
+            torch._foreach_zero_(to_zero)
+        own = {
+            name: torch.empty(
+                n, dtype=getattr(torch, element.codegen_name()), device=self._places[0].device
+            )
+            for name, (n, element) in backward.buffers.items()
+        }
         backward.run(arguments_of(self._launch), pointers, own)
         return memories
 
@@ -182,4 +214,4 @@ def between(
         if not tensor.is_floating_point() or overlaps_itself(tensor):
             raise ValueError(f"{subject} must hold floats, each at an address of its own")
         described.append(Array(group, not is_output, is_output))
-    return LaunchBackward(launch, tensors, described)
+    return LaunchBackward(launch, list(map(Place, tensors)), described)

@@ -14,6 +14,7 @@ from typing import Any, Callable, Iterator, Sequence
 
 import torch
 from torch.utils._pytree import tree_leaves
+from torch.utils.weak import TensorWeakRef
 
 from tilewright import _runtime
 from tilewright.gradients import kernels
@@ -90,6 +91,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
         self._pending: list[Launch] = []
         # By their storages, the tensors that a launch made from ones with gradients.
         self._outputs: dict[int, torch.Tensor] = {}
+        self._forgotten: list[TensorWeakRef] = []
         # Their aliases that are meant to have none.
         self._detached: list[torch.Tensor] = []
         self._has_lent_memory = False
@@ -110,7 +112,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
             for at, base in enumerate(step.bases):
                 self._check_alias(base, is_written=at in step.written)
                 if _storage_of(base) in self._outputs:
-                    require_own_type(step.launch, step.tensors[at], step.arguments[at])
+                    require_own_type(step.launch, step.tensors[at].dtype, step.arguments[at])
             step.note()
             if any(base.requires_grad for base in step.bases):
                 for at in step.written:
@@ -171,10 +173,18 @@ class _Replay(torch.overrides.TorchFunctionMode):
         if self._has_lent_memory and not result.requires_grad:
             raise refusal(None, "a result may come from another library's kernel, by `data_ptr`")
 
+    def forget_outputs(self) -> None:
+        """Their memory can then hold gradients, unless a later launch reads them."""
+        self._forgotten += map(TensorWeakRef, self._outputs.values())
+        self._outputs.clear()
+        self._detached.clear()
+        for step in self._steps:
+            step.forget_outputs()
+
     def release(self) -> None:
         # One that the function keeps, as a workspace, must not lead the next run into this graph.
-        for base in self._outputs.values():
-            if base.requires_grad:
+        for base in (*self._outputs.values(), *(each() for each in self._forgotten)):
+            if base is not None and base.requires_grad:
                 base.detach_()
         # An output holds its step through autograd's graph, where the collector cannot see it.
         for step in self._steps:
@@ -212,6 +222,40 @@ def _check_leaves(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor
                 raise refusal(None, "a tensor that wants one is no argument of the operator")
 
 
+class _Seeded(torch.autograd.Function):
+    """One root for all the results, which gives each its seed and keeps none of them."""
+
+    @staticmethod
+    def forward(ctx: Any, seeds: list[torch.Tensor], *results: torch.Tensor) -> torch.Tensor:
+        ctx.seeds = seeds
+        return results[0].new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, _: torch.Tensor) -> tuple[Any, ...]:
+        return (None, *ctx.seeds)
+
+
+def _root_of(
+    replay: _Replay,
+    call: Callable[[], Sequence[Any]],
+    leaves: Sequence[torch.Tensor],
+    seeds: Sequence[torch.Tensor | None],
+) -> torch.Tensor | None:
+    """None if no result has a gradient."""
+    generators = _state_of_generators()
+    with replay:
+        results = _runtime.intercept(call, replay.on_launch, True)
+    if _state_of_generators() != generators:
+        raise _not_repeatable()
+    pairs = [(y, x) for y, x in zip(results, seeds) if x is not None and _may_have_gradient(x)]
+    for result, _ in pairs:
+        replay.check_result(result)
+    outputs = [y for y, _ in pairs if y.requires_grad]
+    _check_leaves(outputs, leaves)
+    given = [seed for y, seed in pairs if y.requires_grad]
+    return _Seeded.apply(given, *outputs) if outputs else None
+
+
 def gradients_of(
     call: Callable[[list[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
@@ -220,22 +264,12 @@ def gradients_of(
     """`call` takes stand-ins for `inputs`, and gives a result for each seed."""
     with _with_autograd():
         leaves = [each.detach().requires_grad_() for each in inputs]
-        replay, generators = _Replay(), _state_of_generators()
+        replay = _Replay()
         try:
-            with replay:
-                results = _runtime.intercept(lambda: call(leaves), replay.on_launch, True)
-            if _state_of_generators() != generators:
-                raise _not_repeatable()
-            pairs = [
-                (y, x) for y, x in zip(results, seeds) if x is not None and _may_have_gradient(x)
-            ]
-            for result, _ in pairs:
-                replay.check_result(result)
-            outputs = [y for y, _ in pairs if y.requires_grad]
-            _check_leaves(outputs, leaves)
-            if not outputs:
+            root = _root_of(replay, lambda: call(leaves), leaves, seeds)
+            if root is None:
                 return [None] * len(leaves)
-            given = [seed for y, seed in pairs if y.requires_grad]
-            return torch.autograd.grad(outputs, leaves, given, allow_unused=True)
+            replay.forget_outputs()
+            return torch.autograd.grad(root, leaves, root.detach(), allow_unused=True)
         finally:
             replay.release()

@@ -6,9 +6,10 @@ from typing import Any, Sequence
 
 import torch
 
-from tilewright.gradients.backward import Array
+from tilewright.gradients.shadows import Array
 from tilewright.gradients.torch_launch import (
     LaunchBackward,
+    Place,
     base_of,
     overlaps_itself,
     span_of,
@@ -40,6 +41,7 @@ class Step:
         self.bases = [base for base, _ in groups.values()]
         self.arguments = [arguments for _, arguments in groups.values()]
         self.tensors = list(map(_as_memory, self.bases))
+        self._places = list(map(Place, self.tensors))
         self.written = [
             at for at, group in enumerate(self.arguments) if any(x.is_written for x in group)
         ]
@@ -56,11 +58,23 @@ class Step:
             _Launched.apply(self, *self.tensors)
         self._versions = list(map(_version_of, self.tensors))
 
+    def forget_outputs(self) -> None:
+        """Lets go of the tensors that the launch only writes, which its backward never touches."""
+        # Unless it makes numbers of their addresses.
+        if self.launch.has_operation("tile.cast_pointer"):
+            return
+        for at, group in enumerate(self.arguments):
+            if not any(each.is_read for each in group):
+                nothing = self.tensors[at].new_empty(0)
+                self.bases[at] = self.tensors[at] = nothing
+                for each in group:
+                    each.value = nothing
+
     def backward(self, are_varied: Sequence[bool], have_seeds: Sequence[bool]) -> LaunchBackward:
         now = zip(self.tensors, self._versions, self.arguments)
         stale = [each for x, version, group in now if _version_of(x) != version for each in group]
         described = list(map(Array, self.arguments, are_varied, have_seeds))
-        return LaunchBackward(self.launch, self.tensors, described, stale)
+        return LaunchBackward(self.launch, self._places, described, stale)
 
 
 class _Launched(torch.autograd.Function):

@@ -10,6 +10,7 @@ from fuzz_cases import case_of
 
 from tilewright import _compiler
 from tilewright.gradients import backward
+from tilewright.gradients.survey import Footprint, Survey
 from tilewright.runtime import cache
 
 SEEDS = 60
@@ -25,7 +26,7 @@ def test_random_gradients(tmp_path):
     assert not campaign.failures, campaign.failures[0].read_text()
     assert campaign.tally[PASSED] >= 0.9 * SEEDS and campaign.reached["gradient"] >= 0.7 * SEEDS
     shadows = {f"{kind}-shadow" for kind in ("stored", "summed", "loaded", "consumed")}
-    assert campaign.reached.keys() >= {*shadows, "tape", "short-tape", "scratch"}
+    assert campaign.reached.keys() >= {*shadows, "tape", "short-tape", "scratch", "folded"}
 
 
 @pytest.mark.parametrize(
@@ -63,12 +64,12 @@ def test_a_wrong_rule_is_caught(monkeypatch):
 @pytest.mark.parametrize(
     ("load", "claim"),
     [
-        ("x + tl.minimum(i, 62)", backward.Footprint((0, 63), is_distinct=True)),
-        ("x + i, mask=i != 9", backward.Footprint((0, 64), is_distinct=True, is_dense=True)),
+        ("x + tl.minimum(i, 62)", Footprint((0, 63), is_distinct=True)),
+        ("x + i, mask=i != 9", Footprint((0, 64), is_distinct=True, is_dense=True)),
     ],
 )
 def test_a_false_claim_about_addresses_is_caught(load, claim, monkeypatch):
     case = with_gradient(f"tl.store(y + i, tl.load({load}))")
     assert check(case, "cpu").kind == PASSED
-    monkeypatch.setattr(backward, "_survey", lambda *_: ([claim, backward.Footprint()], 0))
+    monkeypatch.setattr(backward, "survey_of", lambda *_: Survey([claim, Footprint()]))
     assert check(case, "cpu").is_failure

@@ -1,5 +1,7 @@
 """Holds a derived gradient against PyTorch's of the same function, in float64."""
 
+import contextlib
+import io
 import itertools
 from typing import List
 
@@ -66,3 +68,25 @@ def check(function, reference, *inputs, tolerance=None):
     for ours, theirs in zip((result, *found), (expected_result, *expected)):
         scale = theirs.abs().max().item() if theirs.numel() else 0
         torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=tolerance * scale)
+
+
+def plan_of(launch, out, *inputs):
+    """What `explain` says of the backward of `launch(out, *inputs)`."""
+    varied = [x for x in inputs if x.is_floating_point()]
+    backward = tw.torch.backward(lambda: launch(out, *inputs), inputs=varied, outputs=[out])
+    with contextlib.redirect_stdout(io.StringIO()) as text:
+        backward.explain()
+    return text.getvalue()
+
+
+def check_launch(launch, reference, *inputs, tolerance=None):
+    """Checks `launch(out, *inputs)`, and gives its plan."""
+    like = torch.zeros_like(reference(*inputs), memory_format=torch.contiguous_format)
+
+    def function(*inputs):
+        out = torch.zeros_like(like)
+        launch(out, *inputs)
+        return out
+
+    check(operator(function), reference, *inputs, tolerance=tolerance)
+    return plan_of(launch, like, *inputs)

@@ -2,6 +2,8 @@
 
 import os
 
+import kernels_matrix
+import kernels_memory
 import numpy as np
 import pytest
 
@@ -160,3 +162,29 @@ def test_a_second_derivative_raises():
     first = jax.grad(lambda w: one_launch(jnp.ones((3, 8)), w).sum())
     with pytest.raises(ValueError, match="cannot be differentiated"):
         jax.grad(lambda w: first(w).sum())(jnp.ones(8))
+
+
+def test_a_product_and_a_pick_get_their_buffers():
+
+    def loss(a, b, bias):
+        def launch(*arrays):
+            kernels_matrix.gemm(*arrays, BM=32, BN=32, BK=32)
+
+        def cross_entropy(*arrays):
+            kernels_memory.cross_entropy(*arrays, BLOCK=16)
+
+        logits = tw.jax.call(launch, jax.ShapeDtypeStruct((40, 56), a.dtype), a, b, bias)
+        return tw.jax.call(
+            cross_entropy, jax.ShapeDtypeStruct((40,), "float32"), logits, labels
+        ).sum()
+
+    def expected(a, b, bias):
+        return -jax.nn.log_softmax(jax.nn.silu(a @ b + bias))[np.arange(40), labels].sum()
+
+    draw = np.random.default_rng(0)
+    inputs = [draw.normal(0, 0.3, shape).astype("float16") for shape in ((40, 72), (72, 56), 56)]
+    labels = jnp.asarray(draw.integers(56, size=40))
+    found = jax.jit(jax.grad(loss, (0, 1, 2)))(*inputs)
+    right = jax.grad(expected, (0, 1, 2))(*(x.astype("float32") for x in inputs))
+    for ours, theirs in zip(found, right):
+        np.testing.assert_allclose(ours.astype("float32"), theirs, atol=0.01)

@@ -200,3 +200,24 @@ def test_what_is_off_the_gradients_path_is_not_refused():
 
     counter = torch.zeros(1, dtype=torch.int32, device=DEVICE)
     check(launching(kernel, extra=[counter]), lambda x: 2 * x, randn(1))
+
+
+@pytest.mark.parametrize("form", ["plain", "counting down", "flag"])
+def test_a_mask_is_dropped_only_in_launches_that_fill_it(form):
+    @tw.jit
+    def kernel(out, x, n, is_short, FORM: tl.constexpr):
+        for start in range(0, 32, 16):
+            col = start + tl.arange(0, 16)
+            at = tl.program_id(0) * 32 + col
+            inside = at < n
+            if FORM == "counting down":
+                inside = n - at > 0
+            elif FORM == "flag":
+                inside = at < tl.where(is_short, 63, 64)
+            v = tl.load(x + at, mask=inside, other=1)
+            tl.store(out + at, v * v)
+
+    for n in (64, 63, 64):
+        kept = torch.arange(64, device=DEVICE) < n
+        function = launching(kernel, grid=(2,), extra=[n, n < 64, form])
+        check(function, lambda x, kept=kept: torch.where(kept, x * x, 1), randn(64))

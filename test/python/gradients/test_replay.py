@@ -7,9 +7,11 @@ import pytest
 import torch
 from checking import check, gradients, multiply, operator, randn, times
 from harness import DEVICE
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import tilewright as tw
 import tilewright.language as tl
+from tilewright.gradients import backward
 
 
 def into_slices(x, y):
@@ -257,3 +259,20 @@ noise_like = operator(lambda x: torch.rand_like(x))
 def test_a_gradient_that_would_be_wrong_or_missing_is_refused(function, reason):
     with pytest.raises(tw.CompilationError, match=reason):
         gradients(operator(function), [randn(4)])
+
+
+def test_the_output_is_freed_before_its_launch_is_reversed(monkeypatch):
+    storages, are_alive = [], []
+
+    def function(x, y):
+        out = times(x, y)
+        storages.append(StorageWeakRef(out.untyped_storage()))
+        return out
+
+    def run(*arguments, run=backward.Backward.run):
+        are_alive.append(not storages[-1].expired())
+        run(*arguments)
+
+    monkeypatch.setattr(backward.Backward, "run", run)
+    check(operator(function), torch.mul, randn(40), randn(40))
+    assert are_alive == [False]

@@ -184,7 +184,7 @@ def test_random_accesses(first_seed, tmp_path):
     for seed in range(first_seed, first_seed + 300):
         writer = Writer(seed)
         offsets = sorted(offsets_of(writer))
-        ends, is_distinct, is_dense, _ = surveyed(writer, tmp_path / f"seed_{seed}.py")
+        ends, is_distinct, is_dense, *_ = surveyed(writer, tmp_path / f"seed_{seed}.py")
         launch = f"seed {seed}, {writer.grid}, {writer.numbers}\n{writer.source}"
         if ends and offsets:
             assert ends[0] <= offsets[0] and offsets[-1] < ends[1], launch

@@ -13,7 +13,17 @@ from typing import Iterator
 
 from fuzz import twin
 from fuzz.case import Case
-from fuzz.generator import addresses, arithmetic, blocks, control, dots, floats, memory, operands
+from fuzz.generator import (
+    addresses,
+    arithmetic,
+    blocks,
+    control,
+    dots,
+    floats,
+    layers,
+    memory,
+    operands,
+)
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.placements import with_placements
@@ -219,7 +229,8 @@ def gradients(k: Builder) -> None:
     """Half have no floats of 16 bits, whose roundings could hide a small mistake."""
     k.has_gradient, k.has_narrow_floats, k.extreme_floats = True, k.chance(0.5), False
     others = {streaming: 1.5, tiny_rows: 1, branches: 1, integers: 0.5, gemm: 1, paged: 0.3}
-    k.choose({mixed: 6, recurrences: 4, **others})(k)
+    shaped = {layers.softmax: 3, layers.norm: 2, layers.product: 2}
+    k.choose({mixed: 6, recurrences: 4, **others, **shaped})(k)
 
 
 THEMES = {

@@ -1,0 +1,41 @@
+#include "Optimize.h"
+
+#include "Marks.h"
+#include "tilewright/Analysis/Flow.h"
+#include "tilewright/Transforms/Gradient.h"
+#include "tilewright/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace tilewright {
+
+void optimizeBackward(Kernel kernel, const GradientRequest &request, Backward &backward) {
+  using namespace gradient;
+  Facts facts;
+  Options options;
+  // A reverse loop that only hands a gradient on then carries nothing.
+  simplify(kernel, {facts, options});
+  // Assembly may ask which thread runs it, and must get the forward's answer.
+  bool keepsThreads =
+      kernel->hasAttr(tile::kFixedWarps) || anyWithin(kernel, llvm::IsaPred<tile::InlineAsmOp>);
+  if (!keepsThreads)
+    chooseThreads(kernel, backward);
+  unrollShortLoops(kernel);
+  evictAfterLastPass(kernel);
+
+  std::vector<unsigned> axes = keepsThreads ? std::vector<unsigned>() : request.foldableAxes;
+  if (!axes.empty() && (backward.slotBytes > 0 || backward.scratchBytes > 0))
+    axes = {0};
+  backward.foldedAxis = axisOfSums(kernel, axes);
+  if (backward.foldedAxis)
+    foldPrograms(kernel, *backward.foldedAxis);
+  reduceInAnyOrder(kernel);
+  sumBeforeAdding(kernel);
+
+  loadSeedsEarly(kernel);
+  speculate(kernel);
+  eraseDeadCode(kernel);
+  removeMarks(kernel);
+}
+
+} // namespace tilewright

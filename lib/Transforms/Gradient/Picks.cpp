@@ -1,0 +1,128 @@
+#include "Picks.h"
+
+#include "Marks.h"
+#include "tilewright/Analysis/Flow.h"
+
+using namespace mlir;
+
+namespace tilewright::gradient {
+namespace {
+
+using enum arith::CmpIPredicate;
+
+/// Works out the first or the last element of a block alone. Null unless it is plain arithmetic.
+Value cornerOf(LocatedBuilder &builder, Value block, bool isLast, IRMapping &corners) {
+  if (!tile::isBlock(block) || corners.contains(block))
+    return corners.lookupOrDefault(block);
+  Operation *op = block.getDefiningOp();
+  Value corner = scalarOf(builder, block);
+  if (corner || !op)
+    return corner;
+  if (isa<tile::RangeOp>(op))
+    return integer(builder, builder.getI32Type(), isLast ? tile::elementsOf(block) - 1 : 0);
+  if (isa<tile::RearrangingOp, tile::PromiseOp>(op))
+    return cornerOf(builder, op->getOperand(0), isLast, corners);
+  if (!op->hasTrait<OpTrait::Elementwise>() || !isPure(op) || op->getNumResults() != 1)
+    return {};
+  for (Value operand : op->getOperands()) {
+    Value scalar = cornerOf(builder, operand, isLast, corners);
+    if (!scalar)
+      return {};
+    corners.map(operand, scalar);
+  }
+  corner = builder.clone(*op, corners)->getResult(0);
+  corner.setType(tile::elementTypeOf(block));
+  return corner;
+}
+
+/// A cheap test, which spares most blocks the comparison of each address. It need not be exact.
+Value mayHold(LocatedBuilder &builder, Value pointers, Value address) {
+  SmallVector<Value> ends;
+  for (bool isLast : {false, true}) {
+    IRMapping corners;
+    Value corner = cornerOf(builder, pointers, isLast, corners);
+    if (!corner)
+      return boolean(builder, true);
+    ends.push_back(addressOf(builder, corner));
+  }
+  Value least = arith::MinSIOp::create(builder, ends[0], ends[1]);
+  Value most = arith::MaxSIOp::create(builder, ends[0], ends[1]);
+  return arith::AndIOp::create(builder, arith::CmpIOp::create(builder, sle, least, address),
+                               arith::CmpIOp::create(builder, sle, address, most));
+}
+
+Value next(LocatedBuilder &builder, Value pointer) {
+  return tile::AddPointerOp::create(builder, pointer, integer(builder, builder.getI32Type(), 1));
+}
+
+} // namespace
+
+void Pick::start(LocatedBuilder &builder) {
+  address = integer(builder, builder.getI64Type(), 0);
+  gradient = zerosOf(builder, gradientTypeOf(load.getType()));
+  Value program = address;
+  for (unsigned axis : {2, 1, 0}) {
+    Value size = widen(builder, tile::NumProgramsOp::create(builder, axis));
+    program = arith::AddIOp::create(builder, arith::MulIOp::create(builder, program, size),
+                                    widen(builder, tile::ProgramIdOp::create(builder, axis)));
+  }
+  entry =
+      tile::AddPointerOp::create(builder, list, arith::AddIOp::create(builder, program, program));
+  tile::StoreOp::create(builder, next(builder, entry), boolean(builder, true), address);
+}
+
+void Pick::note(LocatedBuilder &builder, Value pointer, Value mask, Term ofLoad) {
+  address = addressOf(builder, pointer);
+  gradient = ofLoad.where(mask);
+  Value bits = arith::BitcastOp::create(builder, builder.getI64Type(),
+                                        converted(builder, gradient, builder.getF64Type()));
+  tile::StoreOp::create(builder, entry, mask, offsetOf(builder, pointer, argument));
+  mark(tile::StoreOp::create(builder, next(builder, entry), mask, bits), kDeposit);
+}
+
+Term Pick::addTo(LocatedBuilder &builder, Value pointers, Value mask, Term ofHost) {
+  Value before = ofHost;
+  auto branch =
+      scf::IfOp::create(builder, before.getType(), mayHold(builder, pointers, address), true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(builder, before);
+
+  builder.setInsertionPointToStart(branch.thenBlock());
+  Value isPicked = arith::CmpIOp::create(builder, eq, addressOf(builder, pointers),
+                                         splatLike(builder, address, pointers));
+  isPicked = arith::AndIOp::create(builder, isPicked, mask);
+  Term count(builder, summedTo(builder, ofHost.like(1).where(isPicked), address));
+  tile::StoreOp::create(builder, next(builder, entry),
+                        count.compare(arith::CmpFPredicate::OGT, 0.0),
+                        integer(builder, builder.getI64Type(), 0));
+  Term share(builder, splatLike(builder, gradient, pointers));
+  scf::YieldOp::create(builder, Value(ofHost + share.where(isPicked)));
+  return {builder, branch.getResult(0)};
+}
+
+void movePickBehindPasses(const Rereads &rereads) {
+  Operation *pick = rereads.pick;
+  while (!pick->getBlock()->findAncestorOpInBlock(*rereads.passes.front()))
+    pick = pick->getParentOp();
+  Operation *pass = pick->getBlock()->findAncestorOpInBlock(*rereads.passes.back());
+  if (!pick->isBeforeInBlock(pass))
+    return;
+  llvm::SetVector<Operation *> moved;
+  moved.insert(pick);
+  for (size_t next = 0; next < moved.size(); ++next)
+    for (Operation *user : moved[next]->getUsers())
+      if (user = pick->getBlock()->findAncestorOpInBlock(*user); !pass->isBeforeInBlock(user))
+        moved.insert(user);
+  // The order of writes decides which of them gets a gradient.
+  auto writes = [](Operation *op) { return GlobalAccess::of(op) && GlobalAccess::of(op)->writes; };
+  if (moved.contains(pass) ||
+      llvm::any_of(moved, [&](Operation *op) { return anyWithin(op, writes); }))
+    return;
+  auto ordered = moved.takeVector();
+  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : llvm::reverse(ordered))
+    op->moveAfter(pass);
+}
+
+} // namespace tilewright::gradient

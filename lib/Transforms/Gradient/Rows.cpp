@@ -1,0 +1,150 @@
+// Keeps a backward's rows in registers, and their loads under way together.
+
+#include "Marks.h"
+#include "Optimize.h"
+#include "Utils/Copy.h"
+#include "tilewright/Analysis/Flow.h"
+
+using namespace mlir;
+
+namespace tilewright::gradient {
+namespace {
+
+/// A thread of a norm's backward holds about six values for each element. With half as many, on an
+/// H100, its reductions make it a half slower.
+constexpr int64_t kElementsPerThread = 16;
+constexpr unsigned kRegisters = 128;
+constexpr int64_t kMostWarps = 16;
+/// A loop waits for its loads, so that several programs should share a multiprocessor.
+constexpr int64_t kMostWarpsOfLoop = 8;
+constexpr int64_t kLongestRow = kElementsPerThread * kMostWarps * kWarpSize;
+/// With fewer of one block, a thread's loads are too narrow.
+constexpr int64_t kLeastElementsPerThread = 4;
+constexpr int64_t kMostUnrolled = 8;
+
+int64_t largestBlockIn(Operation *scope) {
+  int64_t elements = 1;
+  scope->walk([&](Operation *op) {
+    for (Value result : op->getResults())
+      elements = std::max(elements, tile::elementsOf(result));
+  });
+  return elements;
+}
+
+/// Zero unless the loop is to be unrolled.
+int64_t copiesOf(scf::ForOp loop) {
+  int64_t count = tile::integerOf(loop.getUpperBound()).value_or(0);
+  bool isShort = tile::integerOf(loop.getLowerBound()) == 0 &&
+                 tile::integerOf(loop.getStep()) == 1 && count > 0 && count <= kMostUnrolled &&
+                 count * largestBlockIn(loop) <= kLongestRow;
+  bool isPlain = !anyWithin(loop, [&](Operation *op) {
+    return op != loop && isa<LoopLikeOpInterface, tile::ProductOp>(op);
+  });
+  return isShort && isPlain ? count : 0;
+}
+
+/// Only a sum over programs gains from it.
+SmallVector<scf::ForOp> shortLoopsOf(Kernel kernel) {
+  SmallVector<scf::ForOp> loops;
+  if (anyWithin(kernel,
+                [](Operation *op) { return isa<tile::AtomicOp>(op) && op->hasAttr(kDeposit); }))
+    kernel.walk([&](scf::ForOp loop) {
+      if (copiesOf(loop))
+        loops.push_back(loop);
+    });
+  return loops;
+}
+
+void unroll(scf::ForOp loop) {
+  LocatedBuilder builder(loop.getLoc(), loop);
+  SmallVector<Value> carried = loop.getInitArgs();
+  for (int64_t iteration : llvm::seq(copiesOf(loop))) {
+    IRMapping copies;
+    copies.map(loop.getInductionVar(), integerLike(builder, loop.getInductionVar(), iteration));
+    copies.map(loop.getRegionIterArgs(), carried);
+    for (Operation &op : loop.getBody()->without_terminator())
+      builder.clone(op, copies);
+    carried = llvm::map_to_vector(loop.getYieldedValues(),
+                                  [&](Value value) { return copies.lookupOrDefault(value); });
+  }
+  loop->replaceAllUsesWith(carried);
+  loop.erase();
+}
+
+void loadBefore(Operation *point, tile::LoadOp seed) {
+  Block *block = point->getBlock();
+  Slice slice(block->getParentOp(), [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    return !op || op->getBlock() != block || op->isBeforeInBlock(point);
+  });
+  if (!isPlainArithmetic(slice.add(seed->getOperands())))
+    return;
+  auto needed = llvm::to_vector(slice.operations());
+  llvm::sort(needed, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : needed)
+    op->moveBefore(point);
+  seed->moveBefore(point);
+}
+
+} // namespace
+
+void chooseThreads(Kernel kernel, Backward &backward) {
+  if (anyWithin(kernel, llvm::IsaPred<tile::ProductOp>))
+    return;
+  int64_t block = largestBlockIn(kernel);
+  int64_t row = block;
+  int64_t mostWarps = kMostWarps;
+  SmallVector<scf::ForOp> unrolled = shortLoopsOf(kernel);
+  kernel.walk([&](scf::ForOp loop) {
+    if (llvm::is_contained(unrolled, loop))
+      row = std::max(row, copiesOf(loop) * largestBlockIn(loop));
+    else
+      mostWarps = kMostWarpsOfLoop;
+  });
+  int64_t threads = std::min<int64_t>(llvm::PowerOf2Ceil(row) / kElementsPerThread,
+                                      block / kLeastElementsPerThread);
+  backward.warps = std::clamp<int64_t>(threads / kWarpSize, 1, mostWarps);
+  bool isLight = 2 * row <= kElementsPerThread * kWarpSize * backward.warps;
+  backward.registers = isLight ? kRegisters / 2 : kRegisters;
+}
+
+void evictAfterLastPass(Kernel kernel) {
+  auto loadsBlocks = [](Operation *op) {
+    return isa<tile::LoadOp>(op) && tile::isBlock(op->getResult(0));
+  };
+  if (anyWithin(kernel, llvm::IsaPred<tile::ProductOp>))
+    return;
+  kernel.walk([&](Block *block) {
+    auto passes = llvm::filter_to_vector(
+        block->getOps<scf::ForOp>(), [&](scf::ForOp loop) { return anyWithin(loop, loadsBlocks); });
+    if (passes.size() < 2)
+      return;
+    passes.back()->walk([&](Operation *op) {
+      // What all programs load is still needed.
+      if (loadsBlocks(op) && dependsOnProgram(op->getOperand(0)))
+        cast<tile::LoadOp>(op).setEviction(tile::Eviction::First);
+      if (auto store = dyn_cast<tile::StoreOp>(op); store && op->hasAttr(kDeposit))
+        store.setEviction(tile::Eviction::First);
+    });
+  });
+}
+
+void unrollShortLoops(Kernel kernel) { llvm::for_each(shortLoopsOf(kernel), unroll); }
+
+void loadSeedsEarly(Kernel kernel) {
+  kernel.walk([](Block *block) {
+    Operation *reduction = nullptr;
+    int64_t elements = 0;
+    for (Operation &op : llvm::make_early_inc_range(*block)) {
+      if (isa<LoopLikeOpInterface>(op))
+        reduction = nullptr;
+      else if (isa<tile::CombiningOp>(op) && !reduction)
+        reduction = &op;
+      else if (reduction && op.hasAttr(kSeed) &&
+               (elements += tile::elementsOf(op.getResult(0))) <= 2 * kLongestRow)
+        loadBefore(reduction, cast<tile::LoadOp>(op));
+    }
+  });
+}
+
+} // namespace tilewright::gradient

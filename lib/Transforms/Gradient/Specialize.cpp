@@ -1,0 +1,41 @@
+#include "Specialize.h"
+
+#include "Utils/Build.h"
+
+using namespace mlir;
+
+namespace tilewright::gradient {
+namespace {
+
+void dropMasks(Kernel kernel, const std::vector<bool> &alwaysHolds) {
+  SmallVector<arith::CmpIOp> comparisons;
+  kernel.walk([&](arith::CmpIOp compare) { comparisons.push_back(compare); });
+  for (auto [compare, holds] : llvm::zip(comparisons, alwaysHolds)) {
+    LocatedBuilder builder(compare.getLoc(), compare);
+    if (holds)
+      compare.replaceAllUsesWith(splatLike(builder, boolean(builder, true), compare));
+  }
+}
+
+void fixIterations(Kernel kernel, ArrayRef<int64_t> iterations) {
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (auto [loop, count] : llvm::zip(loops, iterations)) {
+    if (count == 0)
+      continue;
+    countFromZero(loop);
+    LocatedBuilder builder(loop.getLoc(), loop);
+    loop.setUpperBound(integerLike(builder, loop.getUpperBound(), count));
+    IRRewriter rewriter(kernel.getContext());
+    std::ignore = loop.promoteIfSingleIteration(rewriter);
+  }
+}
+
+} // namespace
+
+void specialize(Kernel kernel, const GradientRequest &request) {
+  dropMasks(kernel, request.alwaysHolds);
+  fixIterations(kernel, request.iterations);
+}
+
+} // namespace tilewright::gradient

@@ -1,0 +1,126 @@
+"""The kernels that work out the gradients of a matrix product's factors.
+
+A matrix is passed as its pointer and a tuple: its offset, and the strides of its batches, rows and
+columns.
+"""
+
+# A constexpr stands for its value here.
+# mypy: disable-error-code="arg-type, operator"
+
+from __future__ import annotations
+
+from typing import Any
+
+import tilewright.language as tl
+from tilewright.runtime import jit
+
+
+@jit
+def _load(
+    matrix: Any, place: Any, batch: Any, rows: Any, columns: Any, height: Any, width: Any,
+) -> Any:  # fmt: skip
+    at = place[0] + batch * place[1] + rows[:, None] * place[2] + columns[None, :] * place[3]
+    return tl.load(matrix + at, mask=(rows[:, None] < height) & (columns[None, :] < width), other=0)
+
+
+@jit
+def _store(
+    matrix: Any, place: Any, batch: Any, rows: Any, columns: Any, height: Any, width: Any,
+    values: Any,
+) -> None:  # fmt: skip
+    at = place[0] + batch * place[1] + rows[:, None] * place[2] + columns[None, :] * place[3]
+    tl.store(matrix + at, values, mask=(rows[:, None] < height) & (columns[None, :] < width))
+
+
+@jit
+def _tile_of(index: Any, M: Any, N: Any, BM: tl.constexpr, BN: tl.constexpr) -> Any:
+    """The batch, rows and columns. Bands of 8 tiles share their operands in the L2 cache."""
+    down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
+    batch, index = index // (down * across), index % (down * across)
+    first, within = index // (8 * across) * 8, index % (8 * across)
+    height = min(down - first, 8)
+    rows = (first + within % height) * BM + tl.arange(0, BM)
+    return batch, rows, within // height * BN + tl.arange(0, BN)
+
+
+@jit
+def multiply_matrices(
+    out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
+    depth: Any, between_parts: Any, PRECISION: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:  # fmt: skip
+    """Unless `depth` is None, the grid's second axis cuts K into parts of that many."""
+    batch, m, n = _tile_of(tl.program_id(0), M, N, BM, BN)
+    first, length = 0, K
+    if depth is not None:
+        first, length = tl.program_id(1) * depth, depth
+        out += tl.program_id(1) * between_parts
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, length, BK):
+        k = first + start + tl.arange(0, BK)
+        left, right = _load(x, at_x, batch, m, k, M, K), _load(y, at_y, batch, k, n, K, N)
+        total = tl.dot(left, right, total, input_precision=PRECISION)
+    if scale is not None:
+        total *= tl.load(scale)
+    _store(out, at_out, batch, m, n, M, N, total)
+
+
+@jit
+def _is_finite(x: Any) -> Any:
+    return tl.abs(x.to(tl.float32)) < float("inf")
+
+
+@jit
+def finish_product(
+    out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
+    parts: Any, count: Any, between_parts: Any, PRECISION: tl.constexpr, BM: tl.constexpr,
+    BN: tl.constexpr, BK: tl.constexpr,
+) -> None:  # fmt: skip
+    """Adds the parts up, if there are any, and mends the NaNs that only a zero factor made."""
+    batch, m, n = _tile_of(tl.program_id(0), M, N, BM, BN)
+    if parts is None:
+        found = _load(out, at_out, batch, m, n, M, N)
+    else:
+        found = tl.zeros((BM, BN), tl.float32)
+        for part in range(count):
+            found += _load(parts, (part * between_parts, M * N, N, 1), batch, m, n, M, N)
+        _store(out, at_out, batch, m, n, M, N, found)
+    if tl.max(tl.where(found != found, 1, 0)) > 0:
+        total, spoilt = tl.zeros((BM, BN), tl.float32), tl.zeros((BM, BN), tl.float32)
+        for start in range(0, K, BK):
+            k = start + tl.arange(0, BK)
+            left, right = _load(x, at_x, batch, m, k, M, K), _load(y, at_y, batch, k, n, K, N)
+            is_left_finite, is_right_finite = _is_finite(left), _is_finite(right)
+            # The terms in which an infinity or a NaN meets anything but zero.
+            spoilt = tl.dot((~is_left_finite).to(tl.float16), (right != 0).to(tl.float16), spoilt)
+            spoilt = tl.dot((left != 0).to(tl.float16), (~is_right_finite).to(tl.float16), spoilt)
+            left, right = tl.where(is_left_finite, left, 0), tl.where(is_right_finite, right, 0)
+            total = tl.dot(left, right, total, input_precision=PRECISION)
+        if scale is not None:
+            total *= tl.load(scale)
+        _store(out, at_out, batch, m, n, M, N, tl.where(spoilt > 0, found, total))
+
+
+@jit
+def find_largest(largest: Any, x: Any, n: Any, BLOCK: tl.constexpr) -> None:
+    """Of the finite magnitudes in each program's share."""
+    top = tl.zeros((BLOCK,), tl.float32)
+    for block in range(tl.program_id(0), tl.cdiv(n, BLOCK), tl.num_programs(0)):
+        at = block * BLOCK + tl.arange(0, BLOCK)
+        values = tl.load(x + at, mask=at < n, other=0)
+        top = tl.maximum(top, tl.where(_is_finite(values), tl.abs(values), 0))
+    tl.store(largest + tl.program_id(0), tl.max(top))
+
+
+@jit
+def narrow_to_halves(
+    out: Any, scale: Any, x: Any, n: Any, largest: Any, count: Any, MOST: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    """Divides by the power of two that brings the largest element near the top of the range."""
+    each = tl.arange(0, MOST)
+    top = tl.maximum(tl.max(tl.load(largest + each, mask=each < count, other=0)), 2.0**-100)
+    power = (top.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True) * 2.0**-14
+    tl.store(scale, power, mask=tl.program_id(0) == 0)
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, mask=at < n) / power, mask=at < n)

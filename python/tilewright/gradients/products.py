@@ -1,0 +1,141 @@
+"""The backward of a launch that makes a matrix product, as two more products.
+
+With the forward's grid, every program would add its share to both factors' gradients atomically.
+Here each tile of a gradient has one program, which sums along the other axis.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from tilewright.gradients import product_kernels as kernels
+from tilewright.gradients.survey import Matrix, Product
+from tilewright.language import dtypes
+from tilewright.language.constants import cdiv
+from tilewright.runtime.arrays import reinterpret
+from tilewright.runtime.launches import Launch
+
+
+class _Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    warps: int
+
+    def count_in(self, matrix: Matrix) -> int:
+        batches, rows, columns = matrix.sizes
+        return batches * cdiv(rows, self.rows) * cdiv(columns, self.columns)
+
+
+# The largest first. Those for floats of 16 bits, and for float32.
+_TILES = {
+    2: (_Tile(128, 256, 64, 8), _Tile(128, 128, 64, 4), _Tile(64, 64, 64, 4)),
+    4: (_Tile(128, 128, 32, 8), _Tile(64, 64, 32, 4)),
+}
+_FINISHING_TILE = _Tile(64, 64, 32, 4)
+# A part of a sum that is shorter costs more to add up than it saves.
+_LEAST_DEPTH = 1024
+_NARROWING_PROGRAMS, _NARROWING_BLOCK = 1024, 4096
+
+
+class _Multiplication:
+    """`out = x @ y`, in the largest tiles that keep most multiprocessors busy."""
+
+    def __init__(self, out: Matrix, x: Matrix, y: Matrix, itemsize: int, processors: int) -> None:
+        self.out, self.x, self.y = out, x, y
+        (_, rows, columns), depth = out.sizes, x.sizes[2]
+        *larger, self.tile = _TILES[itemsize]
+        most_parts = max(depth // _LEAST_DEPTH, 1)
+        for tile in reversed(larger):
+            is_filled = 2 * rows > tile.rows and 2 * columns > tile.columns
+            if is_filled and 4 * tile.count_in(out) * most_parts >= 3 * processors:
+                self.tile = tile
+        parts = min(max(processors // self.tile.count_in(out), 1), most_parts)
+        self.depth = cdiv(depth, parts * self.tile.depth) * self.tile.depth
+        self.parts = cdiv(depth, self.depth)
+        self.elements = math.prod(out.sizes)
+
+    def run(self, tensors: Sequence[Any], scale: Any, parts: Any, **options: Any) -> None:
+        places = [(each.offset, *each.strides) for each in (self.out, self.x, self.y)]
+        (_, rows, columns), tile = self.out.sizes, self.tile
+        result = tensors[0], places[0]
+        rest = tensors[1], places[1], tensors[2], places[2], scale, rows, columns, self.x.sizes[2]
+        is_cut = self.parts > 1
+        kernels.multiply_matrices[tile.count_in(self.out), self.parts](
+            *((parts, (0, rows * columns, columns, 1)) if is_cut else result),
+            *rest, self.depth if is_cut else None, self.elements,
+            BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
+        )  # fmt: skip
+        tile = _FINISHING_TILE
+        kernels.finish_product[(tile.count_in(self.out),)](
+            *result, *rest, parts if is_cut else None, self.parts, self.elements,
+            BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
+        )  # fmt: skip
+
+
+class ProductBackward:
+    """Gives the gradients of the factors at the positions `wanted`. The output must be dense.
+
+    It starts from the output's gradient, if that is the sum's. Otherwise the backward kernel stores
+    the sum's in the buffer "product", as `stored_type`.
+    """
+
+    def __init__(
+        self, launch: Launch, product: Product, wanted: Sequence[int], processors: int
+    ) -> None:
+        a, b, c = product.a, product.b, product.c
+        arguments = launch.specialization.arguments
+        self._product, self._element = product, arguments[a.position][1].element_ty
+        self._multiplications = [
+            _Multiplication(*each, self._element.itemsize, processors)
+            for each in ((a, c, b.transposed), (b, a.transposed, c))
+            if each[0].position in wanted
+        ]
+        self._elements = math.prod(c.sizes)
+        self.stored_type: dtypes.dtype | None = None
+        self.buffers: dict[str, tuple[int, dtypes.dtype]] = {}
+        if not product.is_plain or arguments[c.position][1].element_ty != self._element:
+            # Gradients are often too small for float16.
+            self.stored_type = dtypes.float32 if self._element.is_fp16() else self._element
+            self.buffers["product"] = self._elements, self.stored_type
+            if self._element.is_fp16():
+                self.buffers["halves"] = self._elements, dtypes.float16
+                self.buffers["largest"] = _NARROWING_PROGRAMS, dtypes.float32
+                self.buffers["scale"] = 1, dtypes.float32
+        if sizes := [x.parts * x.elements for x in self._multiplications if x.parts > 1]:
+            self.buffers["parts"] = max(sizes), dtypes.float32
+
+    def run(
+        self,
+        arguments: Sequence[Any],
+        shadows: Mapping[int, Any],
+        own: Mapping[str, Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        product = self._product
+        if "halves" in own:
+            self._narrow(own, options)
+        factors = {x.position: arguments[x.position] for x in (product.a, product.b)}
+        factors[product.c.position] = own.get(
+            "halves", own.get("product", shadows[product.c.position])
+        )
+        for each in self._multiplications:
+            tensors = shadows[each.out.position], factors[each.x.position], factors[each.y.position]
+            each.run(
+                [reinterpret(tensor, self._element) for tensor in tensors],
+                own.get("scale"),
+                own.get("parts"),
+                PRECISION=product.precision,
+                **options,
+            )
+
+    def _narrow(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        wide, n, largest = own["product"], self._elements, own["largest"]
+        blocks = cdiv(n, _NARROWING_BLOCK)
+        count = min(blocks, _NARROWING_PROGRAMS)
+        kernels.find_largest[(count,)](largest, wide, n, _NARROWING_BLOCK, **options)
+        kernels.narrow_to_halves[(blocks,)](
+            own["halves"], own["scale"], wide, n, largest, count,
+            _NARROWING_PROGRAMS, _NARROWING_BLOCK, **options,
+        )  # fmt: skip
