@@ -170,8 +170,8 @@ struct DistinctOperands {
         op->getOperands(), [&](mlir::Value operand) { return emitter.registers(operand); });
     Layout layout = emitter.layout(op->getResult(0));
     std::vector<uint32_t> bits = splitBits(layout.numRegisters() - 1);
-    std::ranges::stable_partition(bits,
-                                  [&](uint32_t bit) { return bit == layout.registerOf(pairBit); });
+    if (auto pair = llvm::find(bits, layout.registerOf(pairBit)); pair != bits.end())
+      std::rotate(bits.begin(), pair, pair + 1);
     LinearMap order(bits);
     std::map<Values, unsigned> numbers;
     listOfRegister.resize(layout.numRegisters());
