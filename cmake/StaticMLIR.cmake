@@ -27,7 +27,7 @@ if(problem)
   unset(LLVM_DIR CACHE)
   message(FATAL_ERROR "${problem} tilewright needs MLIR 22 with static libraries, RTTI and NVPTX. "
     "On Debian and Ubuntu, `tools/dev setup` installs it. Elsewhere, install it as "
-    "docs/development.md says, and set MLIR_ROOT to its prefix.")
+    "docs/internals/building.md says, and set MLIR_ROOT to its prefix.")
 endif()
 
 # Packaged MLIR targets name libLLVM.so. Beside the static libraries it would register every

@@ -1,4 +1,4 @@
-"""Writes the reference part of docs/language.md from the docstrings of `tilewright.language`.
+"""Writes the reference part of docs/reference/language.md from the docstrings of `tl`.
 
 python tools/language_reference.py
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "language.md"
+PAGE = ROOT / "docs" / "reference" / "language.md"
 MARKER = "<!-- tools/language_reference.py writes the rest of this page from the docstrings. -->\n"
 
 sys.path.insert(0, str(ROOT / "python"))

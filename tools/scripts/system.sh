@@ -10,7 +10,7 @@ require() {
   for program; do
     command -v "$program" >/dev/null || missing+=("$program")
   done
-  ((${#missing[@]} == 0)) || fail "Install ${missing[*]} first: see docs/development.md."
+  ((${#missing[@]} == 0)) || fail "Install ${missing[*]} first: see docs/internals/building.md."
 }
 
 as_root() {
@@ -46,7 +46,7 @@ ask_for_mlir() {
     cmake ninja gtest zlib zstd-static
   export MLIR_ROOT=~/mlir-22
 
-docs/development.md says what an MLIR from elsewhere needs."
+docs/internals/building.md says what an MLIR from elsewhere needs."
 }
 
 # install_packages PACKAGE ...

@@ -29,7 +29,7 @@ llvm::hash_code hash_value(const LaunchNeeds &needs);
 // NOLINTEND(readability-identifier-naming)
 
 /// Starts a remark for `explain` on the operation's source line. Unlike the text that follows, the
-/// name is stable: `docs/tools.md` lists them all, and that of a refusal starts with "no-".
+/// name is stable: `docs/reference/remarks.md` lists them, and a refusal's starts with "no-".
 inline mlir::InFlightDiagnostic remark(mlir::Operation *op, llvm::StringLiteral name) {
   return op->emitRemark() << name << ": ";
 }

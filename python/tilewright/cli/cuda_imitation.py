@@ -1,8 +1,8 @@
 """Makes PyTorch on the CPU look to a program like PyTorch with one GPU.
 
 Every tensor is made on the CPU, and tells the program that it is on `cuda:0`. PyTorch and
-tilewright themselves are told the truth, so they take their paths for the CPU. docs/debugging.md
-lists what is not imitated.
+tilewright themselves are told the truth, so they take their paths for the CPU.
+docs/guide/debugging.md lists what is not imitated.
 """
 
 from __future__ import annotations

@@ -136,7 +136,7 @@ class JITFunction(runtime.JITFunction, JITCallable):
     def preload(self, specialization_data: str) -> None:
         raise NotImplementedError(
             "tilewright chooses a kernel by more facts than Triton records, so it cannot preload "
-            "one. Call `warmup`, or ship the cache: see docs/tuning.md."
+            "one. Call `warmup`, or ship the cache: see docs/guide/serving.md."
         )
 
     def specialize(

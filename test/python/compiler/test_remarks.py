@@ -81,6 +81,6 @@ def test_other_spellings_keep_the_producer(how, options):
 def test_the_manual_lists_the_names_that_the_compiler_uses():
     sources = "".join(path.read_text() for path in (ROOT / "lib").rglob("*.cpp"))
     used = set(re.findall(r'\bremark\([^"]*"([a-z-]+)"\)', sources))
-    section = (ROOT / "docs/tools.md").read_text().partition("### Remarks")[2].partition("\n## ")[0]
-    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    page = (ROOT / "docs/reference/remarks.md").read_text()
+    cells = re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)
     assert used == set(re.findall(r"`([a-z-]+)`", "".join(cells)))

@@ -21,12 +21,14 @@ from tilewright import cli
 from tilewright.runtime import options
 
 ROOT = Path(__file__).resolve().parents[3]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [
     "README.md",
-    "docs/programming-model.md",
-    "docs/debugging.md",
-    "docs/tools.md",
-    "docs/gradients.md",
+    "docs/guide/debugging.md",
+    "docs/guide/serving.md",
+    "docs/reference/gradients.md",
+    "docs/reference/programming-model.md",
+    "docs/reference/tools.md",
 ]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
 # These lines of `explain` depend on which assembler is installed.
@@ -83,7 +85,7 @@ def test_frameworks(name, reader, monkeypatch):
     if not importlib.util.find_spec(name):
         pytest.skip(f"needs {name}")
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    kernel, *uses = (code for code, _ in blocks_of("docs/frameworks.md"))
+    kernel, *uses = (code for code, _ in blocks_of("docs/reference/frameworks.md"))
     (use,) = (each for each in uses if each.startswith(f"import {name}\n"))
     assert "assert " in use
     reader.run(kernel)
@@ -91,12 +93,12 @@ def test_frameworks(name, reader, monkeypatch):
 
 
 def test_tuning(reader):
-    chosen, table, _ = (reader.run(code) for code, _ in blocks_of("docs/tuning.md"))
+    chosen, table = (reader.run(code) for code, _ in blocks_of("docs/reference/autotuning.md"))
     assert chosen.startswith("BLOCK: ") and "tilewright (ms)  PyTorch (ms)" in table
 
 
 def test_language(reader):
-    for code, _ in blocks_of("docs/language.md"):
+    for code, _ in blocks_of("docs/reference/language.md"):
         reader.run(code)
     out, x = np.zeros(3, np.int32), np.arange(20, dtype=np.float32).reshape(4, 5)
     reader.names["module"].fill[(1,)](out, 3)
@@ -109,7 +111,8 @@ def test_commands(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    script = re.search(r"^```sh\n(.*?)^```", (ROOT / "docs/tools.md").read_text(), re.S | re.M)
+    page = (ROOT / "docs/reference/tools.md").read_text()
+    script = re.search(r"^```sh\n(.*?)^```", page, re.S | re.M)
     for line in script[1].splitlines():
         assert cli.main(shlex.split(line)[1:]) == 0
     assert "CUresult add_launch(const add_kernel *kernel" in (tmp_path / "add.h").read_text()
@@ -125,7 +128,7 @@ def test_reference_shows_no_private_helper():
 
 
 def test_every_option_and_variable_is_listed():
-    page = (ROOT / "docs" / "tuning.md").read_text()
+    page = (ROOT / "docs/reference/launching.md").read_text()
     code = "".join(path.read_text() for path in (ROOT / "python" / "tilewright").rglob("*.py"))
     variables = {
         f"TILEWRIGHT_{name}" for name in re.findall(r'\b(?:text|flag)\("([A-Z\d_]+)', code)
@@ -140,7 +143,7 @@ def anchors_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page", [*sorted(ROOT.glob("*.md")), *MANUAL], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
@@ -149,9 +152,23 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{file}#{anchor}"
 
 
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / file for file in re.findall(r"\]\(([^)#]+)\)", index.read_text())}
+    assert set(MANUAL) - listed == {index}
+
+
+def test_the_code_names_only_pages_that_exist():
+    folders = ["cmake", "include", "lib", "python", "test", "tools"]
+    suffixes = {".cmake", ".cpp", ".h", ".py", ".sh"}
+    files = [x for name in folders for x in (ROOT / name).rglob("*") if x.suffix in suffixes]
+    named = {page for x in files for page in re.findall(r"\bdocs/[\w/-]+\.md", x.read_text())}
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
 @pytest.mark.parametrize(
     "module", [tw, tl, tw.testing, tw.tools], ids=lambda module: module.__name__
 )
 def test_every_export_is_in_the_manual(module):
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    manual = "".join(page.read_text() for page in MANUAL)
     assert [name for name in module.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).resolve().parents[3] / "docs/debugging.md"
+PAGE = Path(__file__).resolve().parents[3] / "docs/guide/debugging.md"
 SESSION = re.compile(r"^```py\n(# (\S+)\n.*?)^```\n\n```console\n\$ (.*?)\n(.*?)^```", re.S | re.M)
 SESSIONS = SESSION.findall(PAGE.read_text())
 PROMPT = "(Pdb) "
