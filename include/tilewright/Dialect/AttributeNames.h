@@ -25,6 +25,8 @@ constexpr llvm::StringLiteral kMostPrograms = "tile.most_programs";
 constexpr llvm::StringLiteral kHintedWarps = "tile.num_warps";
 /// On the kernel: its code depends on that number, so it must have just so many warps.
 constexpr llvm::StringLiteral kFixedWarps = "tile.fixed_warps";
+/// On the kernel: no further rewrite may change how its floats are rounded.
+constexpr llvm::StringLiteral kRoundingSettled = "tile.rounding_settled";
 /// On a division of blocks: each divisor's reciprocal is taken once, and shared.
 constexpr llvm::StringLiteral kByReciprocal = "tile.by_reciprocal";
 /// On a loop: the user's `num_stages`.

@@ -35,7 +35,7 @@ Value *divideInLoop(Emitter &emitter, mlir::Operation *op, Instruction::BinaryOp
     return mayBe ? builder.CreateIsNeg(operands[number]) : builder.getFalse();
   };
   auto negatedIf = [&](Value *condition, Value *value) {
-    return isa<llvm::Constant>(condition)
+    return condition == builder.getFalse()
                ? value
                : builder.CreateSelect(condition, builder.CreateNeg(value), value);
   };

@@ -66,7 +66,7 @@ Value *emitSingleInstruction(Builder &builder, mlir::Operation *op, ValuesRef op
       division && division.getFastmath() == mlir::arith::FastMathFlags::arcp) {
     // The divisor is one or more. Of a quarter of it, the reciprocal is no denormal.
     Value *reciprocal = call(intrinsic::nvvm_rcp_approx_ftz_f, quarterOf(builder, operands[1]));
-    return builder.CreateFMul(builder.CreateFMul(operands[0], constant(0.25)), reciprocal);
+    return builder.CreateFMul(operands[0], builder.CreateFMul(reciprocal, constant(0.25)));
   }
   if (auto exp = dyn_cast<mlir::math::ExpOp>(op)) {
     if (exp.getFastmath() == mlir::arith::FastMathFlags::afn)

@@ -220,7 +220,7 @@ llvm::Value *Vectors::allCopyWhole() const {
   }
   llvm::Value *areAligned =
       builder.CreateIsNull(builder.CreateAnd(low, vector.length() * elementBytes() - 1));
-  return isa<llvm::Constant>(areAligned) ? all : builder.CreateAnd(all, areAligned);
+  return areAligned == builder.getTrue() ? all : builder.CreateAnd(all, areAligned);
 }
 
 uint32_t Vectors::repeatingBits() const {

@@ -80,6 +80,7 @@ void settleRounding(Kernel kernel, const Planning &planning) {
     if (llvm::all_of(exp->getUsers(), termBesideOne))
       exp.setFastmath(arith::FastMathFlags::afn);
   });
+  kernel->setAttr(tile::kRoundingSettled, UnitAttr::get(kernel.getContext()));
 }
 
 } // namespace tilewright

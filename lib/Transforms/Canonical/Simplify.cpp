@@ -182,7 +182,9 @@ void simplify(Kernel kernel, const Planning &) {
   patterns.add<KeepUniformScalar>(context);
   patterns.add(splatCondition).add(loadInFinalShape).add(hideDistantBound, /*benefit=*/2);
   patterns.add(zeroForOneElement).add(mergeLoadsOfArms);
-  patterns.add(accumulateInDot<arith::AddFOp>).add(accumulateInDot<arith::AddIOp>);
+  patterns.add(accumulateInDot<arith::AddIOp>);
+  if (!kernel->hasAttr(tile::kRoundingSettled))
+    patterns.add(accumulateInDot<arith::AddFOp>);
   scf::ForOp::getCanonicalizationPatterns(patterns, context);
   scf::IfOp::getCanonicalizationPatterns(patterns, context);
   // Not converging within the driver's limit leaves correct code.

@@ -126,7 +126,7 @@ public:
         first = toShared(builder, a);
       second = toShared(builder, b);
     } else {
-      if (isFloat8(first) && !takesFloat8(dot, unit, a, b)) {
+      if (isFloat8(first) && !takesFloat8(dot, unit)) {
         a = Operand(first = toHalf(builder, first), true, strideInfo);
         b = Operand(second = toHalf(builder, second), false, strideInfo);
       }
@@ -195,10 +195,10 @@ private:
   }
 
   /// Without an instruction for them, bytes are still best widened after `ldmatrix` has read them.
-  bool takesFloat8(tile::DotOp dot, tile::Unit unit, const Operand &a, const Operand &b) const {
-    bool liesAlongK = b.isLoaded() && a.suitsWarpgroup() && b.suitsWarpgroup();
-    return unit == tile::Unit::Warp && tile::shapeOf(dot.getA()).back() >= kFragmentBytesOfK &&
-           (gpu.has(Feature::Fp8Mma) || (gpu.has(Feature::Mma) && liesAlongK));
+  /// That takes K in another order, so strides, which change with the batch, must have no say.
+  bool takesFloat8(tile::DotOp dot, tile::Unit unit) const {
+    return unit == tile::Unit::Warp && gpu.has(Feature::Mma) &&
+           tile::shapeOf(dot.getA()).back() >= kFragmentBytesOfK;
   }
 
   static Value toHalf(LocatedBuilder &builder, Value value) {

@@ -216,3 +216,54 @@ def test_a_loop_divides_by_multiplying(divisor):
     expected = torch.stack([x.div(divisor, rounding_mode="trunc"), x.fmod(divisor)], 1)
     assert torch.equal(out.cpu().long(), expected)
     assert "div.s32" not in kernel.asm["ptx"] and "rem.s32" not in kernel.asm["ptx"]
+
+
+@tw.jit
+def constant_divided_in_loop(out, divisor, count, DIVIDEND: tl.constexpr):
+    for i in range(count):
+        tl.store(out + 2 * i, DIVIDEND // divisor)
+        tl.store(out + 2 * i + 1, DIVIDEND % divisor)
+
+
+@pytest.mark.parametrize(
+    ("dividend", "divisor", "expected"), [(-7, 3, [-2, -1]), (-7, -3, [2, -1]), (7, -3, [-2, 1])]
+)
+def test_a_loop_divides_a_constant_of_either_sign(dividend, divisor, expected):
+    out = torch.empty(2, 2, dtype=torch.int32, device=DEVICE)
+    constant_divided_in_loop[(1,)](out, divisor, 2, dividend)
+    assert out.tolist() == [expected] * 2
+
+
+@tw.jit
+def softened(out, x, y):
+    i = tl.arange(0, 4)
+    tl.store(out + i, tl.load(x + i) / (1 + tl.abs(tl.load(y + i))))
+
+
+def test_division_by_one_or_more_keeps_tiny_and_huge_dividends():
+    x = torch.tensor([2.8e-45, 1.1754946e-38, 3e38, -1e-40], device=DEVICE)
+    out = torch.empty_like(x)
+    softened[(1,)](out, x, torch.zeros_like(x))
+    assert torch.equal(out, x)
+
+
+@tw.jit
+def strided_rows(out, a, b, row_stride, k_stride, rows, K):
+    m, n, k = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :], tl.arange(0, 64)
+    acc = tl.zeros((16, 32), tl.float32)
+    for start in range(0, K, 64):
+        x = tl.load(a + m * row_stride + (start + k)[None, :] * k_stride, m < rows, 0.0)
+        acc = tl.dot(x, tl.load(b + n * K + start + k[:, None]), acc)
+    tl.store(out + m * 32 + n, acc, m < rows)
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_a_row_of_8_bit_floats_has_the_same_bits_alone_and_in_a_transposed_batch(dtype):
+    torch.manual_seed(0)
+    spread = (torch.randn(48, 512) * torch.randn(48, 512).mul(2).exp()).clamp(-400, 400)
+    a, b = spread.to(DEVICE, dtype).split([16, 32])
+    results = []
+    for rows in (a[:1], a.T.contiguous().T):
+        results.append(torch.empty(len(rows), 32, device=DEVICE))
+        strided_rows[(1,)](results[-1], rows, b, *rows.stride(), *rows.shape)
+    assert torch.equal(results[0][0], results[1][0])
