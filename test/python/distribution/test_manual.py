@@ -24,8 +24,8 @@ ROOT = Path(__file__).resolve().parents[3]
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [
     "README.md",
-    "docs/guide/debugging.md",
-    "docs/guide/serving.md",
+    # The code on switching would make tilewright stand in for Triton in all later tests.
+    *(f"docs/guide/{x.name}" for x in MANUAL if x.parent.name == "guide" and x.stem != "switching"),
     "docs/reference/gradients.md",
     "docs/reference/programming-model.md",
     "docs/reference/tools.md",
