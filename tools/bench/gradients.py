@@ -93,12 +93,16 @@ def peak_bytes_of(run: Run) -> int:
     return torch.cuda.max_memory_allocated() - before
 
 
-def print_kernels(run: Run) -> None:
+def kernels_of(run: Run) -> list[Any]:
+    """The profiler's events for one call. Their times leave out any wait for the host."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         run()
         torch.cuda.synchronize()
-    kernels = [x for x in profile.events() if x.device_type == torch.autograd.DeviceType.CUDA]
-    print("   ", ", ".join(f"{x.name[:28]} {x.device_time:.0f}" for x in kernels))
+    return [x for x in profile.events() if x.device_type == torch.autograd.DeviceType.CUDA]
+
+
+def print_kernels(run: Run) -> None:
+    print("   ", ", ".join(f"{x.name[:28]} {x.device_time:.0f}" for x in kernels_of(run)))
 
 
 def contestants(workload: Workload) -> list[Run]:
@@ -121,6 +125,7 @@ def measure(workload: Workload, shows_kernels: bool) -> dict[str, float]:
         print_kernels(derived)
     return {
         "derived us": 1e6 * seconds,
+        "kernels us": sum(x.device_time for x in kernels_of(derived)),
         "by hand us": 1e6 * min(times),
         "speed": min(times) / seconds,
         "derived MiB": peak_bytes_of(derived) / 2**20,
