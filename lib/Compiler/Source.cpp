@@ -20,13 +20,26 @@ std::vector<SourcePosition> callsOf(Location location) {
   return calls;
 }
 
+/// A new context costs a tenth of a small kernel's compilation, but one never frees a type or an
+/// attribute. So a thread uses each for a few kernels.
+std::shared_ptr<MLIRContext> contextForThread() {
+  constexpr unsigned kKernelsPerContext = 32;
+  thread_local std::shared_ptr<MLIRContext> context;
+  thread_local unsigned kernels = 0;
+  if (kernels++ % kKernelsPerContext == 0) {
+    context = std::make_shared<MLIRContext>(MLIRContext::Threading::DISABLED);
+    context->loadDialect<tile::TileDialect>();
+    context->printOpOnDiagnostic(false);
+  }
+  return context;
+}
+
 } // namespace
 
-Source::Source(std::string_view tileIR) : parsedText(tileIR) {
-  context.loadDialect<tile::TileDialect>();
-  context.printOpOnDiagnostic(false);
-  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });
-  module = parseSourceString<ModuleOp>(parsedText, &context);
+Source::Source(std::string_view tileIR)
+    : parsedText(tileIR), context(contextForThread()),
+      handler(context.get(), [this](Diagnostic &diagnostic) { record(diagnostic); }) {
+  module = parseSourceString<ModuleOp>(parsedText, context.get());
   if (!module)
     throwInternalError("after the frontend");
   auto functions = module->getOps<func::FuncOp>();

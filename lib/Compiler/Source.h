@@ -1,4 +1,4 @@
-// One kernel's IR in a context of its own, with the errors and remarks that are reported on it.
+// One kernel's IR, with the errors and remarks that are reported on it.
 
 #pragma once
 
@@ -28,7 +28,8 @@ private:
   void record(mlir::Diagnostic &diagnostic);
 
   std::string parsedText;
-  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+  std::shared_ptr<mlir::MLIRContext> context;
+  mlir::ScopedDiagnosticHandler handler;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp function;
   std::vector<Remark> reportedRemarks;
