@@ -10,7 +10,8 @@ tilewright_compiler_library(Lowering
     Threads.cpp
     Async/AsyncCopy.cpp
     Async/Rings.cpp
-    Async/Specialize.cpp
+    Async/Sources.cpp
+  Async/Specialize.cpp
     Async/StreamK.cpp
     Async/TensorCopy.cpp
     Collective/Combining.cpp

@@ -15,7 +15,7 @@ constexpr uint32_t setOf(auto... features) {
 
 constexpr uint32_t kVolta = setOf(EvictionPolicies);
 constexpr uint32_t kTuring = kVolta | setOf(LoadMatrix, ShallowMma);
-constexpr uint32_t kAmpere = kTuring | setOf(AsyncCopy, Mma, WarpReductions);
+constexpr uint32_t kAmpere = kTuring | setOf(AsyncCopy, Mma, SkippedCopies, WarpReductions);
 constexpr uint32_t kAda = kAmpere | setOf(Fp8Conversions, Fp8Mma);
 constexpr uint32_t kSinceHopper = kAmpere | setOf(AsyncStores, BfloatAtomics, DependentLaunch,
                                                   Fp8Conversions, StoreMatrix, VectorAtomics);
@@ -60,6 +60,8 @@ unsigned firstPtxVersionOf(Feature feature) {
     return 65;
   case EvictionPolicies:
     return 74;
+  case SkippedCopies:
+    return 75;
   case AsyncStores:
   case Fp8Conversions:
   case VectorAtomics:

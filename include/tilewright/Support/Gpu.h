@@ -36,10 +36,11 @@ enum class Feature : uint8_t {
   DependentLaunch, ///< `griddepcontrol`
   EvictionPolicies,
   Fp8Conversions,
-  Fp8Mma,     ///< `mma.sync` on 8-bit floats, at twice the rate of halves
-  LoadMatrix, ///< `ldmatrix`
-  Mma,        ///< `mma.sync`, in the shapes that Ampere brought
-  ShallowMma, ///< `mma.sync` on halves and bytes, in Turing's shapes
+  Fp8Mma,        ///< `mma.sync` on 8-bit floats, at twice the rate of halves
+  LoadMatrix,    ///< `ldmatrix`
+  Mma,           ///< `mma.sync`, in the shapes that Ampere brought
+  ShallowMma,    ///< `mma.sync` on halves and bytes, in Turing's shapes
+  SkippedCopies, ///< `cp.async` with a predicate that makes it write zeros
   StoreMatrix,
   TensorMaps, ///< TMA
   VectorAtomics,

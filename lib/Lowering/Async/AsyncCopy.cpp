@@ -5,6 +5,7 @@
 #include "Memory/Vectors.h"
 #include "Operations.h"
 #include "Rings.h"
+#include "Sources.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Slice.h"
 #include "tilewright/Dialect/Roles.h"
@@ -14,25 +15,30 @@
 namespace tilewright::lowering {
 namespace {
 
-/// Past a vector's unmasked elements, which come first, the copy fills in zeros.
-void copyVectors(Emitter &emitter, const Vectors &vectors, const SharedBlock &slot) {
+/// The copy fills in zeros past a vector's unmasked elements, which come first. If each vector has
+/// all or none, a predicate says so, which takes far fewer instructions than a count does.
+void copyVectors(Emitter &emitter, const Vectors &vectors, Sources &sources,
+                 const SharedBlock &slot, bool areAllOrNothing) {
   Builder &builder = emitter.builder;
   unsigned bytes = vectors.run().length() * vectors.elementBytes();
   LinearMap threadOffsets = vectors.layout().threads().then(slot.offsets);
   llvm::Value *threadOffset = applyMap(builder, threadOffsets, emitter.threads.thread());
-  for (uint32_t start : vectors.starts()) {
+  for (auto [start, source] : llvm::zip_equal(vectors.starts(), sources.addresses())) {
     // Where the two parts of an offset share no bit, their XOR is a sum that the address can do.
     uint32_t offset = slot.offsets(start);
     uint32_t mixed = offset & threadOffsets.reach();
     Address target{
         builder.CreateGEP(slot.element, slot.base, builder.CreateXor(threadOffset, mixed)),
         static_cast<int32_t>((offset ^ mixed) * vectors.elementBytes())};
-    Address source = vectors.addressOf(start);
+    llvm::Value *extent = areAllOrNothing ? builder.CreateNot(vectors.firstOf(start))
+                                          : vectors.countOf(start, vectors.elementBytes());
+    if (extent == builder.getFalse())
+      extent = builder.getInt32(bytes);
     emitPtx(builder,
             llvm::formatv("cp.async.{0}.shared.global {1}, {2}, {3}, $2;",
                           bytes == kVectorBytes ? "cg" : "ca", target.text(0), source.text(1),
                           bytes),
-            {target.base, source.base, vectors.countOf(start, vectors.elementBytes())});
+            {target.base, source.base, extent});
   }
 }
 
@@ -96,6 +102,7 @@ bool suitsAsyncCopy(const Vectors &vectors, const SharedBlock &slot) {
 void emit(Emitter &emitter, tile::PutOp op) {
   tile::SharedType type = op.getRing().getType().getSlot();
   Vectors vectors(emitter, op.getPointer(), op.getMask());
+  Sources sources(emitter, vectors, op);
   // A load returns only after the copies that were started before it, so all lookups come first.
   if (mlir::Value pointer = formulaOf(op.getPointer());
       pointer &&
@@ -113,8 +120,15 @@ void emit(Emitter &emitter, tile::PutOp op) {
     return Values();
   };
   auto arriveNow = [&] { return arrive("mbarrier.arrive.shared::cta.b64 _, [$0];"); };
+  auto copy = [&](bool areAllOrNothing) {
+    copyVectors(emitter, vectors, sources, slot, areAllOrNothing);
+    return Values();
+  };
   auto asVectors = [&] {
-    copyVectors(emitter, vectors, slot);
+    emitter.emitIf(
+        emitter.options.gpu.has(Feature::SkippedCopies) ? vectors.areAllOrNothing()
+                                                        : emitter.builder.getFalse(),
+        [&] { return copy(true); }, [&] { return copy(false); }, Emitter::Odds::Likely);
     return arrive("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];");
   };
   auto asElements = [&] {
@@ -122,9 +136,12 @@ void emit(Emitter &emitter, tile::PutOp op) {
     return arriveNow();
   };
   auto asOwner = [&] {
-    return emitter.emitIf(suitsAsyncCopy(vectors, slot) ? vectors.allCopyWhole()
-                                                        : emitter.builder.getFalse(),
-                          asVectors, asElements, Emitter::Odds::Likely);
+    if (!suitsAsyncCopy(vectors, slot))
+      return asElements();
+    llvm::Value *suits = vectors.areUnbroken();
+    if (!vectors.areKnownAligned())
+      suits = emitter.builder.CreateAnd(sources.areAligned(), suits);
+    return emitter.emitIf(suits, asVectors, asElements, Emitter::Odds::Likely);
   };
   emitter.emitIf(emitter.isOwner(vectors.layout()), asOwner, arriveNow);
 }

@@ -149,6 +149,21 @@ llvm::Value *Vectors::countOf(uint32_t start, unsigned weight) const {
   return onlyIf(termsAt(start, /*even=*/true), count);
 }
 
+llvm::Value *Vectors::firstOf(uint32_t start) const {
+  return emitter.builder.CreateAnd(termsAt(start, /*even=*/false), termsAt(start, /*even=*/true));
+}
+
+llvm::Value *Vectors::areAllOrNothing() const {
+  Builder &builder = emitter.builder;
+  llvm::Value *all = builder.getTrue();
+  if (unevenBits())
+    for (uint32_t start : starts())
+      all = builder.CreateAnd(builder.CreateICmpEQ(termsAt(start, /*even=*/false),
+                                                   termsAt(start | vector.mask(), /*even=*/false)),
+                              all);
+  return all;
+}
+
 llvm::Value *Vectors::allOf(uint32_t start) const {
   return combineMasks(start, unevenBits(), true);
 }
@@ -205,22 +220,16 @@ llvm::Value *Vectors::hasNoHoles(uint32_t start) const {
   return falls;
 }
 
-llvm::Value *Vectors::allCopyWhole() const {
+llvm::Value *Vectors::areUnbroken() const {
   Builder &builder = emitter.builder;
   bool mayHaveHoles = llvm::any_of(splitBits(unevenBits()), [&](uint32_t bit) {
     return access.mask().steps[bitsOf(bit)] != -1;
   });
   llvm::Value *all = provisosHold();
-  llvm::Value *low = builder.getInt32(0);
-  for (uint32_t start : starts()) {
-    if (mayHaveHoles)
+  if (mayHaveHoles)
+    for (uint32_t start : starts())
       all = builder.CreateAnd(all, hasNoHoles(start));
-    if (!access.isAligned(vector))
-      low = builder.CreateOr(addressOf(start).lowBits(builder), low);
-  }
-  llvm::Value *areAligned =
-      builder.CreateIsNull(builder.CreateAnd(low, vector.length() * elementBytes() - 1));
-  return areAligned == builder.getTrue() ? all : builder.CreateAnd(all, areAligned);
+  return all;
 }
 
 uint32_t Vectors::repeatingBits() const {

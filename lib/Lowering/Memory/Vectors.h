@@ -36,13 +36,17 @@ public:
   /// The first element of each vector.
   llvm::SmallVector<uint32_t> starts() const;
 
-  /// Whether the analysis is right this time. The next five may be used only where it is.
+  /// Whether the analysis is right this time. The next seven may be used only where it is.
   llvm::Value *provisosHold() const;
   Address addressOf(uint32_t element) const;
   /// Whether all, or any, of the elements of the vector at `start` are unmasked.
   llvm::Value *allOf(uint32_t start) const;
   llvm::Value *anyOf(uint32_t start) const;
-  /// How many are, times `weight`.
+  /// Whether its first is.
+  llvm::Value *firstOf(uint32_t start) const;
+  /// Whether each vector's last element is masked as its first is.
+  llvm::Value *areAllOrNothing() const;
+  /// How many elements are unmasked, times `weight`.
   llvm::Value *countOf(uint32_t start, unsigned weight) const;
 
   // The rest rely on no proviso.
@@ -51,8 +55,10 @@ public:
   /// Whether it cannot, although some elements may be unmasked.
   llvm::Value *isRagged(uint32_t start) const;
   bool mayBeRagged() const;
-  /// Whether each of this thread's vectors is aligned, and masked off only from some element on.
-  llvm::Value *allCopyWhole() const;
+  bool areKnownAligned() const { return access.isAligned(vector); }
+  /// Whether each of this thread's vectors is in one piece, and masked off only from some element
+  /// on.
+  llvm::Value *areUnbroken() const;
   /// Whether all of this thread's elements are unmasked. It may err toward false.
   llvm::Value *allUnmasked() const;
   /// Whether the elements of every vector follow each other in memory, whatever happens.

@@ -39,27 +39,50 @@ Value runsLater(LocatedBuilder &builder, scf::ForOp loop, Value index, Value ahe
       builder, runs, arith::CmpIOp::create(builder, eq, overflow, integerLike(builder, gap, 0)));
 }
 
+/// Whether the puts need only arithmetic, which does no harm for an iteration that never comes.
+bool mayRunPastEnd(const Slice &puts) {
+  return llvm::all_of(puts.operations(), [](Operation *op) {
+    return isa<tile::PutOp>(op) || (isPure(op) && op->getNumRegions() == 0);
+  });
+}
+
 /// Starts the puts of the iteration that is `ahead` steps after the one at `index`, if there is
 /// one. `state` holds what `puts.carried()` would be in it. Returns the same for the next.
-ValueRange prefetch(LocatedBuilder &builder, scf::ForOp loop, const Slice &puts, Value index,
-                    Value ahead, ValueRange state) {
+/// With `masks`, puts past the end are masked off instead, and so need no branch.
+SmallVector<Value> prefetch(LocatedBuilder &builder, scf::ForOp loop, const Slice &puts,
+                            Value index, Value ahead, ValueRange state, bool masks) {
+  Value runs = runsLater(builder, loop, index, ahead);
+  IRMapping later;
   auto start = [&](OpBuilder &inner, Location location) {
-    IRMapping later;
     Value gap = arith::MulIOp::create(inner, location, ahead, loop.getStep());
     later.map(loop.getInductionVar(), arith::AddIOp::create(inner, location, index, gap));
     later.map(puts.carried(), state);
     copySlice(puts, *loop.getBody(), inner, later);
-    scf::YieldOp::create(inner, location,
-                         llvm::map_to_vector(puts.carried(), [&](BlockArgument each) {
-                           return later.lookupOrDefault(loop.getTiedLoopYieldedValue(each)->get());
-                         }));
+    return llvm::map_to_vector(puts.carried(), [&](BlockArgument each) {
+      return later.lookupOrDefault(loop.getTiedLoopYieldedValue(each)->get());
+    });
   };
-  auto skip = [&](OpBuilder &inner, Location location) {
-    scf::YieldOp::create(inner, location, state);
-  };
-  auto guard = scf::IfOp::create(builder, runsLater(builder, loop, index, ahead), start, skip);
+  SmallVector<Value> next;
+  if (masks) {
+    next = start(builder, builder.getLoc());
+    for (Operation *model :
+         llvm::make_filter_range(puts.operations(), llvm::IsaPred<tile::PutOp>)) {
+      auto put = cast<tile::PutOp>(later.lookup(model));
+      LocatedBuilder atPut(put.getLoc(), put);
+      put.getMaskMutable().assign(
+          arith::AndIOp::create(atPut, put.getMask(), splatLike(atPut, runs, put.getMask())));
+    }
+  } else {
+    auto then = [&](OpBuilder &inner, Location location) {
+      scf::YieldOp::create(inner, location, start(inner, location));
+    };
+    auto skip = [&](OpBuilder &inner, Location location) {
+      scf::YieldOp::create(inner, location, state);
+    };
+    next = scf::IfOp::create(builder, runs, then, skip).getResults();
+  }
   tile::CommitOp::create(builder);
-  return guard.getResults();
+  return next;
 }
 
 class Pipeliner {
@@ -132,8 +155,8 @@ private:
         builder, integerLike(builder, index, 0), ahead, integerLike(builder, index, 1), initial,
         [&](OpBuilder &inner, Location location, Value step, ValueRange state) {
           LocatedBuilder located(location, inner);
-          scf::YieldOp::create(located,
-                               prefetch(located, loop, puts, loop.getLowerBound(), step, state));
+          scf::YieldOp::create(located, prefetch(located, loop, puts, loop.getLowerBound(), step,
+                                                 state, /*masks=*/false));
         });
 
     SmallVector<Value> state;
@@ -143,10 +166,20 @@ private:
     tile::WaitCopiesOp::create(builder, distance - 1);
     // Straight after the barrier every warp would make its copies at once, with no dot under way.
     // A GEMM gains 7% where they come later, but a loop that waits for memory would lose.
+    bool masks = false;
     if (auto dots = loop.getOps<tile::MmaOp>();
-        distance > 1 && !dots.empty() && tile::shapeOf(*dots.begin()).front() >= kWarpgroupRows)
+        distance > 1 && !dots.empty() && tile::shapeOf(*dots.begin()).front() >= kWarpgroupRows) {
       builder.setInsertionPointAfter(*dots.begin());
-    ValueRange next = prefetch(builder, loop, puts, index, ahead, state);
+      // The assembler mixes the copies with a dot's `mma.sync` only if no branch lies between.
+      // Between several dots, that takes registers which they need.
+      masks = llvm::hasSingleElement(dots) && (*dots.begin()).getUnit() == tile::Unit::Warp &&
+              mayRunPastEnd(puts);
+    }
+    SmallVector<Value> next = prefetch(builder, loop, puts, index, ahead, state, masks);
+    if (masks) {
+      builder.setInsertionPointAfter(loop);
+      tile::WaitCopiesOp::create(builder, 0);
+    }
     for (auto [load, model] : llvm::zip_equal(loads, models)) {
       replaceByGet(load, model.getRing());
       model.erase();
