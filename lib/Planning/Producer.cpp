@@ -5,6 +5,7 @@
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Turns.h"
+#include "tilewright/Layout/Fragments.h"
 #include "tilewright/Planning/Streams.h"
 
 using namespace mlir;
@@ -17,13 +18,20 @@ bool isWarpgroupDot(Operation *op) {
   return mma && mma.getUnit() == tile::Unit::Warpgroup;
 }
 
+bool isTallDot(Operation *op) {
+  auto mma = dyn_cast<tile::MmaOp>(op);
+  return mma && mma.getUnit() != tile::Unit::Fma &&
+         tile::shapeOf(mma).last(2).front() >= kWarpgroupRows;
+}
+
 bool isStaging(Operation *op) { return isa<tile::ToSharedOp>(op); }
 
 class Planner {
 public:
   Planner(Kernel kernel, const Planning &planning, ProducerAnalyses &analyses)
-      : kernel(kernel), planning(planning), tuning(planning.tuning().pipelines), analyses(analyses),
-        affine(analyses.affine), schedule(tile::Schedule::of(kernel)) {}
+      : kernel(kernel), planning(planning), gpu(planning.options.gpu),
+        tuning(planning.tuning().pipelines), analyses(analyses), affine(analyses.affine),
+        schedule(tile::Schedule::of(kernel)) {}
 
   std::optional<ProducerPlan> run() {
     if (!planning.facts.allowsConditions)
@@ -35,8 +43,10 @@ public:
                     "of them than there are multiprocessors");
     if (schedule.team.warps > tuning.mostConsumerWarps)
       return refuse(kernel, "so many warps leave it no registers. Lower num_warps");
-    if (planning.facts.isCrowded && !anyWithin(kernel, isWarpgroupDot))
+    if (planning.facts.isCrowded && !hasLargeDot())
       return refuse(kernel, "small dots in a large grid do better in many thread blocks");
+    if (!gpu.has(Feature::MovableRegisters) && !fitsBesideProducer(1))
+      return refuse(kernel, "it would take registers that the dots need. Use smaller blocks");
     kernel.walk([&](scf::ForOp loop) { considerLoadsOf(loop); });
     if (channels.empty())
       return std::nullopt;
@@ -49,6 +59,8 @@ public:
     unsigned stages = chooseOccupancyAndStages();
     if (stages < 2)
       return refuse(kernel, "two stages do not fit in shared memory. Use smaller blocks");
+    if (stages < std::min(requested, planning.budget.stages) && schedule.occupancy == 1)
+      remark(kernel, "fewer-stages") << "at most " << stages << " stages fit in shared memory";
     return ProducerPlan{std::move(channels), std::move(fenced), stages, schedule};
   }
 
@@ -56,6 +68,24 @@ private:
   static std::nullopt_t refuse(Operation *culprit, StringRef reason) {
     remark(culprit, "no-producer") << "no producer warp, as " << reason;
     return std::nullopt;
+  }
+
+  /// Whether a dot is, or would be on a GPU that has them, a `wgmma`.
+  bool hasLargeDot() const {
+    if (gpu.has(Feature::WarpgroupMma))
+      return anyWithin(kernel, isWarpgroupDot);
+    return schedule.team.warps >= kWarpsPerGroup && anyWithin(kernel, isTallDot);
+  }
+
+  /// Whether the computing warps have enough registers if the producer's have as many.
+  bool fitsBesideProducer(unsigned occupancy) const {
+    tile::Schedule shared = schedule;
+    shared.hasProducer = true;
+    shared.occupancy = occupancy;
+    return shared.registersAtEntry() == shared.registerCap ||
+           registersForWholeBlocks(kernel, schedule.team.threads()) +
+                   tuning.registersBesideWarpDots <=
+               shared.registersAtEntry();
   }
 
   /// Few thread blocks with a producer fit on a multiprocessor, so a load that the computing warps
@@ -147,7 +177,7 @@ private:
 
   /// The most stages that fit when this many thread blocks share a multiprocessor.
   unsigned mostStagesFor(unsigned occupancy, unsigned spared = 0) const {
-    int64_t room = planning.options.gpu.maxSharedBytes(occupancy) - kSwizzleAlignment - spared;
+    int64_t room = gpu.maxSharedBytes(occupancy) - kSwizzleAlignment - spared;
     int64_t perStage = 0;
     for (const Channel &channel : channels) {
       unsigned bytes = slotStride(tile::RingType::get(kernel->getContext(), 1, channel.slot));
@@ -162,6 +192,8 @@ private:
   /// One warpgroup cannot keep the tensor cores busy through its own epilogue, nor two through a
   /// softmax that takes as long as their dots.
   bool gainsFromSecondBlock() const {
+    if (!gpu.has(Feature::MovableRegisters))
+      return schedule.team.warps <= kWarpsPerGroup && fitsBesideProducer(2);
     return schedule.team.warps <= kWarpsPerGroup ||
            (schedule.team.warps == 2 * kWarpsPerGroup && schedule.producerWarps == 1 &&
             anyWithin(kernel, tile::leavesGaps) &&
@@ -193,7 +225,9 @@ private:
       occupancy = 2;
     schedule.hasProducer = true;
     schedule.occupancy = occupancy;
-    if (schedule.producerWarps > 1)
+    if (!gpu.has(Feature::MovableRegisters))
+      schedule.producerRegisters = schedule.registersAtEntry();
+    else if (schedule.producerWarps > 1)
       shareOutRegisters();
     if (schedule.sharesMultiprocessor())
       remark(kernel, "shared-multiprocessor")
@@ -205,8 +239,9 @@ private:
     // Rows that start within a sector take TMA half as long again, which holds the dots up.
     // Otherwise multicast only adds waits: a GEMM of 1024 cubed loses an eighth. It also makes two
     // programs wait for each other, so neither may hold a lock.
-    schedule.multicasts = mayPersist && splitsSectors && planning.facts.clusterLimit > 1 &&
-                          schedule.producerWarps == 1 && !anyWithin(kernel, polls);
+    schedule.multicasts = mayPersist && splitsSectors && gpu.has(Feature::Multicast) &&
+                          planning.facts.clusterLimit > 1 && schedule.producerWarps == 1 &&
+                          !anyWithin(kernel, polls);
     schedule.isPersistent = schedule.multicasts || (mayPersist && !planning.facts.fitsOneWave);
     if (!mayPersist && !planning.facts.fitsOneWave && !schedule.sharesMultiprocessor())
       remark(kernel, "no-persistence")
@@ -220,6 +255,7 @@ private:
 
   Kernel kernel;
   const Planning &planning;
+  const Gpu &gpu;
   const Tuning::Pipelines &tuning;
   ProducerAnalyses &analyses;
   AffineAnalysis &affine;

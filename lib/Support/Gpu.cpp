@@ -17,9 +17,10 @@ constexpr uint32_t kVolta = setOf(EvictionPolicies);
 constexpr uint32_t kTuring = kVolta | setOf(LoadMatrix, ShallowMma);
 constexpr uint32_t kAmpere = kTuring | setOf(AsyncCopy, Mma, SkippedCopies, WarpReductions);
 constexpr uint32_t kAda = kAmpere | setOf(Fp8Conversions, Fp8Mma);
-constexpr uint32_t kSinceHopper = kAmpere | setOf(AsyncStores, BfloatAtomics, DependentLaunch,
-                                                  Fp8Conversions, StoreMatrix, VectorAtomics);
-constexpr uint32_t kHopper = kSinceHopper | setOf(TensorMaps, WarpgroupMma);
+constexpr uint32_t kSinceHopper =
+    kAmpere | setOf(AsyncStores, BfloatAtomics, DependentLaunch, Fp8Conversions, StoreMatrix,
+                    TensorMaps, VectorAtomics);
+constexpr uint32_t kHopper = kSinceHopper | setOf(MovableRegisters, Multicast, WarpgroupMma);
 constexpr uint32_t kSmallBlackwell = kSinceHopper | setOf(Fp8Mma);
 
 constexpr Tuning kSmallCache;

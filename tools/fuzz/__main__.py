@@ -22,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--count", type=int, help="stop after this many kernels")
     add("--seconds", type=float, help="stop after this long (60, if there is no count)")
     add("--theme", choices=THEME_NAMES, help="only kernels of this kind")
+    add("--target", help="only kernels for this GPU, such as sm_80")
     add("--gpu", action="store_true", help="run on an H100 instead of the simulator")
     add("--jobs", type=int, default=1, help="worker processes (1)")
     add("--timeout", type=float, help="seconds for one kernel (120, or 60 with --gpu)")
@@ -56,6 +57,7 @@ def explore(args: argparse.Namespace, device: str) -> bool:
         count=args.count,
         seconds=args.seconds or (float("inf") if args.count else 60),
         theme=args.theme,
+        target=args.target,
         device=device,
         jobs=args.jobs,
         timeout=args.timeout,
@@ -76,7 +78,7 @@ def explore(args: argparse.Namespace, device: str) -> bool:
 def main() -> int:
     args = parse_arguments()
     if args.show:
-        print(generate(args.seed, args.theme)[0].to_text(f"Seed {args.seed}."))
+        print(generate(args.seed, args.theme, args.target)[0].to_text(f"Seed {args.seed}."))
         return 0
     with tempfile.TemporaryDirectory(prefix="tilewright-fuzz-") as cache:
         os.environ.update(TILEWRIGHT_CACHE_DIR=cache, TILEWRIGHT_VERIFY="1", OMP_NUM_THREADS="1")

@@ -18,8 +18,8 @@ from fuzz.sandbox import Sandbox
 from fuzz.shrink import shrink
 
 
-def run_seed(seed: int, theme: str | None, device: str) -> Outcome:
-    return execute(*generate(seed, theme), device)
+def run_seed(seed: int, theme: str | None, target: str | None, device: str) -> Outcome:
+    return execute(*generate(seed, theme, target), device)
 
 
 def shrunk(case: Case, outcome: Outcome, sandbox: Sandbox, seconds: float) -> tuple[Case, Outcome]:
@@ -47,6 +47,7 @@ class Campaign:
     count: int | None = None
     seconds: float = math.inf
     theme: str | None = None
+    target: str | None = None
     device: str = "cpu"
     jobs: int = 1
     # For one kernel.
@@ -77,7 +78,7 @@ class Campaign:
     def _work(self) -> None:
         with Sandbox(self.device, self.timeout) as sandbox:
             while (seed := self._next_seed()) is not None:
-                outcome = sandbox.run(run_seed, seed, self.theme)
+                outcome = sandbox.run(run_seed, seed, self.theme, self.target)
                 with self._lock:
                     self.tally[outcome.signature] += 1
                     self.reached.update(outcome.reached)
@@ -86,7 +87,7 @@ class Campaign:
                     self._report(seed, outcome, sandbox, self.shrink_seconds if is_new else 0)
 
     def _report(self, seed: int, outcome: Outcome, sandbox: Sandbox, seconds: float) -> None:
-        case, _ = generate(seed, self.theme)
+        case, _ = generate(seed, self.theme, self.target)
         if seconds and outcome.kind != "timeout":
             case, outcome = shrunk(case, outcome, sandbox, seconds)
         path = self.output / f"seed_{seed}.py"

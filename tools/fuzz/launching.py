@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from stand_in import standing_in
 
 import tilewright as tw
 from fuzz.case import Case
@@ -56,7 +57,7 @@ def pretending(case: Case) -> Any:
 @contextmanager
 def settings_of(case: Case) -> Iterator[None]:
     settings = {"TILEWRIGHT_TARGET": case.target, "TILEWRIGHT_CHECKED": str(int(case.checked))}
-    with mock.patch.dict(os.environ, settings), pretending(case):
+    with mock.patch.dict(os.environ, settings), pretending(case), standing_in():
         yield
 
 

@@ -36,11 +36,13 @@ enum class Feature : uint8_t {
   DependentLaunch, ///< `griddepcontrol`
   EvictionPolicies,
   Fp8Conversions,
-  Fp8Mma,        ///< `mma.sync` on 8-bit floats, at twice the rate of halves
-  LoadMatrix,    ///< `ldmatrix`
-  Mma,           ///< `mma.sync`, in the shapes that Ampere brought
-  ShallowMma,    ///< `mma.sync` on halves and bytes, in Turing's shapes
-  SkippedCopies, ///< `cp.async` with a predicate that makes it write zeros
+  Fp8Mma,           ///< `mma.sync` on 8-bit floats, at twice the rate of halves
+  LoadMatrix,       ///< `ldmatrix`
+  Mma,              ///< `mma.sync`, in the shapes that Ampere brought
+  MovableRegisters, ///< `setmaxnreg`. Blackwell has it only in code that is tied to one GPU.
+  Multicast,        ///< TMA into two thread blocks at once, at full speed
+  ShallowMma,       ///< `mma.sync` on halves and bytes, in Turing's shapes
+  SkippedCopies,    ///< `cp.async` with a predicate that makes it write zeros
   StoreMatrix,
   TensorMaps, ///< TMA
   VectorAtomics,

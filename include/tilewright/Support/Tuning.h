@@ -81,6 +81,8 @@ struct Tuning {
     /// Of a short row that is reduced. A softmax of 49 columns runs at 0.85 with 8 lanes, 0.76 with
     /// 16, and 0.32 with 4.
     unsigned lanesPerRow = 8;
+    /// Of a warp's requests for such a row, if each is less than a cache line.
+    unsigned neighboursOfReducedRow = 4;
     /// Reusing shared memory costs a barrier, so buffers this small get bytes of their own, up to
     /// `mostUnsharedBytes` for all of them.
     unsigned smallBufferBytes = 512;
@@ -122,6 +124,8 @@ struct Tuning {
     unsigned mostGatheringRegisters = 104;
     /// What consumers that only accumulate need beside their accumulators.
     unsigned registersBesideAccumulators = 56;
+    /// The same for `mma.sync`, whose operands pass through registers.
+    unsigned registersBesideWarpDots = 80;
     /// The largest team that leaves room for the producer's warpgroup and for enough registers.
     unsigned mostConsumerWarps = 16;
     /// Without `cp.async`, a thread keeps the next iteration's operands in up to 48 registers,

@@ -194,8 +194,14 @@ Layout Access::bestLayout(Team team, const Tuning &tuning, uint32_t reducedBits)
   // can be realigned. So the run's next bits are the last to be given to warps.
   size_t inRequest = bitsOf(length * kWarpSize);
   if (vector().length() * bytes < kVectorBytes && longestRun.bits.size() > inRequest) {
-    std::reverse(bits.begin() + inRequest, bits.begin() + longestRun.bits.size());
-    std::rotate(bits.begin() + inRequest, bits.begin() + longestRun.bits.size(), bits.end());
+    size_t end = longestRun.bits.size();
+    // A sum starts from the top bit, and all that lies below the warps' crosses shared memory.
+    if (reducesRun)
+      end = std::min<size_t>(end, inRequest + (length * bytes < sizeof(uint32_t)
+                                                   ? bitsOf(tuning.placement.neighboursOfReducedRow)
+                                                   : 0));
+    std::reverse(bits.begin() + inRequest, bits.begin() + end);
+    std::rotate(bits.begin() + inRequest, bits.begin() + end, bits.end());
   }
   if (reducesRun) {
     // The reduced bits keep the lowest places: a few lanes, and what the others cannot fill.

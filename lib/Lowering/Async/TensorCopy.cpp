@@ -89,11 +89,13 @@ private:
                           bitsOf(tile::elementBytesOf(type)));
     operands.append({addBytes(builder, slot.memory, offset), slot.full});
     unsigned rank = op.getCoordinates().size();
+    // For a target without `Multicast`, the assembler makes a call of a copy to the cluster.
+    llvm::StringRef space = emitter.options.gpu.has(Feature::Multicast) ? "cluster" : "cta";
     emitInOneLane(builder,
-                  llvm::formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::"
+                  llvm::formatv("cp.async.bulk.tensor.{0}d.shared::{6}.global.mbarrier::"
                                 "complete_tx::bytes{4} [${2}], [$0, {1}], [${3}]{5};",
                                 rank, operandList(1, rank), rank + 1, rank + 2, multicast,
-                                multicast.empty() ? "" : ", 3"),
+                                multicast.empty() ? "" : ", 3", space),
                   operands);
   }
 

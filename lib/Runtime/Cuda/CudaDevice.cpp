@@ -179,7 +179,10 @@ std::unique_ptr<Function> CudaDevice::load(const CompiledKernel &kernel, const s
 bool CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments,
                         const Destination &destination) {
   constexpr std::array<uint32_t, 5> kUnitSteps = {1, 1, 1, 1, 1};
-  if (!driver().cuTensorMapEncodeTiled)
+  constexpr unsigned kFirstBlackwell = 100;
+  constexpr unsigned kLastBlackwell = 129;
+  // A later GPU may need the same care as Blackwell below, at another place in its maps.
+  if (!driver().cuTensorMapEncodeTiled || described.capability > kLastBlackwell)
     return false;
   ContextScope scope(destination.contextToEnter);
   Result result = driver().cuTensorMapEncodeTiled(
@@ -190,6 +193,10 @@ bool CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments
   if (result == kInvalidValue || result == kNotSupported)
     return false;
   check(result, "encoding a tensor map");
+  // Bit 85 lets Blackwell read up to 128 KiB past the base where it fills in zeros. Drivers set it
+  // if the extents reach that far, as ours may for any tensor (NVIDIA's notes on driver 595.71).
+  if (described.capability >= kFirstBlackwell)
+    map.bytes[85 / 8] &= ~std::byte{1 << 85 % 8};
   return true;
 }
 

@@ -57,15 +57,15 @@ TensorMap TensorMap::read(Warp &warp, unsigned lane, uint64_t address) {
       placeOf(warp, lane, address, {Space::Generic, sizeof map, Direction::Load, kMapAlignment});
   if (place.memory != nullptr)
     std::memcpy(&map, place.host(), sizeof map);
-  if (map.magic != kMagic || !map.objection().empty())
+  if (map.magic != kMagic || map.mode != 0 || !map.objection().empty())
     warp.fail(FaultKind::IllegalInstruction, "the operand of a tensor copy is no tensor map");
   return map;
 }
 
 void encodeTensorMap(void *map, const TensorMapArguments &arguments) {
-  TensorMap result = {.base = arguments.base,
+  TensorMap result = {.rank = static_cast<uint32_t>(arguments.extents.size()),
+                      .base = arguments.base,
                       .strides = {arguments.elementBytes},
-                      .rank = static_cast<uint32_t>(arguments.extents.size()),
                       .swizzleBytes = arguments.swizzleBytes};
   if (arguments.box.size() != result.rank || arguments.strides.size() + 1 != result.rank)
     throw std::invalid_argument("a tensor map needs an extent and a side of the box for each "

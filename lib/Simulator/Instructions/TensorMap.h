@@ -15,14 +15,15 @@ struct TensorMap {
   static constexpr uint64_t kMagic = 0x0150414D54574954;
 
   uint64_t magic = kMagic;
+  /// Zero. A stand-in for Blackwell's driver sets a bit here, which the runtime must clear.
+  uint32_t mode = 0;
+  uint32_t rank = 0;
   uint64_t base = 0;
   std::array<uint64_t, kMaxTensorRank> extents = {};
   /// In bytes. The first is the size of an element.
   std::array<uint64_t, kMaxTensorRank> strides = {};
   std::array<uint32_t, kMaxTensorRank> box = {};
-  uint32_t rank = 0;
   uint32_t swizzleBytes = 0;
-  uint32_t unused = 0;
 
   /// The map at a generic address of one lane. It is a fault if there is none.
   static TensorMap read(Warp &warp, unsigned lane, uint64_t address);

@@ -224,10 +224,10 @@ private:
       return {Fma, "FMA, as tensor cores need rows of 32 bytes"};
     if (!gpu.has(Feature::WarpgroupMma))
       return {Warp, "mma.sync"};
-    if (warps < kWarpsPerGroup)
-      return {Warp, "mma.sync, as wgmma needs 4 warps"};
     if (rows < kWarpgroupRows || columns < 2 * kFragmentColumns)
       return {Warp, "mma.sync, as wgmma needs 64 rows and 16 columns"};
+    if (warps < kWarpsPerGroup)
+      return {Warp, "mma.sync, as wgmma needs 4 warps"};
     return {Warpgroup, "wgmma"};
   }
 

@@ -128,6 +128,7 @@ static CUresult launch_clusters(const CUlaunchConfig *config, CUfunction functio
 
 """
 
+_FIRST_BLACKWELL = 100
 _PORTABLE_CLUSTER_SIZE = 8
 
 
@@ -198,7 +199,7 @@ def _load(number: int, compiled: CompiledKernel) -> Iterator[str]:
         yield f"{allow}NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);"
 
 
-def _tensor_map(name: str, recipe: dict[str, Any]) -> Iterator[str]:
+def _tensor_map(name: str, recipe: dict[str, Any], capability: int) -> Iterator[str]:
     for field in ("extents", "strides"):
         items = [f"(cuuint64_t){_expression(each)}" for each in recipe[field]]
         yield f"const cuuint64_t {name}_{field}[] = {{{_list(items)}}};"
@@ -214,10 +215,14 @@ def _tensor_map(name: str, recipe: dict[str, Any]) -> Iterator[str]:
     yield "    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);"
     yield "if (result)"
     yield "  break;"
+    if capability >= _FIRST_BLACKWELL:
+        yield "/* With this bit set, the GPU may read up to 128 KiB past a small tensor. */"
+        yield f"((cuuint64_t *)&{name})[1] &= ~((cuuint64_t)1 << 21);"
 
 
-def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator[str]:
+def _launch(number: int, compiled: CompiledKernel, names: Sequence[str]) -> Iterator[str]:
     """Statements that return, unless the next variant is to be tried."""
+    plan, capability = compiled._kernel.plan, compiled.specialization.options.target.capability
     for each in plan["conditions"]:
         limits = f"{_number(each['least'])}, {_number(each['most'])}, {each['divisor']}"
         yield f"if (!plan_holds({_expression(each['value'])}, {limits}))"
@@ -233,7 +238,7 @@ def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator
             yield "CUdeviceptr workspace = 0;"
         else:
             parameters.append(f"map{index}")
-            yield from _tensor_map(parameters[-1], plan["tensor_maps"][index])
+            yield from _tensor_map(parameters[-1], plan["tensor_maps"][index], capability)
     yield f"void *parameters[] = {{{_list([f'&{each}' for each in parameters])}}};"
     function = f"kernel->functions[{number}]"
     blocks = ", ".join(f"(unsigned){_expression(axis)}" for axis in plan["blocks"])
@@ -253,7 +258,7 @@ def _launch(number: int, plan: dict[str, Any], names: Sequence[str]) -> Iterator
 def _launches(variants: Sequence[CompiledKernel], names: Sequence[str]) -> Iterator[str]:
     for number, compiled in enumerate(variants):
         yield "do {"
-        yield from (f"  {line}" for line in _launch(number, compiled._kernel.plan, names))
+        yield from (f"  {line}" for line in _launch(number, compiled, names))
         yield "} while (0);"
 
 

@@ -55,9 +55,10 @@ def _state_of_generators() -> Any:
     numpy, gpus = sys.modules.get("numpy.random"), torch.cuda.default_generators
     # While a graph is captured, its generator cannot be asked.
     has_gpu = gpus and not torch.cuda.is_current_stream_capturing()
+    of_numpy = numpy and numpy.get_state()
     return (
         random.getstate(),
-        numpy and (numpy.get_state()[2], numpy.get_state()[1][0]),
+        of_numpy and (of_numpy[2], of_numpy[1][0]),
         torch.get_rng_state().view(torch.int64).tolist(),
         has_gpu and gpus[torch.cuda.current_device()].get_offset(),
     )

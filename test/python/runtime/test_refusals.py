@@ -97,3 +97,15 @@ def test_a_refused_tensor_map_is_done_without():
     ran, wanted = multiply(128)
     assert "cp.async.bulk.tensor" in wanted.asm["ptx"]
     assert "cp.async.bulk.tensor" not in ran.asm["ptx"] and mock.launches == 1
+
+
+@on_mock_gpu(MOCK_CUDA_CAPABILITY="120")
+def test_blackwell_gets_tensor_maps_that_never_read_past_a_small_tensor():
+    ran, _ = multiply(128)
+    assert "cp.async.bulk.tensor" in ran.asm["ptx"] and "setmaxnreg" not in ran.asm["ptx"]
+
+
+@on_mock_gpu(MOCK_CUDA_CAPABILITY="130")
+def test_a_gpu_whose_tensor_maps_are_unknown_does_without():
+    ran, _ = multiply(128)
+    assert "cp.async.bulk.tensor" not in ran.asm["ptx"]

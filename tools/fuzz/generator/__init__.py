@@ -133,7 +133,8 @@ def gemm(k: Builder) -> None:
 
 def hopper(k: Builder) -> None:
     """Loops of dots that get TMA, a producer and persistent thread blocks."""
-    k.suits_hopper, k.target, k.warps = True, "sm_90", k.one_of(4, 8)
+    k.suits_hopper, k.warps = True, k.one_of(4, 8)
+    k.aim_at({"sm_90": 6, "sm_120": 1, "sm_100": 0.3})
     k.one_of(dots.gemm, dots.attention)(k, statements)
 
 
@@ -144,7 +145,8 @@ def paged(k: Builder) -> None:
 
 
 def spellings(k: Builder) -> None:
-    k.target, k.warps = k.one_of("sm_90", "sm_90", "sm_80"), k.one_of(4, 8)
+    k.aim_at({"sm_90": 2, "sm_80": 1, "sm_120": 0.3})
+    k.warps = k.one_of(4, 8)
     k.extensions, k.dead_share = False, 0
     respelt(k)
 
@@ -164,7 +166,7 @@ def integers(k: Builder) -> None:
     k.extreme_integers, k.negative_share, k.odd_mask_share = True, 0, 0
     place = k.choose({"offsets": 4, "masks": 3, "axes": 2, "loops": 2})
     if place == "loops":
-        control.loop(k, lambda k: statements(k, 1))
+        control.loop(k, k.one_of(lambda k: statements(k, 1), arithmetic.scalar_quotient))
         return
     if place == "offsets":
         k.gather_share = k.one_of(0, 0, 0.8)
@@ -288,12 +290,14 @@ def write(k: Builder, theme: control.Body) -> Case:
     )
 
 
-def generate(seed: int, theme_name: str | None = None) -> tuple[Case, dict[str, twin.Memory]]:
+def generate(
+    seed: int, theme_name: str | None = None, target: str | None = None
+) -> tuple[Case, dict[str, twin.Memory]]:
     """The first kernel for this seed that has one right answer, and that answer."""
     # The theme stays through all attempts, or the easy ones would crowd out the rest.
     theme = NAMED_THEMES[theme_name] if theme_name else Builder(str(seed)).choose(THEMES)
     for attempt in itertools.count():
-        case = write(Builder(f"{seed}/{attempt}"), theme)
+        case = write(Builder(f"{seed}/{attempt}", target), theme)
         try:
             memories = twin.run(case)
             if theme is gradients:

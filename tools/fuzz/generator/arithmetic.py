@@ -37,6 +37,13 @@ def binary(k: Builder) -> None:
     k.define(combination(k, x.name, x.dtype, x.shape), x.dtype, x.shape)
 
 
+def scalar_quotient(k: Builder) -> None:
+    """By a divisor that stays the same, of a dividend that may fold to a constant."""
+    dividend = k.one_of(f"({k.one_of(-100, -7, 0, 7)})", operand(k, I32, ()))
+    divisor = k.argument(k.one_of(-5, 3, 48, integers.extreme(k) or 2))
+    k.define(f"{dividend} {k.one_of('//', '%')} {divisor}", I32, ())
+
+
 def outer(k: Builder) -> None:
     """Two operands that broadcast against each other."""
     x, size, axis = some_value(k, least_rank=1), k.one_of(*k.sizes), k.one_of(0, -1)

@@ -15,6 +15,7 @@ from fuzz.dtypes import I32, DType
 
 T = TypeVar("T")
 Shape = Tuple[int, ...]
+TARGETS = {"sm_90": 12, "sm_80": 4, "sm_89": 1.5, "sm_75": 1.5, "sm_120": 1.5, "sm_70": 1}
 
 
 @dataclass(eq=False)
@@ -101,11 +102,12 @@ class Scope:
 
 
 class Builder:
-    def __init__(self, seed: str) -> None:
+    def __init__(self, seed: str, target: str | None = None) -> None:
+        self.given_target = target
         self.random = random.Random(seed)
         # Whether to use what Triton's language lacks.
         self.extensions = self.chance(0.2)
-        self.target = self.choose({"sm_90": 12, "sm_80": 4, "sm_89": 1.5, "sm_75": 1.5, "sm_70": 1})
+        self.aim_at(TARGETS)
         self.warps = self.choose({1: 2, 2: 2, 4: 8, 8: 4, 16: 1, 32: 0.3})
         # Few sizes, so that shapes often match.
         self.sizes = [
@@ -148,6 +150,9 @@ class Builder:
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
+
+    def aim_at(self, targets: dict[str, float]) -> None:
+        self.target = self.given_target or self.choose(targets)
 
     def choose(self, weights: Mapping[T, float]) -> T:
         return self.random.choices(list(weights), list(weights.values()))[0]

@@ -166,6 +166,12 @@ class Block:
             require((a.values != np.iinfo(a.dtype.storage).min) | (b.values != -1), "overflow")
         return Block(np.fmod(a.values, b.values), a.dtype).made_from(a, b, at_most=Wrap.READ)
 
+    def __rmod__(self, other: Operand) -> Block:
+        return operator.mod(*unify(other, self))
+
+    def __rfloordiv__(self, other: Operand) -> Block:
+        return operator.floordiv(*unify(other, self))
+
     def __floordiv__(self, other: Operand) -> Block:
         a, b = unify(self, other)
         quotient = (a.values - (a % b).values) // b.values

@@ -447,6 +447,8 @@ Result cuTensorMapEncodeTiled(void *map, TensorMapType type, uint32_t rank, void
                                {strides, rank - 1},
                                {box, rank},
                                swizzles.at(swizzle)});
+    if (setting("MOCK_CUDA_CAPABILITY", 90) >= 100)
+      static_cast<uint64_t *>(map)[1] |= 1 << 21;
   });
 }
 
