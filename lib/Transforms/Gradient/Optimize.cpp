@@ -33,7 +33,11 @@ void optimizeBackward(Kernel kernel, const GradientRequest &request, Backward &b
   sumBeforeAdding(kernel);
 
   loadSeedsEarly(kernel);
-  speculate(kernel);
+  // A second run would take the registers of half of the thread blocks. It had better spill.
+  unsigned enough = keepsThreads ? 0 : registersOfStream(kernel);
+  bool runsTwice = speculate(kernel);
+  if (!backward.foldedAxis)
+    backward.registers = runsTwice ? enough : 0;
   eraseDeadCode(kernel);
   removeMarks(kernel);
 }

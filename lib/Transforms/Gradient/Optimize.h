@@ -11,6 +11,8 @@ namespace tilewright::gradient {
 
 /// A backward holds several blocks for each of the forward's, and so needs more threads.
 void chooseThreads(Kernel kernel, Backward &backward);
+/// What a short kernel that works element by element needs in each thread. Zero for any other.
+unsigned registersOfStream(Kernel kernel);
 /// Unrolls the loops over a row that fits in registers, so that each part of it is a value.
 void unrollShortLoops(Kernel kernel);
 /// Where several loops pass over a row, lets the last leave the cache to the rows that are still
@@ -31,6 +33,7 @@ void sumBeforeAdding(Kernel kernel);
 void loadSeedsEarly(Kernel kernel);
 
 /// Runs each program without its guards first, and again with them only if that gave a NaN.
-void speculate(Kernel kernel);
+/// Returns whether it changed the kernel.
+bool speculate(Kernel kernel);
 
 } // namespace tilewright::gradient

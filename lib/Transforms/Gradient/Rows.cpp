@@ -14,6 +14,7 @@ namespace {
 /// H100, its reductions make it a half slower.
 constexpr int64_t kElementsPerThread = 16;
 constexpr unsigned kRegisters = 128;
+constexpr unsigned kRegistersOfStream = 80;
 constexpr int64_t kMostWarps = 16;
 /// A loop waits for its loads, so that several programs should share a multiprocessor.
 constexpr int64_t kMostWarpsOfLoop = 8;
@@ -106,6 +107,11 @@ void chooseThreads(Kernel kernel, Backward &backward) {
   backward.warps = std::clamp<int64_t>(threads / kWarpSize, 1, mostWarps);
   bool isLight = 2 * row <= kElementsPerThread * kWarpSize * backward.warps;
   backward.registers = isLight ? kRegisters / 2 : kRegisters;
+}
+
+unsigned registersOfStream(Kernel kernel) {
+  bool isStream = !anyWithin(kernel, llvm::IsaPred<tile::CombiningOp, LoopLikeOpInterface>);
+  return isStream && largestBlockIn(kernel) <= kLongestRow ? kRegistersOfStream : 0;
 }
 
 void evictAfterLastPass(Kernel kernel) {

@@ -65,9 +65,9 @@ Value witnessOf(Operation *deposit) {
 
 } // namespace
 
-void speculate(Kernel kernel) {
+bool speculate(Kernel kernel) {
   if (!canRunTwice(kernel) || !gains(kernel))
-    return;
+    return false;
   Block &body = kernel.front();
   Block guarded;
   IRMapping copies;
@@ -108,6 +108,7 @@ void speculate(Kernel kernel) {
   for (Operation *deposit : deposits)
     if (isa<tile::AtomicOp>(deposit))
       deposit->moveBefore(branch.elseYield());
+  return true;
 }
 
 } // namespace tilewright::gradient

@@ -187,12 +187,12 @@ class Backward:
         if derived.warps:
             least = 1 if self.is_folded else min(warps, _LEAST_WARPS)
             warps = max(derived.warps, least)
+        registers = derived.registers or None
         if (axis := derived.folded_axis) is None:
-            derived.kernel[grid](*arguments, num_warps=warps, **chosen)
+            derived.kernel[grid](*arguments, num_warps=warps, maxnreg=registers, **chosen)
             return
         # All the programs must run at once.
-        each = max(_REGISTERS_PER_LANE // (derived.registers or _MOST_REGISTERS) // warps, 1)
-        registers = derived.registers or None
+        each = max(_REGISTERS_PER_LANE // (registers or _MOST_REGISTERS) // warps, 1)
         folded = folded_grid(grid, axis, each * self._multiprocessors)
         derived.kernel[folded](*arguments, grid[axis], num_warps=warps, maxnreg=registers, **chosen)
 

@@ -103,3 +103,26 @@ def test_queries_move_to_registers_where_shared_memory_is_short():
     assert compiled.metadata.shared <= 65536
     expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
     torch.testing.assert_close(out, expected, atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("target", ["sm_100", "sm_120"])
+@pytest.mark.parametrize(
+    ("columns", "warps", "has_producer"), [(128, 4, True), (128, 8, True), (256, 8, False)]
+)
+def test_blackwell_loads_with_tma_where_the_dots_keep_their_registers(
+    target, columns, warps, has_producer
+):
+    a, b = (torch.randint(-4, 5, shape).half() for shape in ((700, 200), (200, 264)))
+    out, tiles = torch.empty(700, 264), {"BM": 128, "BN": columns, "BK": 32, "num_warps": warps}
+    compiled = kernels_matrix.gemm(out, a, b, **tiles, target=target)
+    assert torch.equal(out, a.float() @ b.float())
+    ptx = compiled.asm["ptx"]
+    assert ("tma-load" if has_producer else "async-copy") in remarks_of(compiled)
+    assert "mma.sync" in ptx and "setmaxnreg" not in ptx and "shared::cluster" not in ptx
+
+
+def test_stages_that_do_not_fit_beside_a_producer_leave_a_remark():
+    a, out = torch.empty(256, 256).half(), torch.empty(256, 256)
+    tiles = {"BM": 128, "BN": 256, "BK": 128, "num_warps": 8, "target": "sm_90"}
+    assert "fewer-stages" in remarks_of(kernels_matrix.gemm(out, a, a, **tiles, num_stages=4))
+    assert "fewer-stages" not in remarks_of(kernels_matrix.gemm(out, a, a, **tiles, num_stages=2))
