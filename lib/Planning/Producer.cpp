@@ -45,7 +45,9 @@ public:
       return refuse(kernel, "so many warps leave it no registers. Lower num_warps");
     if (planning.facts.isCrowded && !hasLargeDot())
       return refuse(kernel, "small dots in a large grid do better in many thread blocks");
-    if (!gpu.has(Feature::MovableRegisters) && !fitsBesideProducer(1))
+    // A few warps need a second thread block to keep the multiprocessor busy.
+    bool needsSecond = schedule.team.warps < kWarpsPerGroup && !planning.facts.fitsOneWave;
+    if (!movesRegisters() && !fitsBesideProducer(needsSecond ? 2 : 1))
       return refuse(kernel, "it would take registers that the dots need. Use smaller blocks");
     kernel.walk([&](scf::ForOp loop) { considerLoadsOf(loop); });
     if (channels.empty())
@@ -75,6 +77,11 @@ private:
     if (gpu.has(Feature::WarpgroupMma))
       return anyWithin(kernel, isWarpgroupDot);
     return schedule.team.warps >= kWarpsPerGroup && anyWithin(kernel, isTallDot);
+  }
+
+  /// Only whole warpgroups can take the registers that the producer spares.
+  bool movesRegisters() const {
+    return gpu.has(Feature::MovableRegisters) && schedule.team.warps >= kWarpsPerGroup;
   }
 
   /// Whether the computing warps have enough registers if the producer's have as many.

@@ -114,10 +114,10 @@ void movePickBehindPasses(const Rereads &rereads) {
     for (Operation *user : moved[next]->getUsers())
       if (user = pick->getBlock()->findAncestorOpInBlock(*user); !pass->isBeforeInBlock(user))
         moved.insert(user);
-  // The order of writes decides which of them gets a gradient.
-  auto writes = [](Operation *op) { return GlobalAccess::of(op) && GlobalAccess::of(op)->writes; };
+  // The order of writes decides which of them gets a gradient, and that of loads which stores one.
+  auto isOtherAccess = [&](Operation *op) { return op != rereads.pick && GlobalAccess::of(op); };
   if (moved.contains(pass) ||
-      llvm::any_of(moved, [&](Operation *op) { return anyWithin(op, writes); }))
+      llvm::any_of(moved, [&](Operation *op) { return anyWithin(op, isOtherAccess); }))
     return;
   auto ordered = moved.takeVector();
   llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });

@@ -104,7 +104,7 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
 
         inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
         results: list[torch.Tensor] = []
-        for tensor, gradient in zip(inputs, gradients_of(call, inputs, seeds)):
+        for tensor, gradient in zip(inputs, gradients_of(call, inputs, seeds, fn)):
             results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
         return results
 

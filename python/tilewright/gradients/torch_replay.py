@@ -1,7 +1,8 @@
 """The gradients of a function that mixes launches and PyTorch's operations.
 
 The function runs again under autograd, to which each launch is an operation that changes its
-outputs in place. A launch is made only once something may read them, so the last one is not.
+outputs in place. The last launch need not be made if the function only returns what it writes. But
+TorchScript and extensions read tensors unseen, so only an earlier run can tell which that is.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from tilewright.gradients import kernels
 from tilewright.gradients.backward import refusal
 from tilewright.gradients.torch_launch import base_of, require_own_type
 from tilewright.gradients.torch_step import Step
+from tilewright.gradients.torch_views import Roots
 from tilewright.runtime.launches import Launch
 
 _READ_NO_ELEMENT = [
@@ -41,6 +43,8 @@ _READ_NO_ELEMENT = [
 ]
 _LEAVE_AUTOGRAD = ("data", "item", "tolist", "__float__")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
+# For each function, how many launches of a run have been seen to be needed.
+_needed_launches: dict[Any, int] = {}
 
 
 def _storage_of(tensor: torch.Tensor) -> int:
@@ -76,6 +80,13 @@ def _reinterprets(name: str, args: Any, kwargs: Any) -> bool:
     )
 
 
+def _is_view(func: Any, name: str, args: Any, kwargs: Any) -> bool:
+    if isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        return False
+    keeps_memory = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
+    return keeps_memory and not _reinterprets(name, args, kwargs)
+
+
 def _is_opaque_write(func: Any) -> bool:
     """Whether it is a custom operator that writes an argument, which can have no formula."""
     is_packet = isinstance(func, torch._ops.OpOverloadPacket)
@@ -86,8 +97,15 @@ def _is_opaque_write(func: Any) -> bool:
 
 
 class _Replay(torch.overrides.TorchFunctionMode):
-    def __init__(self) -> None:
+    """Holds back the launch that comes after `needed` others."""
+
+    def __init__(self, needed: int | None) -> None:
         super().__init__()
+        self._held_back = needed
+        # The launches after which something else has happened.
+        self.needed = 0
+        self._first_later_node = 0
+        self._roots = Roots()
         self._steps: list[Step] = []
         self._pending: list[Launch] = []
         # By their storages, the tensors that a launch made from ones with gradients.
@@ -100,7 +118,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            step = Step(Launch(*fields))
+            step = Step(Launch(*fields), self._roots)
             self._steps.append(step)
             self._pending.append(step.launch)
             self._count_writes(step)
@@ -108,6 +126,8 @@ class _Replay(torch.overrides.TorchFunctionMode):
                 # That formula may need what the launch writes.
                 self._catch_up()
                 return
+            if len(self._steps) - 1 != self._held_back:
+                self._launch_pending()
             if step.outputs and not torch.is_grad_enabled():
                 raise refusal(step.launch, "it is launched under `no_grad`. To mean that, `detach`")
             for at, base in enumerate(step.bases):
@@ -118,6 +138,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
             if any(base.requires_grad for base in step.bases):
                 for at in step.written:
                     self._outputs[_storage_of(step.bases[at])] = step.bases[at]
+            self._first_later_node = torch._C._autograd._get_sequence_nr()
 
     def _count_writes(self, step: Step) -> None:
         """Also in the aliases that earlier launches read, which may have versions of their own."""
@@ -138,20 +159,25 @@ class _Replay(torch.overrides.TorchFunctionMode):
             )
 
     def _catch_up(self) -> None:
+        self.needed = len(self._steps)
+        self._launch_pending()
+
+    def _launch_pending(self) -> None:
         while self._pending:
             _runtime.with_launches(functools.partial(kernels.repeat, self._pending.pop()))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         name = "data" if func == torch.Tensor.data.__get__ else name
-        is_view = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
-        if not is_view or _reinterprets(name, args, kwargs):
+        if not _is_view(func, name, args, kwargs):
             self._catch_up()
             self._check_operation(func, name, args, kwargs)
         # Another operator has a gradient of its own.
         result = _runtime.with_launches(lambda: func(*args, **kwargs))
         if name == "detach" and args[0].requires_grad:
             self._detached.append(result)
+        if args and torch.is_grad_enabled() and not _has_its_own_formula():
+            self._roots.note(args[0], result)
         return result
 
     def _check_operation(self, func: Any, name: str, args: Any, kwargs: Any) -> None:
@@ -171,13 +197,22 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def check_result(self, result: torch.Tensor) -> None:
         self._check_alias(result)
+        node = self._roots.of(result).grad_fn
+        if node is not None and node._sequence_nr() >= self._first_later_node:
+            self.needed = len(self._steps)
         if self._has_lent_memory and not result.requires_grad:
             raise refusal(None, "a result may come from another library's kernel, by `data_ptr`")
+
+    @property
+    def was_misled(self) -> bool:
+        """Whether something may have read what the launch that was held back had yet to write."""
+        return self._held_back is not None and self._held_back < self.needed
 
     def forget_outputs(self) -> None:
         """Their memory can then hold gradients, unless a later launch reads them."""
         self._forgotten += map(TensorWeakRef, self._outputs.values())
         self._outputs.clear()
+        self._roots = Roots()
         self._detached.clear()
         for step in self._steps:
             step.forget_outputs()
@@ -261,16 +296,24 @@ def gradients_of(
     call: Callable[[list[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
     seeds: Sequence[torch.Tensor | None],
+    function: Any = None,
 ) -> Sequence[torch.Tensor | None]:
-    """`call` takes stand-ins for `inputs`, and gives a result for each seed."""
+    """`call` takes stand-ins for `inputs`, and gives a result for each seed.
+
+    Calls that name the same `function` learn from each other which launches they need.
+    """
     with _with_autograd():
         leaves = [each.detach().requires_grad_() for each in inputs]
-        replay = _Replay()
+        replay = _Replay(_needed_launches.get(function))
         try:
             root = _root_of(replay, lambda: call(leaves), leaves, seeds)
-            if root is None:
-                return [None] * len(leaves)
-            replay.forget_outputs()
-            return torch.autograd.grad(root, leaves, root.detach(), allow_unused=True)
+            if function is not None:
+                _needed_launches[function] = max(replay.needed, _needed_launches.get(function, 0))
+            if not replay.was_misled:
+                if root is None:
+                    return [None] * len(leaves)
+                replay.forget_outputs()
+                return torch.autograd.grad(root, leaves, root.detach(), allow_unused=True)
         finally:
             replay.release()
+    return gradients_of(call, inputs, seeds)

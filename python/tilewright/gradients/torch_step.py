@@ -10,11 +10,11 @@ from tilewright.gradients.shadows import Array
 from tilewright.gradients.torch_launch import (
     LaunchBackward,
     Place,
-    base_of,
     overlaps_itself,
     span_of,
     tensor_of,
 )
+from tilewright.gradients.torch_views import Roots
 from tilewright.runtime.launches import Launch, TensorArgument
 
 
@@ -31,12 +31,12 @@ def _as_memory(base: torch.Tensor) -> torch.Tensor:
 class Step:
     """A launch, with the tensors that its arguments are views of."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, roots: Roots) -> None:
         self.launch = launch
         groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
         for each in launch.tensors:
             if each.is_read or each.is_written:
-                base = base_of(tensor_of(launch, each))
+                base = roots.of(tensor_of(launch, each))
                 groups.setdefault(id(base), (base, []))[1].append(each)
         self.bases = [base for base, _ in groups.values()]
         self.arguments = [arguments for _, arguments in groups.values()]

@@ -60,7 +60,7 @@ def test_a_descriptor_that_is_read_and_added_to(each_target):
     check(operator(function), lambda x: x[2:].exp().view(2, 4, 12).sum(0), randn(10, 12))
 
 
-def test_a_print_and_an_assertion_run_once(capfd):
+def test_a_print_and_an_assertion_stay_out_of_the_backward_kernel(capfd):
     @tw.jit
     def kernel(out, x):
         value = tl.load(x)
@@ -70,8 +70,11 @@ def test_a_print_and_an_assertion_run_once(capfd):
             value = value * value
         tl.store(out, value)
 
-    check(launching(kernel, debug=True), lambda x: x**8, torch.tensor([2.0], device=DEVICE))
-    assert capfd.readouterr().out.count("value") == 3
+    function = launching(kernel, debug=True)
+    # The first backward makes the forward's launch again.
+    for launches in (2, 1):
+        check(function, lambda x: x**8, torch.tensor([2.0], device=DEVICE))
+        assert capfd.readouterr().out.count("value") == 3 * launches
 
 
 @pytest.mark.parametrize("kind", [tl.int8, tl.uint8, tl.uint32, tl.int64, tl.uint64])

@@ -71,15 +71,17 @@ def test_no_elements():
     check(lambda x, y: function(x[2:2], y), lambda x, y: x[2:2] * y, randn(3, 4), randn(4))
 
 
-def test_the_last_launch_is_not_made_again(monkeypatch):
+def test_the_last_launch_is_made_again_only_the_first_time(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     result = operator(lambda x: times(times(x, x), x).view(2, 2))(randn(4).requires_grad_())
     names, simulate = [], simulator.simulate
     monkeypatch.setattr(
         simulator, "simulate", lambda each: (names.append(each.compiled.name), simulate(each))
     )
-    result.sum().backward()
-    assert names == ["multiply", "multiply_backward", "multiply_backward"]
+    for repeated in (2, 1):
+        names.clear()
+        result.sum().backward(retain_graph=True)
+        assert names == repeated * ["multiply"] + 2 * ["multiply_backward"]
 
 
 def test_the_backward_keeps_no_tensor():

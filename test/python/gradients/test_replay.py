@@ -276,3 +276,97 @@ def test_the_output_is_freed_before_its_launch_is_reversed(monkeypatch):
     monkeypatch.setattr(backward.Backward, "run", run)
     check(operator(function), torch.mul, randn(40), randn(40))
     assert are_alive == [False]
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+class Halves(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x[:4], x[4:]
+
+    @staticmethod
+    def backward(ctx, first, second):
+        return torch.cat([2 * first, 3 * second])
+
+
+class Unseen(torch.autograd.Function):
+    """Reads its argument as an extension would, with no call that a mode sees."""
+
+    @staticmethod
+    def forward(ctx, x):
+        with torch._C.DisableTorchFunction():
+            ctx.result = (x / 8).exp()
+            return ctx.result.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * ctx.result / 8
+
+
+def frozen(x):
+    with torch.no_grad():
+        return x[:]
+
+
+def hooked(x):
+    view = x[:]
+    if view.requires_grad:
+        view.register_hook(lambda gradient: 5 * gradient)
+    return view
+
+
+@pytest.mark.parametrize(
+    "through",
+    [
+        Reversed.apply,
+        lambda x: Reversed.apply(x).view(2, 4).unbind()[1],
+        lambda x: Halves.apply(x)[1],
+        lambda x: Halves.apply(x)[0][1:],
+        lambda x: Reversed.apply(x.sin().view(2, 4)),
+        frozen,
+        hooked,
+        lambda x: hooked(x)[2:],
+    ],
+)
+def test_a_view_keeps_a_gradient_of_its_own_making(through):
+    def body(square, x):
+        return square(through(x)).sum() + x
+
+    function = operator(lambda x: body(lambda y: times(y, y), x))
+    check(function, lambda x: body(torch.square, x), randn(8))
+
+
+@torch.library.custom_op("derived::permute", mutates_args=())
+def permute(x: torch.Tensor) -> torch.Tensor:
+    return x.flip(0)
+
+
+permute.register_autograd(lambda ctx, gradient: gradient.flip(0))
+
+
+@pytest.mark.parametrize("reader", [Unseen.apply, lambda x: torch.ops.derived.permute(x)])
+@pytest.mark.parametrize("launches_again", [False, True])
+def test_a_launch_is_made_before_its_output_is_read_unseen(reader, launches_again):
+    def body(square, x):
+        # The function is first seen to end with its first launch.
+        if len(x) == 4:
+            return square(x)
+        return square(reader(square(x))) if launches_again else reader(square(x))
+
+    def square(x):
+        with torch._C.DisableTorchFunction():
+            out = torch.zeros_like(x)
+        return times(x, x, out)
+
+    function = operator(lambda x: body(square, x))
+    for size in (4, 4, 8, 8, 4):
+        check(function, lambda x: body(torch.square, x), randn(size))

@@ -147,6 +147,32 @@ def test_many_programs_that_pick_one_element_are_summed_before_it_is_rounded():
     assert found[0, 0] == -rows and (found.flatten()[1:] == 1 / 16).all()
 
 
+@pytest.mark.parametrize("as_other", [False, True])
+def test_a_pick_that_only_the_first_of_two_passes_needs(as_other):
+    @tw.jit
+    def kernel(out, x, n, AS_OTHER: tl.constexpr):
+        x += tl.program_id(0) * n
+        picked, total = tl.load(x + 2), 0.0
+        for start in range(0, n, 16):
+            col = start + tl.arange(0, 16)
+            v = tl.load(x + col, mask=col < n, other=picked if AS_OTHER else 0.0)
+            total += tl.sum(v if AS_OTHER else v * picked)
+        squares = 0.0
+        for start in range(0, n, 16):
+            col = start + tl.arange(0, 16)
+            v = tl.load(x + col, mask=col < n, other=0)
+            squares += tl.sum(v * v)
+        tl.store(out + tl.program_id(0), total + squares)
+
+    def reference(x):
+        total = x.sum(1) + (-COLS % 16) * x[:, 2] if as_other else x.sum(1) * x[:, 2]
+        return total + x.square().sum(1)
+
+    check_launch(
+        lambda *tensors: kernel[(ROWS,)](*tensors, COLS, as_other), reference, randn(ROWS, COLS)
+    )
+
+
 def test_a_pick_beside_a_pass_that_has_no_gradient():
     @tw.jit
     def kernel(out, x):
