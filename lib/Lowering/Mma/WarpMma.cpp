@@ -153,10 +153,14 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
       // In a result smaller than a tile, one register stands for several of the four.
       Values before = llvm::map_to_vector(regs, [&](unsigned reg) { return sums[reg]; });
       Values zeros(regs.size(), llvm::Constant::getNullValue(before.front()->getType()));
-      Values made = emitPtxInPlace(emitter.builder, text, startsAfresh ? zeros : before, operands,
-                                   Effects::Ordered);
+      bool adds = startsAfresh && before != zeros;
+      Values made =
+          emitPtxInPlace(emitter.builder, text, adds ? zeros : before, operands, Effects::Ordered);
+      // In order with the products, or LLVM would keep them all until the last is made.
       for (auto [reg, old, value] : llvm::zip_equal(regs, before, made))
-        sums[reg] = startsAfresh ? emitter.builder.CreateFAdd(old, value) : value;
+        sums[reg] = adds ? emitPtx(emitter.builder, "add.rn.f32 $0, $1, $2;", old->getType(),
+                                   {old, value}, Effects::Ordered)[0]
+                         : value;
     }
   }
   emitter.define(op, sums);
