@@ -10,6 +10,7 @@ tilewright_compiler_library(Analysis
     Index/Magnitudes.cpp
     Index/Neighbours.cpp
     Index/Polynomial.cpp
+    Index/ShortLoops.cpp
     Index/Signs.cpp
     Index/StrideRules.cpp
     Index/Strides.cpp

@@ -2,6 +2,7 @@
 
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Neighbours.h"
+#include "tilewright/Analysis/Index/ShortLoops.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -129,6 +130,29 @@ private:
   SmallVector<Value> pending;
 };
 
+/// Where several loops load one tensor, asks whether they run only once.
+void askAboutRows(func::FuncOp kernel, AliasAnalysis &aliases, KernelInterface &interface) {
+  SmallVector<llvm::SetVector<scf::ForOp>> loopsOver(kernel.getNumArguments());
+  kernel.walk([&](tile::LoadOp load) {
+    if (auto loop = dyn_cast_or_null<scf::ForOp>(loopAround(load)); loop && tile::isBlock(load))
+      if (Roots roots = aliases.rootsOf(load.getPointer()); roots.arguments.count() == 1)
+        loopsOver[roots.arguments.find_first()].insert(loop);
+  });
+  llvm::erase_if(loopsOver, [](const auto &loops) { return loops.size() < 2; });
+  if (loopsOver.empty())
+    return;
+  StrideAnalysis strideInfo(kernel);
+  AffineAnalysis affine(strideInfo);
+  for (const auto &loops : loopsOver) {
+    for (scf::ForOp loop : loops) {
+      if (std::optional<ShortLoop> found = ShortLoop::of(loop, affine)) {
+        unsigned &most = interface.arguments[found->argument].wanted.most;
+        most = most ? std::min(most, found->most) : found->most;
+      }
+    }
+  }
+}
+
 } // namespace
 
 KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) {
@@ -176,6 +200,8 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
       use.name = name.str();
     use.wanted = questions.about(kernel.getArgument(number));
   }
+  if (!workload.hasDot)
+    askAboutRows(kernel, aliases, interface);
   auto isUsed = [](const ArgumentUse &use) { return use.isRead || use.isWritten; };
   interface.wantsDisjoint =
       llvm::count_if(interface.arguments, isUsed) > 1 &&

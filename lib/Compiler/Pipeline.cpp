@@ -37,6 +37,7 @@ llvm::ArrayRef<Pass> preparingPasses() {
 
       // Streaming. A row is rotated while it still has one axis. What changes a result's bits comes
       // before batching, which depends on the grid.
+      {"keep-rows", keepRows},
       {"prefetch-loads", prefetchLoads},
       {"rotate-rows", rotateRows},
       {"defer-reductions", deferReductions},

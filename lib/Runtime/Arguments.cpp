@@ -18,6 +18,8 @@ uint8_t factsOf(int64_t value, const ArgumentFacts &wanted) {
     bits |= kOne;
   if (wanted.isNonNegative && value >= 0)
     bits |= kNonNegative;
+  if (value > 0 && value <= wanted.most)
+    bits |= kSmall;
   return bits;
 }
 
@@ -123,6 +125,7 @@ Facts Questions::decode(const Answers &answers) const {
         .isOne = (bits & kOne) != 0,
         .isNonNegative = (bits & kNonNegative) != 0,
         .isApart = (bits & kApart) != 0,
+        .most = bits & kSmall ? asked.arguments[index].wanted.most : 0,
     });
   }
   return facts;

@@ -53,8 +53,8 @@ void fields(auto &archive, Is<CompiledKernel> auto &value) {
   archive(entry, ptx, plan, remarks);
 }
 void fields(auto &archive, Is<ArgumentFacts> auto &value) {
-  auto &[divisor, isOne, isNonNegative, isApart] = value;
-  archive(divisor, isOne, isNonNegative, isApart);
+  auto &[divisor, isOne, isNonNegative, isApart, most] = value;
+  archive(divisor, isOne, isNonNegative, isApart, most);
 }
 void fields(auto &archive, Is<Facts> auto &value) {
   auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, isCrowded,

@@ -59,6 +59,7 @@ tilewright_compiler_library(Transforms
     Placement/PlaceBarriers.cpp
     Placement/SplitReductions.cpp
     Streaming/DeferReductions.cpp
+    Streaming/KeepRows.cpp
     Streaming/PrefetchLoads.cpp
     Streaming/RotateRows.cpp
     Utils/Build.cpp

@@ -42,7 +42,14 @@ struct Relocation {
 };
 
 /// Bits for the facts about one argument. The lowest three hold its divisor's logarithm.
-enum FactBit : uint8_t { kDivisible = 7, kOne = 8, kNonNegative = 16, kAllFacts = 31, kApart = 32 };
+enum FactBit : uint8_t {
+  kDivisible = 7,
+  kOne = 8,
+  kNonNegative = 16,
+  kSmall = 32,
+  kAllFacts = 63,
+  kApart = 64,
+};
 
 /// What is known of an argument beside its value.
 struct ArgumentInfo {

@@ -21,6 +21,8 @@ struct ArgumentFacts {
   bool isNonNegative = false;
   /// Where `Facts::disjoint` fails: this tensor has no part in that.
   bool isApart = false;
+  /// Unless this is zero, the integer is from 1 to this.
+  unsigned most = 0;
 
   bool operator==(const ArgumentFacts &) const = default;
 };

@@ -22,6 +22,7 @@ void guessAlignment(Kernel kernel, const Planning &planning);
 void dropWrapAround(Kernel kernel, const Planning &planning);
 void settleRounding(Kernel kernel, const Planning &planning);
 void packNeighbours(Kernel kernel, const Planning &planning);
+void keepRows(Kernel kernel, const Planning &planning);
 void rotateRows(Kernel kernel, const Planning &planning);
 void deferReductions(Kernel kernel, const Planning &planning);
 void batchPrograms(Kernel kernel, const Planning &planning);

@@ -44,12 +44,12 @@ void connect(py::object constexprType, py::object kernelType, py::object descrip
              callUntraced.release().ptr()};
 }
 
-/// The facts that the launcher would find for arguments with these values.
+/// The facts that the launcher would find for arguments like these, of any size.
 py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &values,
                    bool areDisjoint) {
   runtime::Arguments arguments;
   for (int64_t value : values)
-    arguments.add(value, {.usableFacts = runtime::kAllFacts});
+    arguments.add(value, {.usableFacts = runtime::kAllFacts & ~runtime::kSmall});
   runtime::Questions questions(deserialize<KernelInterface>(interface));
   runtime::Answers answers;
   questions.answer(arguments, answers);
@@ -110,7 +110,7 @@ void bindCompilerInputs(py::module_ &module) {
     auto facts = deserialize<Facts>(bytes);
     py::list arguments;
     for (const ArgumentFacts &each : facts.arguments)
-      arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative));
+      arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative, each.most));
     return py::dict("arguments"_a = arguments, "disjoint"_a = facts.disjoint,
                     "has_huge_tensor"_a = facts.hasHugeTensor,
                     "has_many_programs"_a = facts.hasManyPrograms,

@@ -119,7 +119,7 @@ class Specialization:
         """The compiler asks for fewer divisors once it knows which axes are contiguous."""
         if not _runtime.asks_for_ones(self.interface):
             return self.interface
-        ones = [is_one for _, is_one, _ in _runtime.unpack_facts(facts)["arguments"]]
+        ones = [is_one for _, is_one, *_ in _runtime.unpack_facts(facts)["arguments"]]
         key = cache.digest(self._ir_hash, bytes(ones))
         if key not in self._narrower:
             self._narrower[key] = cache.cached(

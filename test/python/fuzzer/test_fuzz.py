@@ -36,6 +36,7 @@ def test_random_kernels(first_seed, tmp_path):
         ("paged", {"async-copy", "tma-load", "gathered-load", "skipped-mask", "longest-first"}),
         ("spellings", {"counted-loop", "compacted-loop", "unpipelined-load", "guessed-alignment"}),
         ("quantised", {"shared-repeats", "fewer-warps", "dropped-wrap-around", "loaded-ahead"}),
+        ("passes", {"kept-row"}),
         ("dead_dots", {"ping-pong"}),
         ("branches", {"batch"}),
         ("invariance", {"batch", "realigned-store", "persistent"}),

@@ -143,7 +143,7 @@ def test_do_not_specialize(setting):
     compiled = kernel[(1,)](x, 512, BLOCK=512)
     assert kernel[(1,)](x[1:], 7, BLOCK=512) is compiled
     known = _runtime.unpack_facts(compiled.facts)["arguments"]
-    assert [divisor for divisor, _, _ in known] == [1, 1]
+    assert [divisor for divisor, *_ in known] == [1, 1]
     assert x[:9].tolist() == [1, 2, 2, 2, 2, 2, 2, 2, 1]
 
 

@@ -26,6 +26,7 @@ from fuzz.generator import (
 )
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
+from fuzz.generator.passes import row_in_passes
 from fuzz.generator.placements import with_placements
 from fuzz.generator.quantised import layer
 from fuzz.generator.spellings import respelt
@@ -118,6 +119,10 @@ def loose_rows(k: Builder) -> None:
 def running_totals(k: Builder) -> None:
     k.extreme_floats |= k.chance(0.2)
     floats.running_totals(k)
+
+
+def passes(k: Builder) -> None:
+    row_in_passes(k)
 
 
 def streaming(k: Builder) -> None:
@@ -248,6 +253,7 @@ THEMES = {
     long_rows: 1.5,
     loose_rows: 2,
     running_totals: 1.5,
+    passes: 1,
     integers: 4,
     overlaps: 2,
     branches: 1.5,

@@ -1,0 +1,18 @@
+// Loops that run once as long as one of the kernel's arguments is small, as a loop over the blocks
+// of a row does when the row fits in one.
+
+#pragma once
+
+#include "tilewright/Analysis/Index/Affine.h"
+
+namespace tilewright {
+
+/// The loop runs exactly once if argument number `argument` is from 1 to `most`.
+struct ShortLoop {
+  static std::optional<ShortLoop> of(mlir::scf::ForOp loop, AffineAnalysis &affine);
+
+  unsigned argument;
+  unsigned most;
+};
+
+} // namespace tilewright

@@ -1,0 +1,46 @@
+#include "tilewright/Analysis/Index/ShortLoops.h"
+
+#include "tilewright/Dialect/Blocks.h"
+
+using namespace mlir;
+
+namespace tilewright {
+namespace {
+
+/// No block is longer, and a product of two such numbers does not wrap.
+constexpr int64_t kLongestRow = 1 << 20;
+
+bool isLength(int64_t number) { return number > 0 && number <= kLongestRow; }
+
+} // namespace
+
+std::optional<ShortLoop> ShortLoop::of(scf::ForOp loop, AffineAnalysis &affine) {
+  // The bound is `n`, or `(n + divisor - 1) / divisor`.
+  Value bound = loop.getUpperBound();
+  int64_t divisor = 1;
+  while (auto widening = bound.getDefiningOp<arith::ExtSIOp>())
+    bound = widening.getIn();
+  if (auto quotient = bound.getDefiningOp<arith::DivSIOp>()) {
+    bound = quotient.getLhs();
+    divisor = tile::integerOf(quotient.getRhs()).value_or(0);
+  }
+  int64_t step = tile::integerOf(loop.getStep()).value_or(0);
+  std::optional<AffineForm> form = affine.formOf(bound);
+  if (!form || tile::integerOf(loop.getLowerBound()) != 0 || !isLength(step) ||
+      !isLength(divisor) || !isLength(step * divisor) || tile::elementBytesOf(bound) < 4)
+    return std::nullopt;
+
+  Polynomial length = form->first - Polynomial(divisor - 1);
+  if (length.terms().size() != 1)
+    return std::nullopt;
+  const auto &[factors, coefficient] = *length.terms().begin();
+  auto argument = factors.size() == 1 && coefficient == 1
+                      ? dyn_cast<BlockArgument>(affine.unknown(factors.front()))
+                      : BlockArgument();
+  if (!argument || !isa<func::FuncOp>(argument.getOwner()->getParentOp()) ||
+      !argument.getType().isInteger() || tile::elementBytesOf(argument) < 4)
+    return std::nullopt;
+  return ShortLoop{argument.getArgNumber(), static_cast<unsigned>(step * divisor)};
+}
+
+} // namespace tilewright
