@@ -15,9 +15,9 @@ namespace {
 /// What must divide a scalar for `divisors` to divide its quotient, as far as a launcher checks.
 unsigned beforeDivision(unsigned divisors, Value by) {
   auto constant = dyn_cast_or_null<IntegerAttr>(tile::constantOf(by));
-  if (!constant || !constant.getValue().isPowerOf2() || constant.getValue().uge(kVectorBytes))
+  if (!constant || !constant.getValue().isPowerOf2() || constant.getValue().uge(kCacheLineBytes))
     return 1;
-  return (divisors & ~1U) * constant.getInt() % (2 * kVectorBytes);
+  return (divisors & ~1U) * constant.getInt() % (2 * kCacheLineBytes);
 }
 
 /// Follows the arithmetic behind addresses and masks back to the arguments.

@@ -42,13 +42,11 @@ public:
     bool hasHalves =
         tile::elementTypeOf(dot.getA()).isF16() || tile::elementTypeOf(dot.getB()).isF16();
     Type element = hasHalves ? Type(builder.getF16Type()) : builder.getBF16Type();
-    Value a =
-        scaled(unpacked(dot.getA(), dot.getPacksAAcross()), dot.getAScale(), dot.getFastMath());
+    Value a = scaled(unpacked(dot.getA(), dot.getPacksAAcross()), dot.getAScale(), element,
+                     dot.getFastMath());
     Value b = scaled(unpacked(transposed(builder, dot.getB()), dot.getPacksBAcross()),
-                     dot.getBScale(), dot.getFastMath());
-    a = castTo(element, a);
-    return product(a, transposed(builder, castTo(element, b)), dot.getAccumulator(),
-                   tile::Precision::Ieee);
+                     dot.getBScale(), element, dot.getFastMath());
+    return product(a, transposed(builder, b), dot.getAccumulator(), tile::Precision::Ieee);
   }
 
 private:
@@ -96,16 +94,26 @@ private:
     return parts;
   }
 
-  /// The e2m1 in the low half of each byte. Placed at the bottom of an `f16`'s exponent, a code is
-  /// its value times 2^-14.
-  Value decodeE2m1(Value codes) {
-    Value bits = convert<arith::ExtUIOp>(builder.getI16Type(), codes);
-    Value sign = with<arith::ShLIOp>(with<arith::AndIOp>(bits, 8), 12);
-    bits =
-        arith::OrIOp::create(builder, sign, with<arith::ShLIOp>(with<arith::AndIOp>(bits, 7), 9));
-    Value small =
-        castTo(builder.getF32Type(), convert<arith::BitcastOp>(builder.getF16Type(), bits));
-    return arith::MulFOp::create(builder, small, floatLike(builder, small, 1 << 14));
+  /// Both e2m1 of each byte, along a new last axis. With its magnitude at the bottom of a `bf16`'s
+  /// exponent, a code is its value times 2^-126. The two are made together, in one register.
+  Value decodeE2m1(Value bytes) {
+    constexpr int64_t kSpread = 1 | 1 << 12;
+    constexpr int64_t kCodes = 0x000F000F;
+    constexpr int64_t kToMagnitudeAndSign = 1 << 6 | 1 << 12;
+    constexpr auto kMagnitudesAndSigns = static_cast<int32_t>(0x81C081C0);
+    Value word = convert<arith::ExtUIOp>(builder.getI32Type(), bytes);
+    word = with<arith::AndIOp>(with<arith::MulIOp>(word, kSpread), kCodes);
+    word = with<arith::AndIOp>(with<arith::MulIOp>(word, kToMagnitudeAndSign), kMagnitudesAndSigns);
+    auto lowHalfOf = [&](Value bits) {
+      return convert<arith::BitcastOp>(builder.getBF16Type(),
+                                       convert<arith::TruncIOp>(builder.getI16Type(), bits));
+    };
+    auto shape = llvm::to_vector(tile::shapeOf(bytes));
+    shape.push_back(2);
+    Value low = lowHalfOf(word);
+    Value small = tile::JoinOp::create(builder, RankedTensorType::get(shape, builder.getBF16Type()),
+                                       low, lowHalfOf(with<arith::ShRUIOp>(word, 16)));
+    return arith::MulFOp::create(builder, small, floatLike(builder, small, 0x1p126));
   }
 
   /// The elements of an operand whose last axis is K.
@@ -115,13 +123,8 @@ private:
     if (packsAcross)
       return transposed(builder, unpacked(transposed(builder, rows), false));
     auto shape = llvm::to_vector(tile::shapeOf(rows));
-    shape.push_back(2);
-    Value low = decodeE2m1(rows);
-    Value pairs = tile::JoinOp::create(builder, RankedTensorType::get(shape, builder.getF32Type()),
-                                       low, decodeE2m1(with<arith::ShRUIOp>(rows, 4)));
-    shape.pop_back();
     shape.back() *= 2;
-    return reshaped(builder, pairs, shape);
+    return reshaped(builder, decodeE2m1(rows), shape);
   }
 
   Value factorsOf(Value scale, bool fastMath) {
@@ -141,17 +144,20 @@ private:
         factor);
   }
 
-  Value scaled(Value rows, Value scale, bool fastMath) {
+  Value scaled(Value rows, Value scale, Type element, bool fastMath) {
     if (!scale)
-      return rows;
+      return castTo(element, rows);
+    // Where `bf16` holds both factors, one instruction rounds two products as `f32` would.
+    bool isNarrow = element.isBF16() && tile::elementBytesOf(scale) == 1;
+    Type working = isNarrow ? element : Type(builder.getF32Type());
     auto shape = llvm::to_vector(tile::shapeOf(scale));
     shape.push_back(1);
-    Value factors = reshaped(builder, factorsOf(scale, fastMath), shape);
+    Value factors = reshaped(builder, castTo(working, factorsOf(scale, fastMath)), shape);
     shape.back() = tile::elementsOf(rows) / tile::elementsOf(scale);
-    Value groups = reshaped(builder, castTo(builder.getF32Type(), rows), shape);
+    Value groups = reshaped(builder, castTo(working, rows), shape);
     factors = tile::BroadcastOp::create(builder, groups.getType(), factors);
-    return reshaped(builder, arith::MulFOp::create(builder, groups, factors),
-                    llvm::to_vector(tile::shapeOf(rows)));
+    return castTo(element, reshaped(builder, arith::MulFOp::create(builder, groups, factors),
+                                    llvm::to_vector(tile::shapeOf(rows))));
   }
 
   LocatedBuilder builder;

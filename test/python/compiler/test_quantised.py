@@ -267,3 +267,36 @@ def test_a_row_of_8_bit_floats_has_the_same_bits_alone_and_in_a_transposed_batch
         results.append(torch.empty(len(rows), 32, device=DEVICE))
         strided_rows[(1,)](results[-1], rows, b, *rows.stride(), *rows.shape)
     assert torch.equal(results[0][0], results[1][0])
+
+
+@tw.jit
+def decoded(out, identity, codes, scales, FORMAT: tl.constexpr):
+    k, n = tl.arange(0, 32), 64 * tl.program_id(0) + tl.arange(0, 64)
+    BYTES: tl.constexpr = 16 if FORMAT == "e2m1" else 32
+    x = tl.load(identity + k[:, None] * 32 + k[None, :])
+    y = tl.load(codes + n[None, :] * BYTES + tl.arange(0, BYTES)[:, None])
+    total = tl.dot_scaled(x, None, "bf16", y, tl.load(scales + n[:, None]), FORMAT)
+    tl.store(out + n[None, :] * 32 + k[:, None], total)
+
+
+@pytest.mark.parametrize("form", ["e2m1", "e4m3"])
+def test_every_code_under_the_least_and_the_largest_scales(form, each_target):
+    exponents = torch.tensor([0, 1, 2, 7, 100, 127, 200, 245])
+    codes = torch.arange(256, dtype=torch.uint8).repeat(len(exponents))
+    if form == "e2m1":
+        levels = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6]).double()
+        values = torch.cat([levels, -levels])[torch.stack([codes & 15, codes >> 4], 1).long()]
+    else:
+        codes[codes & 127 == 127] = 0
+        values = codes.view(torch.float8_e4m3fn).double()
+    values = values.view(-1, 32)
+    scales = exponents.repeat_interleave(len(values) // len(exponents))
+    identity, out = (
+        torch.eye(32, device=DEVICE).bfloat16(),
+        torch.empty(values.shape, device=DEVICE),
+    )
+    decoded[(len(values) // 64,)](
+        out, identity, codes.to(DEVICE), scales.to(DEVICE, torch.uint8), form
+    )
+    expected = (values * 2.0 ** (scales[:, None] - 127).double()).bfloat16()
+    assert torch.equal(out.cpu(), expected.float())
