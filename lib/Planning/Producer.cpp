@@ -208,11 +208,13 @@ private:
                 planning.tuning().dots.mostRegistersWhenSharing);
   }
 
-  /// A producer that gathers takes what the consumers can spare.
+  /// A producer that gathers takes what the consumers can spare. If they lack the registers for an
+  /// operand, the assembler runs each `wgmma` by itself.
   void shareOutRegisters() {
     auto needsAll = [](Operation *op) {
       auto mma = dyn_cast<tile::MmaOp>(op);
-      return tile::leavesGaps(op) || (mma && mma.getImpreciseTerms());
+      return tile::leavesGaps(op) ||
+             (mma && (mma.getImpreciseTerms() || tile::isBlock(mma.getA())));
     };
     int64_t needed = anyWithin(kernel, needsAll)
                          ? kMaxRegistersPerThread

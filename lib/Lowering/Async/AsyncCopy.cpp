@@ -69,10 +69,16 @@ void copyElements(Emitter &emitter, tile::PutOp op, const SharedBlock &slot) {
                    emitter.get(op.getPointer(), reg), emitter.get(op.getMask(), reg)});
     return;
   }
-  // A producer's threads are few, so each keeps several loads under way.
-  unsigned together = tile::roleOf(op) == tile::Role::Producer
-                          ? std::min(layout.numRegisters(), kVectorBytes / 2)
-                          : 1;
+  // A producer's threads are few, so each keeps several loads under way. With more than its spare
+  // registers hold, the usual path would spill too.
+  constexpr unsigned kRegistersPerLoad = 8;
+  unsigned spare =
+      emitter.threads.schedule().producerRegisters - tile::Schedule().producerRegisters;
+  unsigned together =
+      tile::roleOf(op) == tile::Role::Producer
+          ? std::bit_floor(std::clamp(spare / kRegistersPerLoad, 1U,
+                                      std::min(layout.numRegisters(), kVectorBytes / 2)))
+          : 1;
   auto copySome = [&](llvm::Value *reg, ValuesRef) {
     keepLoopRolled(builder);
     llvm::Value *start = builder.CreateOr(first, applyMap(builder, layout.registers(), reg));
