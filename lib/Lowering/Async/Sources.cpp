@@ -6,15 +6,27 @@
 namespace tilewright::lowering {
 namespace {
 
-/// Of the constant that an instruction adds to its address.
-constexpr unsigned kOffsetBits = 24;
+/// The step, if it is a constant that an instruction can add to its address.
+std::optional<int32_t> offsetOf(const Polynomial &step) {
+  constexpr unsigned kOffsetBits = 24;
+  int64_t bytes = step.asConstant().value_or(INT64_MAX);
+  return llvm::isInt<kOffsetBits>(bytes) ? std::optional<int32_t>(bytes) : std::nullopt;
+}
 
 } // namespace
 
 Sources::Sources(Emitter &emitter, const Vectors &vectors, tile::PutOp op)
-    : emitter(emitter), vectors(vectors), affine(emitter.strideInfo()) {
+    : emitter(emitter), vectors(vectors), affine(emitter.strideInfo()),
+      shape(tile::shapeOf(op.getPointer())) {
   if (mlir::Value formula = formulaOf(op.getPointer()); formula && loopAround(op))
     form = affine.formOf(formula);
+  auto hasStride = [&](unsigned axis) { return form->strideAlong(shape, axis).has_value(); };
+  auto isOtherRow = [&](uint32_t start) {
+    return std::has_single_bit(start) && !offsetOf(form->steps[bitsOf(start)]);
+  };
+  if (form && !(llvm::all_of(llvm::seq(shape.size()), hasStride) &&
+                llvm::any_of(vectors.starts(), isOtherRow)))
+    form.reset();
 }
 
 llvm::Value *Sources::evaluate(const Polynomial &bytes) {
@@ -22,12 +34,31 @@ llvm::Value *Sources::evaluate(const Polynomial &bytes) {
   llvm::Value *total = builder.getInt64(0);
   for (const auto &[factors, coefficient] : bytes.terms()) {
     llvm::Value *product = builder.getInt64(coefficient);
-    for (unsigned factor : factors)
-      product = builder.CreateMul(
-          builder.CreateSExt(emitter.get(affine.unknown(factor)), total->getType()), product);
+    for (unsigned factor : factors) {
+      llvm::Value *scalar = emitter.get(affine.unknown(factor));
+      scalar = scalar->getType()->isPointerTy() ? builder.CreatePtrToInt(scalar, total->getType())
+                                                : builder.CreateSExt(scalar, total->getType());
+      product = builder.CreateMul(scalar, product);
+    }
     total = builder.CreateAdd(product, total);
   }
   return total;
+}
+
+/// In 64 bits throughout: the first row may be masked off, and the kernel's own index of it wrap.
+llvm::Value *Sources::firstAddress() {
+  Builder &builder = emitter.builder;
+  llvm::Value *own = builder.getInt64(0);
+  for (unsigned axis : llvm::seq(shape.size())) {
+    LinearMap along = dropBits(indexBits(shape), ~axisMask(shape, axis));
+    llvm::Value *position =
+        applyMap(builder, vectors.layout().threads().then(along), emitter.threads.thread());
+    own = builder.CreateAdd(builder.CreateMul(builder.CreateZExt(position, own->getType()),
+                                              evaluate(form->strideAlong(shape, axis).value())),
+                            own);
+  }
+  return builder.CreateIntToPtr(builder.CreateAdd(evaluate(form->first), own),
+                                builder.getPtrTy(kGlobalSpace));
 }
 
 llvm::SmallVector<Address> Sources::addresses() {
@@ -36,15 +67,14 @@ llvm::SmallVector<Address> Sources::addresses() {
                                [&](uint32_t at) { return vectors.addressOf(at); });
 
   llvm::SmallVector<Address> all;
-  llvm::SmallVector<std::pair<Polynomial, llvm::Value *>> rows = {
-      {Polynomial(), vectors.addressOf(0).base}};
+  llvm::SmallVector<std::pair<Polynomial, llvm::Value *>> rows = {{Polynomial(), firstAddress()}};
   for (uint32_t start : vectors.starts()) {
     Polynomial row;
     int32_t offset = 0;
     for (uint32_t bit : splitBits(start)) {
       const Polynomial &step = form->steps[bitsOf(bit)];
-      if (int64_t bytes = step.asConstant().value_or(INT64_MAX); llvm::isInt<kOffsetBits>(bytes))
-        offset += static_cast<int32_t>(bytes);
+      if (std::optional<int32_t> bytes = offsetOf(step))
+        offset += *bytes;
       else
         row = row + step;
     }

@@ -20,12 +20,14 @@ public:
 
 private:
   llvm::Value *evaluate(const Polynomial &bytes);
+  llvm::Value *firstAddress();
 
   Emitter &emitter;
   const Vectors &vectors;
   AffineAnalysis affine;
   /// Absent for rows that may lie anywhere.
   std::optional<AffineForm> form;
+  Shape shape;
 };
 
 } // namespace tilewright::lowering

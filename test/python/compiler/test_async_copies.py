@@ -61,3 +61,21 @@ def test_the_copies_of_a_gemm_need_no_branch_and_land_before_it_ends():
     )
     loop = kernel.asm["planned"].partition("tile.mma")[2].partition("tile.wait_copies 0")[0]
     assert loop.count("tile.put") == 2 and "scf.if" not in loop
+
+
+@tw.jit
+def padded_above(out, a, b, padding, stride, depth):
+    row, k = tl.arange(0, 128)[:, None] - padding, tl.arange(0, 64)
+    total = tl.zeros((128, 64), tl.float32)
+    for start in range(0, depth, 64):
+        x = tl.load(a + row * stride + (start + k)[None, :], row >= 0, 0)
+        total = tl.dot(x, tl.load(b + (start + k)[:, None] * 64 + k[None, :]), total)
+    tl.store(out + tl.arange(0, 128)[:, None] * 64 + k[None, :], total)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_the_index_of_a_row_that_is_masked_off_may_wrap(target):
+    a, b = torch.ones(2**25 + 128, dtype=torch.half, device=DEVICE), integers(128, 64)
+    out = torch.empty(128, 64, device=DEVICE)
+    padded_above[(1,)](out, a, b, 126, 2**25, 128, target=target)
+    assert not out[:126].any() and torch.equal(out[126:], b.float().sum(0).expand(2, 64))

@@ -16,7 +16,7 @@
 // CHECK-NEXT: tile.wait_copies 1
 // CHECK: tile.get
 // CHECK: tile.mma
-// CHECK: scf.if
+// CHECK-NOT: scf.if
 // CHECK: tile.put
 // CHECK: tile.commit
 func.func @a_plain_loop(
