@@ -55,9 +55,13 @@ def span_of(tensor: torch.Tensor) -> int:
 
 
 class Place:
-    """Where a tensor lies. Unlike the tensor, it does not keep that memory in use."""
+    """Where a tensor lies. Unlike the tensor, it does not keep that memory in use.
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    If it `is_part` of a larger one, a gradient beyond its elements would be lost.
+    """
+
+    def __init__(self, tensor: torch.Tensor, is_part: bool = False) -> None:
+        self.is_part = is_part
         self.shape, self.strides = tensor.shape, tensor.stride()
         self.dtype, self.device, self.size = tensor.dtype, tensor.device, tensor.element_size()
         storage = tensor.untyped_storage()
@@ -93,7 +97,7 @@ def _memory_for(
     begin -= (begin - whole.start) % (_ALIGNMENT * size)
     make = torch.zeros if shadow.is_seed and not is_whole else torch.empty
     flat = make((end - begin) // size, dtype=dtype, device=place.device)
-    if not (shadow.is_seed or backward.fills(shadow, own)):
+    if not (shadow.is_seed or backward.fills(shadow, own)) or (place.is_part and seed is None):
         to_zero.append(flat)
     memory = flat.as_strided(place.shape, place.strides, (own.start - begin) // size)
     return memory if seed is None else memory.copy_(seed)
@@ -102,6 +106,14 @@ def _memory_for(
 def _pointer_into(memory: torch.Tensor, place: Place, address: int) -> torch.Tensor:
     offset = address and (address - place.span.start) // place.size
     return memory.as_strided((1,), (1,), memory.storage_offset() + offset) if offset else memory
+
+
+def _has_more_around(memory: torch.Tensor) -> bool:
+    """Whether its storage holds anything but zeros outside it."""
+    length = memory.untyped_storage().nbytes() // memory.element_size()
+    if length == memory.numel():
+        return False
+    return bool(memory.as_strided((length,), (1,), 0).count_nonzero() != memory.count_nonzero())
 
 
 def _narrowed(gradients: list[Any], places: Sequence[Place]) -> list[torch.Tensor | None]:
@@ -144,6 +156,12 @@ class LaunchBackward:
         for array, shadow, memory in zip(self._arrays, backward.shadows, memories):
             has_one = array.is_varied and shadow and (shadow.is_seed or backward.is_used(shadow))
             gradients.append(memory if has_one else None)
+        for place, gradient in zip(self._places, gradients):
+            if place.is_part and gradient is not None and _has_more_around(gradient):
+                raise refusal(
+                    self._launch,
+                    "it reads past a view that has a gradient of its own making. Pass it the whole",
+                )
         return _narrowed(gradients, self._places)
 
     def explain(self) -> None:

@@ -22,7 +22,7 @@ from tilewright.gradients import kernels
 from tilewright.gradients.backward import refusal
 from tilewright.gradients.torch_launch import base_of, require_own_type
 from tilewright.gradients.torch_step import Step
-from tilewright.gradients.torch_views import Roots
+from tilewright.gradients.torch_views import root_of
 from tilewright.runtime.launches import Launch
 
 _READ_NO_ELEMENT = [
@@ -105,7 +105,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
         # The launches after which something else has happened.
         self.needed = 0
         self._first_later_node = 0
-        self._roots = Roots()
+        self._has_hooks = False
         self._steps: list[Step] = []
         self._pending: list[Launch] = []
         # By their storages, the tensors that a launch made from ones with gradients.
@@ -118,7 +118,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            step = Step(Launch(*fields), self._roots)
+            step = Step(Launch(*fields))
             self._steps.append(step)
             self._pending.append(step.launch)
             self._count_writes(step)
@@ -169,6 +169,11 @@ class _Replay(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         name = "data" if func == torch.Tensor.data.__get__ else name
+        if not args and "input" in kwargs:
+            kwargs = dict(kwargs)
+            args = (kwargs.pop("input"),)
+        if name == "register_hook":
+            self._note_hook(args[0])
         if not _is_view(func, name, args, kwargs):
             self._catch_up()
             self._check_operation(func, name, args, kwargs)
@@ -176,9 +181,13 @@ class _Replay(torch.overrides.TorchFunctionMode):
         result = _runtime.with_launches(lambda: func(*args, **kwargs))
         if name == "detach" and args[0].requires_grad:
             self._detached.append(result)
-        if args and torch.is_grad_enabled() and not _has_its_own_formula():
-            self._roots.note(args[0], result)
         return result
+
+    def _note_hook(self, tensor: torch.Tensor) -> None:
+        if tensor._base is not None:
+            raise refusal(None, "a launch would bypass the hook of a view. `clone` the view first")
+        # It may read anything.
+        self._has_hooks = True
 
     def _check_operation(self, func: Any, name: str, args: Any, kwargs: Any) -> None:
         operands = tree_leaves((args, kwargs))
@@ -197,8 +206,8 @@ class _Replay(torch.overrides.TorchFunctionMode):
 
     def check_result(self, result: torch.Tensor) -> None:
         self._check_alias(result)
-        node = self._roots.of(result).grad_fn
-        if node is not None and node._sequence_nr() >= self._first_later_node:
+        node = root_of(result).grad_fn
+        if self._has_hooks or (node is not None and node._sequence_nr() >= self._first_later_node):
             self.needed = len(self._steps)
         if self._has_lent_memory and not result.requires_grad:
             raise refusal(None, "a result may come from another library's kernel, by `data_ptr`")
@@ -212,7 +221,6 @@ class _Replay(torch.overrides.TorchFunctionMode):
         """Their memory can then hold gradients, unless a later launch reads them."""
         self._forgotten += map(TensorWeakRef, self._outputs.values())
         self._outputs.clear()
-        self._roots = Roots()
         self._detached.clear()
         for step in self._steps:
             step.forget_outputs()
@@ -271,7 +279,7 @@ class _Seeded(torch.autograd.Function):
         return (None, *ctx.seeds)
 
 
-def _root_of(
+def _seeded_results(
     replay: _Replay,
     call: Callable[[], Sequence[Any]],
     leaves: Sequence[torch.Tensor],
@@ -306,7 +314,7 @@ def gradients_of(
         leaves = [each.detach().requires_grad_() for each in inputs]
         replay = _Replay(_needed_launches.get(function))
         try:
-            root = _root_of(replay, lambda: call(leaves), leaves, seeds)
+            root = _seeded_results(replay, lambda: call(leaves), leaves, seeds)
             if function is not None:
                 _needed_launches[function] = max(replay.needed, _needed_launches.get(function, 0))
             if not replay.was_misled:

@@ -14,7 +14,7 @@ from tilewright.gradients.torch_launch import (
     span_of,
     tensor_of,
 )
-from tilewright.gradients.torch_views import Roots
+from tilewright.gradients.torch_views import root_of
 from tilewright.runtime.launches import Launch, TensorArgument
 
 
@@ -31,17 +31,19 @@ def _as_memory(base: torch.Tensor) -> torch.Tensor:
 class Step:
     """A launch, with the tensors that its arguments are views of."""
 
-    def __init__(self, launch: Launch, roots: Roots) -> None:
+    def __init__(self, launch: Launch) -> None:
         self.launch = launch
         groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
         for each in launch.tensors:
             if each.is_read or each.is_written:
-                base = roots.of(tensor_of(launch, each))
+                base = root_of(tensor_of(launch, each))
                 groups.setdefault(id(base), (base, []))[1].append(each)
         self.bases = [base for base, _ in groups.values()]
         self.arguments = [arguments for _, arguments in groups.values()]
         self.tensors = list(map(_as_memory, self.bases))
-        self._places = list(map(Place, self.tensors))
+        self._places = [
+            Place(x, base._base is not None) for x, base in zip(self.tensors, self.bases)
+        ]
         self.written = [
             at for at, group in enumerate(self.arguments) if any(x.is_written for x in group)
         ]

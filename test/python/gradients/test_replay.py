@@ -333,8 +333,7 @@ def hooked(x):
         lambda x: Halves.apply(x)[0][1:],
         lambda x: Reversed.apply(x.sin().view(2, 4)),
         frozen,
-        hooked,
-        lambda x: hooked(x)[2:],
+        lambda x: frozen(x).chunk(2)[1],
     ],
 )
 def test_a_view_keeps_a_gradient_of_its_own_making(through):
@@ -370,3 +369,49 @@ def test_a_launch_is_made_before_its_output_is_read_unseen(reader, launches_agai
     function = operator(lambda x: body(square, x))
     for size in (4, 4, 8, 8, 4):
         check(function, lambda x: body(torch.square, x), randn(size))
+
+
+@tw.jit
+def halves_multiplied(out, x):
+    at = tl.arange(0, 2)
+    tl.store(out + at, tl.load(x + at) * tl.load(x + 2 + at))
+
+
+def from_first_half(view_of):
+    def function(x):
+        halves_multiplied[(1,)](out := x.new_empty(2), view_of(x))
+        return out
+
+    return operator(function)
+
+
+@pytest.mark.parametrize(
+    "view_of",
+    [
+        lambda x: torch.chunk(input=x, chunks=2)[0],
+        lambda x: torch.reshape(input=x, shape=(2, 2))[0],
+    ],
+)
+def test_a_kernel_reads_past_a_plain_view(view_of):
+    check(from_first_half(view_of), lambda x: x[:2] * x[2:], randn(4))
+
+
+@pytest.mark.parametrize(
+    ("view_of", "reason"), [(lambda x: Reversed.apply(x)[:2], "reads past"), (hooked, "hook")]
+)
+def test_a_view_that_would_lose_a_gradient_is_refused(view_of, reason):
+    with pytest.raises(tw.CompilationError, match=reason):
+        gradients(from_first_half(view_of), [randn(4)])
+
+
+def test_a_hook_may_read_what_the_last_launch_writes():
+    def function(x):
+        out, copy = torch.zeros_like(x), x * 1
+        seen = out.detach()
+        if copy.requires_grad:
+            copy.register_hook(lambda gradient: gradient * (seen > 0))
+        return times(copy, copy, out)
+
+    squared = operator(function)
+    for _ in range(2):
+        check(squared, torch.square, randn(4))
