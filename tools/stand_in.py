@@ -1,7 +1,7 @@
 """Lets an H100 run the code for a later GPU, by assembling it for its own.
 
-That code has only instructions which the H100 has too, so a run checks its logic and shows roughly
-its speed. As a plugin, `pytest -p stand_in` does this for all of a run.
+The H100 has all of that code's instructions but the sums of mixed types, so a run checks its logic
+and shows roughly its speed. As a plugin, `pytest -p stand_in` does this for all of a run.
 """
 
 from __future__ import annotations
@@ -13,6 +13,21 @@ from unittest import mock
 
 from tilewright.runtime import devices
 from tilewright.runtime.compiled import CompiledKernel
+
+_MIXED_SUM = rb"(add|sub|fma)((?:\.\w+)*)\.f32\.(b?f16)\s+(%r\d+), ([^;]+), ([^,;]+);"
+
+
+def _widened(match: re.Match[bytes]) -> bytes:
+    opcode, modifiers, narrow, result, operands, addend = match.groups()
+    named = dict(zip((b"a", b"b"), operands.split(b", ")))
+    conversions = b"".join(b"cvt.f32.%s %s, %s; " % (narrow, *pair) for pair in named.items())
+    total = b"%s%s.f32 %s, %s, %s;" % (opcode, modifiers, result, b", ".join(named), addend)
+    return b"{ .reg .f32 a, b; %s%s }" % (conversions, total)
+
+
+def retargeted(ptx: bytes, capability: int) -> bytes:
+    ptx = re.sub(rb"\.target \w+", b".target sm_%d" % capability, ptx, count=1)
+    return re.sub(_MIXED_SUM, _widened, ptx)
 
 
 @contextmanager
@@ -28,8 +43,7 @@ def standing_in() -> Iterator[None]:
         if options.place < 0 or options.target.capability < 100:
             return image(compiled)
         device = devices.device_at(options.place)
-        own = b".target sm_%d" % device.capability
-        return device.assemble(re.sub(rb"\.target \w+", own, compiled._kernel.ptx, count=1))
+        return device.assemble(retargeted(compiled._kernel.ptx, device.capability))
 
     targets = mock.patch.object(devices, "target_for", any_target)
     with targets, mock.patch.object(CompiledKernel, "_image", own_image):

@@ -9,6 +9,7 @@ from pathlib import Path
 import kernels_matrix as matrix
 import kernels_memory as memory
 import pytest
+from stand_in import retargeted
 from subject import tl, tw
 
 F16, BF16, F32 = tl.float16, tl.bfloat16, tl.float32
@@ -129,3 +130,16 @@ def test_a_wide_dot_fits_the_registers_that_a_thread_starts_with(rows, options, 
     compiled = matrix.gemm_kernel.warmup(*arguments, **options, grid=(1024,), target="sm_90")
     assert "wgmma" in compiled.asm["ptx"]
     assemble(ptxas, compiled.asm["ptx"], tmp_path)
+
+
+@tw.jit
+def mixed_sums_kernel(out, x):
+    at = tl.arange(0, 128)
+    wide, narrow = tl.load(out + at), tl.load(x + at).to(tl.float32)
+    tl.store(out + at, tl.fma(narrow, narrow, narrow - (narrow + wide)))
+
+
+def test_a_stand_in_can_assemble_sums_of_mixed_types(ptxas, tmp_path):
+    ptx = mixed_sums_kernel.warmup(F32, F16, grid=(1,), target="sm_120").asm["ptx"]
+    assert "add.rn.f32.f16" in ptx
+    assemble(ptxas, retargeted(ptx.encode(), 90).decode(), tmp_path)
