@@ -1,5 +1,6 @@
 tilewright_compiler_library(Target
   SOURCES
+    AssemblerFaults.cpp
     Emit.cpp
     Libdevice.cpp
     Machine.cpp

@@ -1,3 +1,4 @@
+#include "AssemblerFaults.h"
 #include "Machine.h"
 #include "tilewright/Target/Ptx.h"
 
@@ -40,14 +41,16 @@ struct LeanPassManager : legacy::PassManager {
   bool isLastLeftOut = false;
 };
 
-/// The numbers of calls count all that the thread has compiled, so equal kernels would differ.
-std::string withoutMarkers(StringRef ptx) {
+std::string tidied(StringRef ptx) {
   std::string text;
   text.reserve(ptx.size());
   for (StringRef line : split(ptx.rtrim('\n'), '\n')) {
+    // The numbers of calls count all that the thread has compiled, so equal kernels would differ.
     if (line.starts_with("\t{ // callseq") || line.starts_with("\t} // callseq"))
       line = line.take_front(2);
-    if (line != "\t// begin inline asm" && line != "\t// end inline asm")
+    if (std::optional<std::string> shift = highHalfByShift(line))
+      text.append(*shift).push_back('\n');
+    else if (line != "\t// begin inline asm" && line != "\t// end inline asm")
       text.append(line).push_back('\n');
   }
   return text;
@@ -71,7 +74,7 @@ Expected<std::string> emitPtxText(Module &module, const Options &options) {
   });
   if (error)
     return error;
-  return withoutMarkers(ptx);
+  return tidied(ptx);
 }
 
 } // namespace tilewright

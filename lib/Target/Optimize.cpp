@@ -2,6 +2,7 @@
 // up. InstCombine is left out on purpose: it is slow on long blocks, splits packed pairs and moves
 // conversions through phis.
 
+#include "AssemblerFaults.h"
 #include "Libdevice.h"
 #include "Machine.h"
 #include "tilewright/Target/Ptx.h"
@@ -74,6 +75,7 @@ void runPasses(Module &module, const Gpu &gpu, bool hasLibdevice) {
     addLibdeviceInlining(builder, passes);
   FunctionPassManager cleanup = simplification();
   cleanup.addPass(createFunctionToLoopPassAdaptor(LICMPass(LICMOptions()), /*UseMemorySSA=*/true));
+  cleanup.addPass(WidenBooleanPhis());
   passes.addPass(createModuleToFunctionPassAdaptor(std::move(cleanup)));
   passes.run(module, moduleAnalyses);
 }

@@ -26,6 +26,7 @@ from fuzz.generator import (
 )
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
+from fuzz.generator.counters import counting_loop
 from fuzz.generator.passes import row_in_passes
 from fuzz.generator.placements import with_placements
 from fuzz.generator.quantised import layer
@@ -123,6 +124,10 @@ def running_totals(k: Builder) -> None:
 
 def passes(k: Builder) -> None:
     row_in_passes(k)
+
+
+def counters(k: Builder) -> None:
+    counting_loop(k)
 
 
 def streaming(k: Builder) -> None:
@@ -254,6 +259,7 @@ THEMES = {
     loose_rows: 2,
     running_totals: 1.5,
     passes: 1,
+    counters: 1,
     integers: 4,
     overlaps: 2,
     branches: 1.5,

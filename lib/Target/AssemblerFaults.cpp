@@ -1,0 +1,50 @@
+#include "AssemblerFaults.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Regex.h"
+
+using namespace llvm;
+
+namespace tilewright {
+
+PreservedAnalyses WidenBooleanPhis::run(Function &function, FunctionAnalysisManager &) {
+  IRBuilder<> builder(function.getContext());
+  MapVector<PHINode *, PHINode *> widened;
+  for (BasicBlock &block : function)
+    for (PHINode &phi : block.phis())
+      if (phi.getType()->isIntegerTy(1)) {
+        builder.SetInsertPoint(&phi);
+        widened[&phi] = builder.CreatePHI(builder.getInt32Ty(), phi.getNumIncomingValues());
+      }
+
+  for (auto [narrow, wide] : widened)
+    for (auto [value, from] : zip(narrow->incoming_values(), narrow->blocks())) {
+      // Several edges from one block must bring the same value.
+      int earlier = wide->getBasicBlockIndex(from);
+      Value *word =
+          earlier >= 0 ? wide->getIncomingValue(earlier) : widened.lookup(dyn_cast<PHINode>(value));
+      builder.SetInsertPoint(from->getTerminator());
+      wide->addIncoming(word ? word : builder.CreateZExt(value, wide->getType()), from);
+    }
+  for (auto [narrow, wide] : widened) {
+    builder.SetInsertPoint(wide->getParent()->getFirstInsertionPt());
+    narrow->replaceAllUsesWith(builder.CreateIsNotNull(wide));
+    narrow->eraseFromParent();
+  }
+  return widened.empty() ? PreservedAnalyses::all() : PreservedAnalyses::none();
+}
+
+std::optional<std::string> highHalfByShift(StringRef line) {
+  // The second form is for PTX 7.0, which has no `_`.
+  static const Regex kMove("^\t(mov.b64 \t[{]_|[{] .reg .b32 tmp; mov.b64 [{]tmp), "
+                           "(%r[0-9]+)}, (%rd[0-9]+);( })?$");
+  SmallVector<StringRef> parts;
+  if (!line.contains("mov.b64") || !kMove.match(line, &parts))
+    return std::nullopt;
+  return formatv("\t{{ .reg .b64 high; shr.u64 high, {0}, 32; cvt.u32.u64 {1}, high; }", parts[3],
+                 parts[2]);
+}
+
+} // namespace tilewright

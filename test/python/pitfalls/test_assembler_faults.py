@@ -1,0 +1,66 @@
+"""Programs whose plainest PTX NVIDIA's assembler gets wrong.
+
+Only a GPU would show the wrong values, so each test also looks for the form that causes them.
+"""
+
+import re
+
+import pytest
+import torch
+from exact import blank, check, given, whole
+from subject import tl, tw
+
+pytestmark = pytest.mark.usefixtures("unchecked")
+
+
+def predicates_set_twice(ptx):
+    targets = re.findall(r"^\t(?:setp\.\S+|\w+\.pred)\s+(%p\d+),", ptx, re.MULTILINE)
+    assert targets
+    return {name for name in targets if targets.count(name) > 1}
+
+
+def takes_high_half_by_move(ptx):
+    return bool(re.search(r"mov\.b64\s+\{[^}]*\}, %rd", ptx))
+
+
+@pytest.mark.parametrize("warps", [1, 4])
+def test_a_flag_is_counted_as_it_was_before_it_changed(warps):
+    @tw.jit
+    def kernel(x, out, turns):
+        at = tl.arange(0, 256)
+        count = tl.load(x + at)
+        flag = count > 0
+        for turn in range(turns):
+            was = flag.to(tl.int32)
+            flag = (count + turn) % 3 == 0
+            count += tl.max(count) % 2
+            count += was
+        tl.store(out + at, count)
+
+    x, out = whole(256, low=0, dtype=torch.int32), blank(256, dtype=torch.int32)
+    compiled = kernel[(1,)](x, out, 5, num_warps=warps)
+    count, flag = x, x > 0
+    for turn in range(5):
+        count, flag = count + count.max() % 2 + flag, (count + turn) % 3 == 0
+    check(out, count)
+    assert not predicates_set_twice(compiled.asm["ptx"])
+
+
+@pytest.mark.parametrize("how", ["remainder", "umulhi", "shift"])
+def test_the_high_half_of_a_product_is_multiplied_again_in_a_loop(how):
+    @tw.jit
+    def kernel(x, out, n, reciprocal, divisor, HOW: tl.constexpr):
+        for i in range(n):
+            v = tl.load(x + i)
+            if HOW == "remainder":
+                rest = v % divisor
+            elif HOW == "umulhi":
+                rest = v - tl.umulhi(v, reciprocal) * divisor
+            else:
+                rest = v - ((v.to(tl.int64) * reciprocal) >> 32).to(tl.int32) * divisor
+            tl.store(out + i, rest)
+
+    x, out = given([5, 47, 48, 1000, 123456]), blank(5, dtype=torch.int32)
+    compiled = kernel[(1,)](x, out, 5, 2**32 // 47 + 1, 47, how)
+    check(out, x % 47)
+    assert not takes_high_half_by_move(compiled.asm["ptx"])
