@@ -36,15 +36,22 @@ PreservedAnalyses WidenBooleanPhis::run(Function &function, FunctionAnalysisMana
   return widened.empty() ? PreservedAnalyses::all() : PreservedAnalyses::none();
 }
 
-std::optional<std::string> highHalfByShift(StringRef line) {
-  // The second form is for PTX 7.0, which has no `_`.
-  static const Regex kMove("^\t(mov.b64 \t[{]_|[{] .reg .b32 tmp; mov.b64 [{]tmp), "
-                           "(%r[0-9]+)}, (%rd[0-9]+);( })?$");
+std::optional<std::string> safeFormOf(StringRef line) {
   SmallVector<StringRef> parts;
-  if (!line.contains("mov.b64") || !kMove.match(line, &parts))
-    return std::nullopt;
-  return formatv("\t{{ .reg .b64 high; shr.u64 high, {0}, 32; cvt.u32.u64 {1}, high; }", parts[3],
-                 parts[2]);
+  // Up to CUDA 13.4 at least, `high(x * a) * b` in a loop becomes `x * high(a * b)` if a `mov`
+  // takes the high half. The second form is for PTX 7.0, which has no `_`.
+  static const Regex kHighHalf("^\t(mov.b64 \t[{]_|[{] .reg .b32 tmp; mov.b64 [{]tmp), "
+                               "(%r[0-9]+)}, (%rd[0-9]+);( })?$");
+  if (line.contains("mov.b64") && kHighHalf.match(line, &parts))
+    return formatv("\t{{ .reg .b64 high; shr.u64 high, {0}, 32; cvt.u32.u64 {1}, high; }", parts[3],
+                   parts[2]);
+
+  // Up to CUDA 13.0 at least, `(-x >> k) + y` becomes `y - (x >> k)` if `x` is half of 64 bits.
+  static const Regex kNegation("^\tneg.s32 \t(%r[0-9]+), (%r[0-9]+);$");
+  if (line.starts_with("\tneg.s32") && kNegation.match(line, &parts))
+    return formatv("\t{{ .reg .b32 bits; not.b32 bits, {1}; add.s32 {0}, bits, 1; }", parts[1],
+                   parts[2]);
+  return std::nullopt;
 }
 
 } // namespace tilewright

@@ -16,8 +16,7 @@ struct WidenBooleanPhis : llvm::PassInfoMixin<WidenBooleanPhis> {
   llvm::PreservedAnalyses run(llvm::Function &function, llvm::FunctionAnalysisManager &);
 };
 
-/// Up to CUDA 13.4 at least, `high(x * a) * b` in a loop becomes `x * high(a * b)` if a `mov` takes
-/// the high half. If the line is such a `mov`, this gives the shift that does the same.
-std::optional<std::string> highHalfByShift(llvm::StringRef line);
+/// Another way to write this line of PTX, if it is one that may be assembled wrongly.
+std::optional<std::string> safeFormOf(llvm::StringRef line);
 
 } // namespace tilewright

@@ -48,8 +48,8 @@ std::string tidied(StringRef ptx) {
     // The numbers of calls count all that the thread has compiled, so equal kernels would differ.
     if (line.starts_with("\t{ // callseq") || line.starts_with("\t} // callseq"))
       line = line.take_front(2);
-    if (std::optional<std::string> shift = highHalfByShift(line))
-      text.append(*shift).push_back('\n');
+    if (std::optional<std::string> safe = safeFormOf(line))
+      text.append(*safe).push_back('\n');
     else if (line != "\t// begin inline asm" && line != "\t// end inline asm")
       text.append(line).push_back('\n');
   }

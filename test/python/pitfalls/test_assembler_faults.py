@@ -64,3 +64,15 @@ def test_the_high_half_of_a_product_is_multiplied_again_in_a_loop(how):
     compiled = kernel[(1,)](x, out, 5, 2**32 // 47 + 1, 47, how)
     check(out, x % 47)
     assert not takes_high_half_by_move(compiled.asm["ptx"])
+
+
+def test_the_low_half_of_a_long_integer_is_negated_before_it_is_shifted():
+    @tw.jit
+    def kernel(x, y, out):
+        at = tl.arange(0, 4)
+        tl.store(out + at, (-(tl.load(x + at) // 3).to(tl.int32) >> 5) + tl.load(y + at))
+
+    x, y = given([3, 100, 96, -1000], torch.int64), given([0, 10, 20, 30])
+    compiled = kernel[(1,)](x, y, out := blank(4, dtype=torch.int32))
+    check(out, given([-1, 8, 19, 40]))
+    assert "neg.s32" not in compiled.asm["ptx"]
