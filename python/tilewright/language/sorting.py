@@ -1,14 +1,14 @@
 """Bitonic sorting networks.
 
-Elements become signed integer keys, in which the wanted order is ascending, and rows of a power of
-two. Padding gets the largest key, so it stays at the end.
+Elements become signed keys of 32 or 64 bits, in which the wanted order is ascending, and rows of a
+power of two. Padding gets the largest key, so it stays at the end.
 """
 
 from __future__ import annotations
 
 from tilewright.errors import CompilationError
 from tilewright.language.conversion import bits_of, cast
-from tilewright.language.dtypes import int8
+from tilewright.language.dtypes import int8, int32
 from tilewright.language.library import jit
 from tilewright.language.loops import static_range
 from tilewright.language.operators import maximum, minimum, where
@@ -38,7 +38,11 @@ def _exchange(rows: tensor, distance: int, descending: Any) -> tensor:
     pairs = reshape(rows, -1, 2, distance)
     partners = reshape(pairs ^ xor_sum(pairs, 1, keep_dims=True), rows.shape)
     is_second = positions(rows.shape, 1) & distance != 0
-    return where(is_second ^ descending, maximum(rows, partners), minimum(rows, partners))
+    takes_larger = is_second ^ descending
+    # The GPU has a minimum of 32 bits. One of 64 is itself a comparison and a selection.
+    if rows.dtype.primitive_bitwidth == 64:
+        return where((rows > partners) ^ takes_larger, partners, rows)
+    return where(takes_larger, maximum(rows, partners), minimum(rows, partners))
 
 
 @jit
@@ -56,7 +60,7 @@ def _smallest(rows: tensor, count: int) -> tensor:
     for level in static_range(1, count.bit_length()):
         rows = _merge(rows, 1 << level)
     for _ in static_range((rows.shape[1] // count).bit_length() - 1):
-        lower = reshape(rows, -1, 2, count).min(1).to(rows.dtype)
+        lower = reshape(rows, -1, 2, count).min(1)
         rows = _merge(reshape(lower, rows.shape[0], -1), count)
     return rows
 
@@ -81,8 +85,9 @@ def _in_order(
         keys = where(values == values, keys, largest)
     keys = with_padding(fill_padding(~keys if descending else keys, largest, [last]))
     shape = (*values.shape[:-1], count)
-    rows = network(reshape(keys, -1, keys.shape[-1]), padded_shape(shape)[-1])
-    keys = retyped(reshape(rows, padded_shape(shape)), shape=shape)
+    wide = cast(keys, int32) if keys.dtype.primitive_bitwidth < 32 else keys
+    rows = network(reshape(wide, -1, keys.shape[-1]), padded_shape(shape)[-1])
+    keys = retyped(reshape(cast(rows, keys.dtype), padded_shape(shape)), shape=shape)
     bits = _flip_order_bits(~keys if descending else keys, values.dtype)
     return move_axis(cast(cast(bits, values.dtype, bitcast=True), x.dtype), last, axis)
 
