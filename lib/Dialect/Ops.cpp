@@ -46,9 +46,8 @@ void MmaOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) 
     effects.emplace_back(MemoryEffects::Write::get());
 }
 
-Operation *ReduceOp::getSymmetricOperation() {
-  Block &block = getCombiner().front();
-  if (getNumResults() != 1 || block.getOperations().size() != 2)
+static Operation *symmetricOperationOf(Block &block) {
+  if (block.getNumArguments() != 2 || block.getOperations().size() != 2)
     return nullptr;
   Operation &only = block.front();
   bool isSymmetric = only.hasTrait<OpTrait::IsCommutative>() && only.getNumOperands() == 2 &&

@@ -350,6 +350,16 @@ class Tile_Combining<string mnemonic> : Tile_Op<mnemonic,
   let regions = (region SizedRegion<1>:$combiner);
   let assemblyFormat = kFunctional # " $combiner";
   let hasRegionVerifier = 1;
+  code declarations = [{
+    /// The combiner's only operation, if its operands may trade places without changing a bit.
+    mlir::Operation *getSymmetricOperation();
+  }];
+  let extraClassDeclaration = declarations;
+  let extraClassDefinition = [{
+    mlir::Operation *$cppClass::getSymmetricOperation() {
+      return symmetricOperationOf(getCombiner().front());
+    }
+  }];
 }
 
 def Tile_ReduceOp : Tile_Combining<"reduce"> {
@@ -365,11 +375,7 @@ def Tile_ReduceOp : Tile_Combining<"reduce"> {
     `anyOrder` lifts the rule.
   }];
   let arguments = (ins Variadic<Tile_Block>:$sources, I32Attr:$axis, UnitAttr:$anyOrder);
-  let extraClassDeclaration = [{
-    /// The combiner's only operation, if its operands may trade places without changing a bit.
-    mlir::Operation *getSymmetricOperation();
-    bool hasFixedOrder();
-  }];
+  let extraClassDeclaration = declarations # "bool hasFixedOrder();";
   let example = [{
     %total = tile.reduce %row {axis = 0 : i32} : (!row) -> f32 {
     ^bb0(%a: f32, %b: f32):

@@ -3,21 +3,42 @@
 // prefix is handed down to its two halves. At the first bit that belongs to warps, every warp gets
 // all the totals and goes on alone.
 //
-// A combiner has no known identity, so the exclusive prefix of the first element is arbitrary.
+// Unless the combiner has a known identity, the exclusive prefix of the first element is arbitrary.
 
 #include "Combining.h"
 #include "Operations.h"
 #include "Shuffles.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 namespace tilewright::lowering {
 namespace {
 
+namespace arith = mlir::arith;
+using llvm::Instruction;
 using llvm::Value;
+
+/// What changes no bit of a value that it is combined with, which for a sum of floats is -0.
+Value *identityOf(Builder &builder, mlir::Operation *op) {
+  if (!op)
+    return nullptr;
+  llvm::Type *type = lowerType(builder, op->getResult(0).getType());
+  auto of = [&](Instruction::BinaryOps opcode) {
+    return [=](auto) { return llvm::ConstantExpr::getBinOpIdentity(opcode, type); };
+  };
+  return llvm::TypeSwitch<mlir::Operation *, Value *>(op)
+      .Case<arith::AddIOp>(of(Instruction::Add))
+      .Case<arith::MulIOp>(of(Instruction::Mul))
+      .Case<arith::AddFOp>(of(Instruction::FAdd))
+      .Case<arith::MulFOp>(of(Instruction::FMul))
+      .Default(nullptr);
+}
 
 class Scan {
 public:
   Scan(Emitter &emitter, tile::ScanOp op)
-      : emitter(emitter), builder(emitter.builder), op(op),
+      : emitter(emitter), builder(emitter.builder), op(op), symmetric(op.getSymmetricOperation()),
+        identity(identityOf(builder, symmetric)),
         axis(axisMask(tile::shapeOf(op.getSources()[0]), op.getAxis())),
         start(op.getReverse() ? axis : 0) {}
 
@@ -26,7 +47,7 @@ public:
     Tuples prefixes = exclusive(elements, axis);
     LinearMap indices = elements.layout.registers();
     for (auto [reg, own, prefix] : llvm::enumerate(elements.registers, prefixes.registers))
-      own = prependIf(hasEarlier(elements.layout, indices(reg), axis), prefix, own);
+      own = prependIf(hasPrefix(elements.layout, indices(reg), axis), prefix, own);
     elements.defineResultsOf(emitter, op);
   }
 
@@ -35,7 +56,8 @@ private:
   Tuples exclusive(const Tuples &tuples, uint32_t bits) {
     uint32_t bit = bits & -bits;
     if (!bits)
-      return tuples;
+      return identity ? Tuples{tuples.layout, std::vector(tuples.registers.size(), Tuple{identity})}
+                      : tuples;
     if (bit & tuples.layout.registerMask)
       return fromRegisters(tuples, bit, bits ^ bit);
     if (bit & tuples.layout.lanes.reach())
@@ -49,9 +71,9 @@ private:
     });
   }
 
-  /// Whether the element in the register at `index` is not the first along `bits`.
-  Value *hasEarlier(const Layout &layout, uint32_t index, uint32_t bits) {
-    if ((index ^ start) & bits & layout.registerMask)
+  /// Whether the element in the register at `index` has a prefix along `bits`.
+  Value *hasPrefix(const Layout &layout, uint32_t index, uint32_t bits) {
+    if (identity || (index ^ start) & bits & layout.registerMask)
       return builder.getTrue();
     uint32_t threadBits = bits & ~layout.registerMask;
     if (!threadBits)
@@ -79,7 +101,7 @@ private:
     for (auto [pair, carry] : llvm::enumerate(carries.registers)) {
       Tuple &first = tuples.at(firstOf(pair));
       tuples.at(firstOf(pair) ^ bit) =
-          prependIf(hasEarlier(totals.layout, pairs(pair), above), carry, first);
+          prependIf(hasPrefix(totals.layout, pairs(pair), above), carry, first);
       first = carry;
     }
     return tuples;
@@ -93,25 +115,27 @@ private:
     Tuples totals = tuples.moved(withoutBits(tuples.layout, bit), [&](ValuesRef block) {
       return shuffleXor(builder, block, laneBit);
     });
-    // Both lanes keep the first's element, which the second needs on the way back.
+    // The second lane needs the first's element again on the way back.
     for (auto [own, other] : llvm::zip(tuples.registers, totals.registers)) {
-      Tuple second = select(builder, isSecond, own, other);
-      own = select(builder, isSecond, other, own);
-      other = combine(emitter, op, own, second);
+      Tuple total = symmetric ? combine(emitter, op, own, other)
+                              : combine(emitter, op, select(builder, isSecond, other, own),
+                                        select(builder, isSecond, own, other));
+      own = std::exchange(other, total);
     }
 
     Tuples carries = exclusive(totals, above);
     LinearMap indices = totals.layout.registers();
     for (auto [reg, first, carry] : llvm::enumerate(tuples.registers, carries.registers))
-      first =
-          select(builder, isSecond,
-                 prependIf(hasEarlier(totals.layout, indices(reg), above), carry, first), carry);
+      first = select(builder, isSecond,
+                     prependIf(hasPrefix(totals.layout, indices(reg), above), carry, first), carry);
     return tuples;
   }
 
   Emitter &emitter;
   Builder &builder;
   tile::ScanOp op;
+  mlir::Operation *symmetric;
+  Value *identity;
   uint32_t axis;
   /// The axis's part of the index at which the scan starts.
   uint32_t start;

@@ -208,6 +208,11 @@ def test_scan_across_rows(shape):
     check_each(cases, x=x)
 
 
+def test_a_running_sum_of_negative_zeros_is_negative():
+    x = torch.full((512,), -0.0)
+    check_each({"1 / tl.cumsum(x, 0)": 1 / x, "1 / tl.cumsum(x, 0, reverse=True)": 1 / x}, x=x)
+
+
 @difference
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_narrow_floats_are_added_in_float32(dtype):
