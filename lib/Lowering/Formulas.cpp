@@ -34,7 +34,13 @@ Formulas::Hoisting::Hoisting(Formulas &formulas, mlir::Operation *loop)
 }
 
 llvm::Value *Formulas::Hoisting::at(mlir::Value formula, const Position &position) {
-  if (loop->isAncestor(formula.getDefiningOp()))
+  auto isOutside = [&](mlir::Value value) {
+    return !loop->isAncestor(value.getParentRegion()->getParentOp());
+  };
+  // MLIR leaves a division in its loop, as the divisor may be zero. That does no harm on a GPU.
+  mlir::Operation *op = formula.getDefiningOp();
+  if (!isOutside(formula) &&
+      (mlir::isa<tile::LookupOp>(op) || !llvm::all_of(op->getOperands(), isOutside)))
     return nullptr;
   Builder &builder = outside.emitter.builder;
   Builder::InsertPointGuard guard(builder);

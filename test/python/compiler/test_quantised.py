@@ -219,6 +219,32 @@ def test_a_loop_divides_by_multiplying(divisor):
 
 
 @tw.jit
+def scaled_by_group(out, a, b, scales, first, group, steps):
+    m, n, k = tl.arange(0, 16)[:, None], first * 64 + tl.arange(0, 64), tl.arange(0, 64)
+    acc = tl.zeros((16, 64), tl.float32)
+    for step in range(steps):
+        x, y = (
+            tl.load(a + step * 1024 + m * 64 + k),
+            tl.load(b + (step * 64 + k[:, None]) * 256 + n),
+        )
+        acc += tl.dot(x, y) * tl.load(scales + n // group * 4 + step)
+    tl.store(out + m * 256 + n, acc)
+
+
+@pytest.mark.parametrize(("group", "steps"), [(128, 3), (64, 4), (48, 2), (0, 0)])
+def test_columns_are_divided_before_the_loop_that_does_not_change_them(group, steps):
+    a, b, scales = integers(4, 16, 64), integers(4, 64, 256), integers(8, 4).float()
+    out = torch.zeros(16, 256, device=DEVICE)
+    kernel = scaled_by_group[(1,)](out, a, b, scales, 2, group, steps)
+    factors = scales[torch.arange(128, 192) // max(group, 32)].T[:, None]
+    assert torch.equal(
+        out[:, 128:192].double(), (product(a, b[..., 128:192]) * factors)[:steps].sum(0)
+    )
+    if kernel.metadata.target == "sm_90a" and group == 128:
+        assert "div.s32" not in kernel.asm["ptx"].partition("mbarrier.try_wait")[2]
+
+
+@tw.jit
 def constant_divided_in_loop(out, divisor, count, DIVIDEND: tl.constexpr):
     for i in range(count):
         tl.store(out + 2 * i, DIVIDEND // divisor)
