@@ -5,6 +5,7 @@ tilewright_compiler_library(Analysis
     Slice.cpp
     Index/Affine.cpp
     Index/Formulas.cpp
+    Index/Counter.cpp
     Index/IndexChains.cpp
     Index/Intervals.cpp
     Index/Magnitudes.cpp

@@ -132,9 +132,9 @@ private:
 
 /// Where several loops load one tensor, asks whether they run only once.
 void askAboutRows(func::FuncOp kernel, AliasAnalysis &aliases, KernelInterface &interface) {
-  SmallVector<llvm::SetVector<scf::ForOp>> loopsOver(kernel.getNumArguments());
+  SmallVector<llvm::SetVector<Operation *>> loopsOver(kernel.getNumArguments());
   kernel.walk([&](tile::LoadOp load) {
-    if (auto loop = dyn_cast_or_null<scf::ForOp>(loopAround(load)); loop && tile::isBlock(load))
+    if (Operation *loop = loopAround(load); loop && tile::isBlock(load))
       if (Roots roots = aliases.rootsOf(load.getPointer()); roots.arguments.count() == 1)
         loopsOver[roots.arguments.find_first()].insert(loop);
   });
@@ -144,7 +144,7 @@ void askAboutRows(func::FuncOp kernel, AliasAnalysis &aliases, KernelInterface &
   StrideAnalysis strideInfo(kernel);
   AffineAnalysis affine(strideInfo);
   for (const auto &loops : loopsOver) {
-    for (scf::ForOp loop : loops) {
+    for (Operation *loop : loops) {
       if (std::optional<ShortLoop> found = ShortLoop::of(loop, affine)) {
         unsigned &most = interface.arguments[found->argument].wanted.most;
         most = most ? std::min(most, found->most) : found->most;

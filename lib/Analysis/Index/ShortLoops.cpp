@@ -1,5 +1,6 @@
 #include "tilewright/Analysis/Index/ShortLoops.h"
 
+#include "tilewright/Analysis/Index/Counter.h"
 #include "tilewright/Dialect/Blocks.h"
 
 using namespace mlir;
@@ -12,11 +13,37 @@ constexpr int64_t kLongestRow = 1 << 20;
 
 bool isLength(int64_t number) { return number > 0 && number <= kLongestRow; }
 
+struct Range {
+  Value start;
+  Value bound;
+  int64_t step;
+};
+
+/// Arguments are asked about before a `while` has become a `for`.
+std::optional<Range> rangeOf(Operation *op) {
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return Range{loop.getLowerBound(), loop.getUpperBound(),
+                 tile::integerOf(loop.getStep()).value_or(0)};
+  auto loop = dyn_cast<scf::WhileOp>(op);
+  if (!loop)
+    return std::nullopt;
+  for (unsigned side : {0, 1})
+    if (std::optional<Counter> counter = Counter::of(loop, side);
+        counter && !counter->includesBound)
+      if (Value start = loop.getInits()[counter->number];
+          start.getType() == counter->bound.getType())
+        return Range{start, counter->bound, counter->step};
+  return std::nullopt;
+}
+
 } // namespace
 
-std::optional<ShortLoop> ShortLoop::of(scf::ForOp loop, AffineAnalysis &affine) {
+std::optional<ShortLoop> ShortLoop::of(Operation *loop, AffineAnalysis &affine) {
+  std::optional<Range> range = rangeOf(loop);
+  if (!range)
+    return std::nullopt;
   // The bound is `n`, or `(n + divisor - 1) / divisor`.
-  Value bound = loop.getUpperBound();
+  auto [start, bound, step] = *range;
   int64_t divisor = 1;
   while (auto widening = bound.getDefiningOp<arith::ExtSIOp>())
     bound = widening.getIn();
@@ -24,10 +51,9 @@ std::optional<ShortLoop> ShortLoop::of(scf::ForOp loop, AffineAnalysis &affine) 
     bound = quotient.getLhs();
     divisor = tile::integerOf(quotient.getRhs()).value_or(0);
   }
-  int64_t step = tile::integerOf(loop.getStep()).value_or(0);
   std::optional<AffineForm> form = affine.formOf(bound);
-  if (!form || tile::integerOf(loop.getLowerBound()) != 0 || !isLength(step) ||
-      !isLength(divisor) || !isLength(step * divisor) || tile::elementBytesOf(bound) < 4)
+  if (!form || tile::integerOf(start) != 0 || !isLength(step) || !isLength(divisor) ||
+      !isLength(step * divisor) || tile::elementBytesOf(bound) < 4)
     return std::nullopt;
 
   Polynomial length = form->first - Polynomial(divisor - 1);

@@ -10,15 +10,13 @@
 #include "Utils/Copy.h"
 #include "Utils/Steering.h"
 #include "tilewright/Analysis/Flow.h"
-#include "tilewright/Analysis/Index/IndexChains.h"
+#include "tilewright/Analysis/Index/Counter.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
 
 namespace tilewright {
 namespace {
-
-using enum arith::CmpIPredicate;
 
 /// Whether the part before the condition does nothing but work it out.
 bool onlyTests(scf::WhileOp loop) {
@@ -37,37 +35,14 @@ scf::ForOp replaceByFor(scf::WhileOp loop, Value lower, Value upper, Value step)
   return counted;
 }
 
-/// The constant that each iteration adds to a carried value.
-std::optional<int64_t> stepOf(scf::WhileOp loop, unsigned number) {
-  Operation *next = loop.getYieldedValues()[number].getDefiningOp();
-  if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp>(next) ||
-      next->getOperand(0) != loop.getAfterArguments()[number])
-    return std::nullopt;
-  std::optional<int64_t> amount = tile::integerOf(next->getOperand(1));
-  if (!amount || !llvm::isInt<31>(*amount))
-    return std::nullopt;
-  return isa<arith::SubIOp>(next) ? -*amount : *amount;
-}
-
 /// A counter that wraps before it reaches its bound, and steps by a power of two, comes round to
 /// the same values for ever. So wherever the `while` ends, the `for` agrees with it.
 bool countByFormula(scf::WhileOp loop, unsigned side) {
-  auto test = loop.getConditionOp().getCondition().getDefiningOp<arith::CmpIOp>();
-  if (!test || !llvm::is_contained({slt, sle, sgt, sge}, test.getPredicate()))
+  std::optional<Counter> counter = Counter::of(loop, side);
+  if (!counter || !loop.isDefinedOutsideOfLoop(counter->bound))
     return false;
-  Value tested = test->getOperand(side);
-  if (auto wide = tested.getDefiningOp<arith::ExtSIOp>())
-    tested = wide.getIn();
-  auto counter = dyn_cast<BlockArgument>(tested);
-  Value bound = test->getOperand(1 - side);
-  if (!counter || counter.getOwner() != loop.getBeforeBody() || !mayBeIndex(counter) ||
-      !loop.isDefinedOutsideOfLoop(bound))
-    return false;
-  unsigned number = counter.getArgNumber();
-  int64_t step = stepOf(loop, number).value_or(0);
-  bool rises = llvm::is_contained({slt, sle}, test.getPredicate()) == (side == 0);
-  if (!llvm::isPowerOf2_64(std::abs(step)) || rises != (step > 0))
-    return false;
+  auto [number, step, bound, includesBound] = *counter;
+  bool rises = step > 0;
 
   LocatedBuilder builder(loop.getLoc(), loop);
   Value start = loop.getInits()[number];
@@ -75,7 +50,7 @@ bool countByFormula(scf::WhileOp loop, unsigned side) {
     return rises ? value : arith::SubIOp::create(builder, integerLike(builder, value, -1), value);
   };
   bound = mirrored(bound);
-  if (llvm::is_contained({sle, sge}, test.getPredicate()))
+  if (includesBound)
     bound = builder.createOrFold<arith::AddIOp>(bound, integerLike(builder, bound, 1));
   if (bound.getType() != start.getType()) {
     bound = arith::MaxSIOp::create(builder, bound, integerLike(builder, bound, INT32_MIN));

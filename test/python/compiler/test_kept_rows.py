@@ -50,6 +50,33 @@ def test_loops_over_a_row(how, block, beyond):
     assert kernel.asm["tile"].count("tile.load") == (1 if beyond <= 0 else 3)
 
 
+@tw.jit
+def centred_by_while(out, x, n, HOW: tl.constexpr):
+    STEP: tl.constexpr = 1 if HOW == "cdiv" else 64
+    total, step = 0, 0
+    while step < (tl.cdiv(n, 64) if HOW == "cdiv" else n):
+        total += tl.sum(block_at(x, step, n, 0, HOW, 64)[0])
+        step += STEP
+    step = 0
+    while (tl.cdiv(n, 64) if HOW == "cdiv" else n) > step:
+        v, col = block_at(x, step, n, 0, HOW, 64)
+        tl.store(out + col, v - total, mask=col < n)
+        step += STEP
+    tl.store(out + 100, step)
+
+
+@pytest.mark.parametrize("how", ["start", "cdiv"])
+@pytest.mark.parametrize("length", [0, 50, 64, 65])
+def test_the_loops_may_be_written_with_while(how, length):
+    x = torch.randint(1, 100, (100,), dtype=torch.int32, device=DEVICE)
+    out = torch.zeros(101, dtype=torch.int32, device=DEVICE)
+    kernel = centred_by_while[(1,)](out, x, length, how)
+    assert torch.equal(out[:length], (x - x[:length].sum()).int()[:length])
+    assert out[100] == tw.cdiv(length, 64) * (1 if how == "cdiv" else 64)
+    assert ("kept-row" in remarks_of(kernel)) == (0 < length <= 64)
+    assert length not in (50, 64) or kernel.asm["tile"].count("tile.load") == 1
+
+
 @pytest.mark.parametrize("length", [0, -5])
 def test_an_empty_row_runs_no_iteration(length):
     x, out = torch.ones(2, 64, dtype=torch.int32, device=DEVICE)

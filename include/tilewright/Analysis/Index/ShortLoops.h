@@ -9,7 +9,7 @@ namespace tilewright {
 
 /// The loop runs exactly once if argument number `argument` is from 1 to `most`.
 struct ShortLoop {
-  static std::optional<ShortLoop> of(mlir::scf::ForOp loop, AffineAnalysis &affine);
+  static std::optional<ShortLoop> of(mlir::Operation *loop, AffineAnalysis &affine);
 
   unsigned argument;
   unsigned most;
