@@ -73,8 +73,8 @@ void keepRows(Kernel kernel, const Planning &planning) {
     load.replaceAllUsesWith(kept);
     load.erase();
   }
-  remark(kernel, "kept-row") << "the row fits in one block, so its loops are gone and it is "
-                                "loaded only once";
+  remark(kernel, "kept-row") << "the row fits in one block, so its loops are gone"
+                             << (repeats.empty() ? "" : " and it is loaded only once");
   simplify(kernel, planning);
 }
 

@@ -98,8 +98,10 @@ def doubled_between(out, x, y, n, LAST: tl.constexpr):
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_row_is_loaded_again_if_it_may_have_changed(in_place, last):
     x, out = torch.ones(50, device=DEVICE), torch.empty(50, device=DEVICE)
-    doubled_between[(1,)](out, x, x if in_place else torch.empty_like(x), 50, last)
+    kernel = doubled_between[(1,)](out, x, x if in_place else torch.empty_like(x), 50, last)
     assert (out == 1 + in_place).all()
+    says_once = any("only once" in text for *_, text in kernel.remarks)
+    assert says_once == (last == 64 and not in_place)
 
 
 def test_a_length_that_is_not_specialised_keeps_its_loops():
