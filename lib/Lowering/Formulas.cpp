@@ -33,14 +33,16 @@ Formulas::Hoisting::Hoisting(Formulas &formulas, mlir::Operation *loop)
   inside.loops.push_back(this);
 }
 
+bool Formulas::Hoisting::isOutside(mlir::Value value) const {
+  return !loop->isAncestor(value.getParentRegion()->getParentOp());
+}
+
 llvm::Value *Formulas::Hoisting::at(mlir::Value formula, const Position &position) {
-  auto isOutside = [&](mlir::Value value) {
-    return !loop->isAncestor(value.getParentRegion()->getParentOp());
-  };
   // MLIR leaves a division in its loop, as the divisor may be zero. That does no harm on a GPU.
   mlir::Operation *op = formula.getDefiningOp();
-  if (!isOutside(formula) &&
-      (mlir::isa<tile::LookupOp>(op) || !llvm::all_of(op->getOperands(), isOutside)))
+  bool isInvariant = !mlir::isa<tile::LookupOp>(op) &&
+                     llvm::all_of(op->getOperands(), [&](mlir::Value v) { return isOutside(v); });
+  if (!isOutside(formula) && !isInvariant)
     return nullptr;
   Builder &builder = outside.emitter.builder;
   Builder::InsertPointGuard guard(builder);
@@ -50,7 +52,7 @@ llvm::Value *Formulas::Hoisting::at(mlir::Value formula, const Position &positio
 
 llvm::Value *Formulas::beforeLoop(mlir::Value scalar, llvm::function_ref<llvm::Value *()> emit) {
   for (Hoisting *each : loops) {
-    if (each->loop->isAncestor(scalar.getParentRegion()->getParentOp()))
+    if (!each->isOutside(scalar))
       continue;
     Builder::InsertPointGuard guard(emitter.builder);
     emitter.builder.SetInsertPoint(each->before, each->before->getTerminator()->getIterator());

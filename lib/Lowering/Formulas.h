@@ -63,11 +63,13 @@ public:
   Hoisting(Formulas &formulas, mlir::Operation *loop);
   ~Hoisting() { inside.loops.pop_back(); }
 
-  /// Null for a formula that is made within the loop.
+  /// Null for a formula that may change in the loop.
   llvm::Value *at(mlir::Value formula, const Position &position);
 
 private:
   friend Formulas;
+
+  bool isOutside(mlir::Value value) const;
 
   Formulas &inside;
   mlir::Operation *loop;
