@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import zlib
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 from unittest import mock
 
 import numpy as np
@@ -83,7 +83,7 @@ class Gradients:
         assert case.gradient
         starts = {name: guard + buffer.skip for name, buffer in case.buffers.items()}
 
-        def call(leaves: list[Any]) -> list[Any]:
+        def call(leaves: Sequence[Any]) -> list[Any]:
             varied = {**tensors, **{name: x.clone() for name, x in zip(self.inputs, leaves)}}
             launch(case, {name: x[starts[name] : len(x) - guard] for name, x in varied.items()})
             return [varied[name] for name in self.seeds]

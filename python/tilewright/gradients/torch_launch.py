@@ -9,13 +9,10 @@ import torch
 
 from tilewright.gradients.backward import Backward, refusal
 from tilewright.gradients.kernels import arguments_of, array_of
-from tilewright.gradients.shadows import Array, Kind, Shadow
-from tilewright.language import dtypes
+from tilewright.gradients.shadows import Array
+from tilewright.gradients.torch_memory import Place, ShadowMemory, overlaps_itself
 from tilewright.runtime import arrays, launches
 from tilewright.runtime.launches import Launch, TensorArgument
-
-# A shadow is aligned as its tensor is, up to this many elements.
-_ALIGNMENT = 64
 
 
 def tensor_of(launch: Launch, argument: TensorArgument) -> torch.Tensor:
@@ -37,75 +34,6 @@ def require_own_type(
         element = each.type.element_ty
         if element != own and (element.is_floating() or dtype.is_floating_point):
             raise refusal(launch, f"{each.name!r} takes a tensor's bits for another type")
-
-
-def overlaps_itself(tensor: torch.Tensor) -> bool:
-    reach = 1
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
-        if size > 1 and stride < reach:
-            return True
-        reach += stride * (size - 1)
-    return False
-
-
-def span_of(tensor: torch.Tensor) -> int:
-    """The elements from its first to its last."""
-    steps = zip(tensor.stride(), tensor.shape)
-    return tensor.numel() and 1 + sum(stride * (size - 1) for stride, size in steps)
-
-
-class Place:
-    """Where a tensor lies. Unlike the tensor, it does not keep that memory in use.
-
-    If it `is_part` of a larger one, a gradient beyond its elements would be lost.
-    """
-
-    def __init__(self, tensor: torch.Tensor, is_part: bool = False) -> None:
-        self.is_part = is_part
-        self.shape, self.strides = tensor.shape, tensor.stride()
-        self.dtype, self.device, self.size = tensor.dtype, tensor.device, tensor.element_size()
-        storage = tensor.untyped_storage()
-        self.storage = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
-        self.span = range(tensor.data_ptr(), tensor.data_ptr() + span_of(tensor) * self.size)
-
-    def holds_as(self, seed: torch.Tensor) -> bool:
-        """Autograd may also give zeros with no memory, and negate only by a flag."""
-        is_plain = not (seed._is_zerotensor() or seed.is_neg())
-        return is_plain and (seed.stride(), seed.dtype) == (self.strides, self.dtype)
-
-
-def _memory_for(
-    backward: Backward, shadow: Shadow, place: Place, seed: torch.Tensor | None, to_zero: list[Any]
-) -> torch.Tensor:
-    """A tensor with `place`'s strides, in a storage that reaches wherever the kernel may go.
-
-    If it is an input's and must start as zeros, all that memory is added to `to_zero`.
-    """
-    dtype = torch.float32 if shadow.element == dtypes.float32 else place.dtype
-    size, whole, own = place.size, place.storage, place.span
-    # A tensor with no elements has a null address, even as a view.
-    if not own:
-        return torch.empty(place.shape, dtype=dtype, device=place.device)
-    touched = whole if shadow.addresses is None else shadow.addresses
-    passed = [each.address or own.start for each in shadow.arguments]
-    begin = min(own.start, max(touched.start, whole.start), *passed)
-    end = max(own.stop, min(touched.stop, whole.stop), max(passed) + size)
-    is_whole = range(begin, end) == own and len(own) == place.shape.numel() * size
-    if seed is not None and shadow.kind == Kind.LOADED and is_whole and place.holds_as(seed):
-        return seed
-
-    begin -= (begin - whole.start) % (_ALIGNMENT * size)
-    make = torch.zeros if shadow.is_seed and not is_whole else torch.empty
-    flat = make((end - begin) // size, dtype=dtype, device=place.device)
-    if not (shadow.is_seed or backward.fills(shadow, own)) or (place.is_part and seed is None):
-        to_zero.append(flat)
-    memory = flat.as_strided(place.shape, place.strides, (own.start - begin) // size)
-    return memory if seed is None else memory.copy_(seed)
-
-
-def _pointer_into(memory: torch.Tensor, place: Place, address: int) -> torch.Tensor:
-    offset = address and (address - place.span.start) // place.size
-    return memory.as_strided((1,), (1,), memory.storage_offset() + offset) if offset else memory
 
 
 def _has_more_around(memory: torch.Tensor) -> bool:
@@ -137,29 +65,38 @@ class LaunchBackward:
         described: Sequence[Array],
         stale: Sequence[TensorArgument] = (),
     ) -> None:
-        self._launch, self._places, self._arrays = launch, places, described
+        self.launch, self._places = launch, places
         for place, array in zip(places, described):
             if array.is_varied or array.has_seed:
                 require_own_type(launch, place.dtype, array.arguments)
         written = [each for each in launch.tensors if each.is_written]
         overwritten = [each for each in launch.tensors if any(map(each.may_overlap, written))]
         most = max(len(x.storage or ()) // x.type.element_ty.itemsize for x in launch.tensors)
-        self._backward = Backward(launch, described, [*stale, *overwritten], most)
+        self._backward = backward = Backward(launch, described, [*stale, *overwritten], most)
+        self._memories = [
+            shadow and ShadowMemory(backward, shadow, place)
+            for shadow, place in zip(backward.shadows, places)
+        ]
+        self._have_gradients = [
+            array.is_varied and shadow and (shadow.is_seed or backward.is_used(shadow))
+            for array, shadow in zip(described, backward.shadows)
+        ]
 
-    def __call__(self, seeds: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
-        """From the gradient of each tensor after the launch to that before it. None is zero."""
-        backward = self._backward
-        if torch.are_deterministic_algorithms_enabled() and not backward.is_deterministic:
+    def __call__(
+        self, seeds: Sequence[torch.Tensor | None], arguments: Sequence[Any] = ()
+    ) -> list[torch.Tensor | None]:
+        """From the gradient of each tensor after the launch to that before it. None is zero.
+
+        `arguments` are those of a later launch that differs only in where its storages lie.
+        """
+        if torch.are_deterministic_algorithms_enabled() and not self._backward.is_deterministic:
             self._object_to_order()
-        memories = self._run(seeds)
-        gradients: list[torch.Tensor | None] = []
-        for array, shadow, memory in zip(self._arrays, backward.shadows, memories):
-            has_one = array.is_varied and shadow and (shadow.is_seed or backward.is_used(shadow))
-            gradients.append(memory if has_one else None)
+        memories = self._run(seeds, arguments)
+        gradients = [x if has_one else None for x, has_one in zip(memories, self._have_gradients)]
         for place, gradient in zip(self._places, gradients):
             if place.is_part and gradient is not None and _has_more_around(gradient):
                 raise refusal(
-                    self._launch,
+                    self.launch,
                     "it reads past a view that has a gradient of its own making. Pass it the whole",
                 )
         return _narrowed(gradients, self._places)
@@ -169,14 +106,17 @@ class LaunchBackward:
             launch.compiled.explain()
         print(*self._backward.describe(), sep="\n")
 
-    def _run(self, seeds: Sequence[torch.Tensor | None]) -> list[Any]:
+    def _run(
+        self, seeds: Sequence[torch.Tensor | None], arguments: Sequence[Any] = ()
+    ) -> list[Any]:
         backward = self._backward
-        memories, pointers = [], {}
+        memories: list[Any] = []
+        pointers: dict[int, torch.Tensor] = {}
         to_zero: list[torch.Tensor] = []
-        for place, shadow, seed in zip(self._places, backward.shadows, seeds):
-            memories.append(shadow and _memory_for(backward, shadow, place, seed, to_zero))
-            for each in shadow.arguments if shadow else ():
-                pointers[each.position] = _pointer_into(memories[-1], place, each.address)
+        for memory, seed in zip(self._memories, seeds):
+            memories.append(memory and memory.allocate(seed, to_zero))
+            if memory:
+                pointers.update(memory.pointers_into(memories[-1]))
         # One kernel for all, as a small backward takes no longer than a few launches.
         if to_zero:
             torch._foreach_zero_(to_zero)
@@ -186,12 +126,12 @@ class LaunchBackward:
             )
             for name, (n, element) in backward.buffers.items()
         }
-        backward.run(arguments_of(self._launch), pointers, own)
+        backward.run(arguments or arguments_of(self.launch), pointers, own)
         return memories
 
     def _object_to_order(self) -> None:
         message = (
-            f"The derived backward of {self._launch.specialization.function.__name__} adds "
+            f"The derived backward of {self.launch.specialization.function.__name__} adds "
             "atomically, in an order that may change, but PyTorch was asked for deterministic "
             "algorithms. Write the backward yourself, and register it."
         )

@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
 from contextvars import ContextVar
 from typing import Any, Callable, Iterator, Sequence
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils._pytree import tree_leaves, tree_map
 
 # Stands for a tensor that autograd keeps.
 _SAVED = object()
 _is_replaying = ContextVar("is_replaying", default=False)
 
 
-def _replaced(values: Any, replacements: Iterator[Any]) -> Any:
+def _leaves_of(values: Sequence[Any]) -> list[Any]:
+    """A schema nests lists one deep at most, and PyTorch's trees are slow."""
+    return [x for each in values for x in (each if isinstance(each, (list, tuple)) else [each])]
+
+
+def _mapped(change: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    return [list(map(change, x)) if isinstance(x, (list, tuple)) else change(x) for x in values]
+
+
+def _replaced(values: Sequence[Any], replacements: Iterator[Any]) -> list[Any]:
     """`values`, with the next replacement in place of each tensor."""
-    return tree_map(lambda x: next(replacements) if torch.is_tensor(x) else x, values)
+    return _mapped(lambda x: next(replacements) if isinstance(x, torch.Tensor) else x, values)
 
 
-def _tensors_in(values: Any) -> list[torch.Tensor]:
-    return list(filter(torch.is_tensor, tree_leaves(values)))
+def _tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
+    return [x for x in _leaves_of(values) if isinstance(x, torch.Tensor)]
+
+
+def _constants_in(values: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(_SAVED if isinstance(x, torch.Tensor) else x for x in _leaves_of(values))
 
 
 def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any]) -> Any:
@@ -86,25 +99,33 @@ def _wants_gradient(values: Sequence[Any]) -> bool:
 def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
     """The backward is an operator too, so that `torch.compile` need not look into it."""
 
-    def run(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    @functools.lru_cache(maxsize=None)
+    def shortcuts() -> Any:
         # The compiler's library is large, and many programs never ask for a gradient.
-        from tilewright.gradients.torch_replay import gradients_of
+        from tilewright.gradients.torch_shortcuts import Shortcuts
 
+        return Shortcuts(fn)
+
+    def run(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
         tensors = [each.detach() for each in _tensors_in(args)]
 
-        def call(leaves: list[torch.Tensor]) -> list[Any]:
+        def call(leaves: Sequence[torch.Tensor]) -> list[Any]:
             varied = iter(leaves)
             chosen = (next(varied) if is_wanted else x for x, is_wanted in zip(tensors, wanted))
             token = _is_replaying.set(True)
             try:
                 with _autocasting(tensors[0], cast):
-                    return tree_leaves(fn(*_replaced(args, chosen), **kwargs))
+                    results = fn(*_replaced(args, chosen), **kwargs)
+                return _leaves_of(results if isinstance(results, tuple) else [results])
             finally:
                 _is_replaying.reset(token)
 
         inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
         results: list[torch.Tensor] = []
-        for tensor, gradient in zip(inputs, gradients_of(call, inputs, seeds, fn)):
+        constants = tuple(kwargs), _constants_in([wanted, cast, *args, *kwargs.values()])
+        for tensor, gradient in zip(
+            inputs, shortcuts().gradients_of(call, inputs, seeds, constants)
+        ):
             results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
         return results
 
@@ -131,16 +152,16 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
 
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         saved = iter(ctx.saved_tensors)
-        args = tree_map(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
+        args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
         gradients = iter(
-            derived(tree_leaves(seeds), ctx.wanted, ctx.autocast, *args, **ctx.keywords)
+            derived(_leaves_of(seeds), ctx.wanted, ctx.autocast, *args, **ctx.keywords)
         )
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
+        found = _mapped(lambda x: next(flat) if x is _SAVED else None, ctx.inputs)
+        # PyTorch wants a list only for a list of tensors, which an empty one may be.
         return tuple(
-            tree_map(lambda x: next(flat) if x is _SAVED else None, each)
-            if need == [] or any(x is _SAVED for x in tree_leaves(each))
-            else None
-            for each, need in zip(ctx.inputs, ctx.needs_input_grad)
+            gradient if need == [] or any(x is _SAVED for x in _leaves_of([given])) else None
+            for gradient, given, need in zip(found, ctx.inputs, ctx.needs_input_grad)
         )
 
     operator.register_autograd(backward, setup_context=setup_context)

@@ -20,31 +20,18 @@ from torch.utils.weak import TensorWeakRef
 from tilewright import _runtime
 from tilewright.gradients import kernels
 from tilewright.gradients.backward import refusal
+from tilewright.gradients.torch_calls import Call
 from tilewright.gradients.torch_launch import base_of, require_own_type
 from tilewright.gradients.torch_step import Step
 from tilewright.gradients.torch_views import root_of
 from tilewright.runtime.launches import Launch
 
-_READ_NO_ELEMENT = [
-    "__get__",
-    "__len__",
-    "dim",
-    "element_size",
-    "is_contiguous",
-    "numel",
-    "permute",
-    "size",
-    "squeeze",
-    "stride",
-    "transpose",
-    "unsqueeze",
-    "view",
-    "view_as",
-]
-_LEAVE_AUTOGRAD = ("data", "item", "tolist", "__float__")
 _AUTOGRAD_KEYS = ("AutogradFunctionality", "ADInplaceOrView")
 # For each function, how many launches of a run have been seen to be needed.
 _needed_launches: dict[Any, int] = {}
+
+# Takes the launch, the stand-ins for the inputs, and the results.
+OneLaunchObserver = Callable[[Step, Sequence[torch.Tensor], Sequence[Any]], None]
 
 
 def _storage_of(tensor: torch.Tensor) -> int:
@@ -73,29 +60,6 @@ def _has_its_own_formula() -> bool:
     return not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
 
 
-def _reinterprets(name: str, args: Any, kwargs: Any) -> bool:
-    return name == "view" and any(
-        isinstance(each, torch.dtype) and each != args[0].dtype
-        for each in (*args, *kwargs.values())
-    )
-
-
-def _is_view(func: Any, name: str, args: Any, kwargs: Any) -> bool:
-    if isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
-        return False
-    keeps_memory = name in _READ_NO_ELEMENT or (name == "reshape" and args[0].is_contiguous())
-    return keeps_memory and not _reinterprets(name, args, kwargs)
-
-
-def _is_opaque_write(func: Any) -> bool:
-    """Whether it is a custom operator that writes an argument, which can have no formula."""
-    is_packet = isinstance(func, torch._ops.OpOverloadPacket)
-    operator = getattr(func, "default", None) if is_packet else func
-    if not isinstance(operator, torch._ops.OpOverload):
-        return False
-    return operator.namespace != "aten" and operator._schema.is_mutable
-
-
 class _Replay(torch.overrides.TorchFunctionMode):
     """Holds back the launch that comes after `needed` others."""
 
@@ -114,6 +78,7 @@ class _Replay(torch.overrides.TorchFunctionMode):
         # Their aliases that are meant to have none.
         self._detached: list[torch.Tensor] = []
         self._has_lent_memory = False
+        self._computes_nothing = True
 
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
@@ -167,19 +132,16 @@ class _Replay(torch.overrides.TorchFunctionMode):
             _runtime.with_launches(functools.partial(kernels.repeat, self._pending.pop()))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        name = "data" if func == torch.Tensor.data.__get__ else name
-        if not args and "input" in kwargs:
-            kwargs = dict(kwargs)
-            args = (kwargs.pop("input"),)
-        if name == "register_hook":
-            self._note_hook(args[0])
-        if not _is_view(func, name, args, kwargs):
+        call = Call.of(func, args, kwargs)
+        self._computes_nothing &= call.computes_nothing
+        if call.name == "register_hook":
+            self._note_hook(call.args[0])
+        if not call.is_view:
             self._catch_up()
-            self._check_operation(func, name, args, kwargs)
+            self._check_operation(call)
         # Another operator has a gradient of its own.
-        result = _runtime.with_launches(lambda: func(*args, **kwargs))
-        if name == "detach" and args[0].requires_grad:
+        result = _runtime.with_launches(call.run)
+        if call.name == "detach" and call.args[0].requires_grad:
             self._detached.append(result)
         return result
 
@@ -189,8 +151,8 @@ class _Replay(torch.overrides.TorchFunctionMode):
         # It may read anything.
         self._has_hooks = True
 
-    def _check_operation(self, func: Any, name: str, args: Any, kwargs: Any) -> None:
-        operands = tree_leaves((args, kwargs))
+    def _check_operation(self, call: Call) -> None:
+        operands = tree_leaves((call.args, call.kwargs))
         if any(isinstance(each, torch.Generator) for each in operands):
             raise _not_repeatable()
         if not torch.is_grad_enabled():
@@ -200,9 +162,11 @@ class _Replay(torch.overrides.TorchFunctionMode):
             self._check_alias(tensor)
         if not any(each.requires_grad for each in tensors):
             return
-        if name in _LEAVE_AUTOGRAD or _reinterprets(name, args, kwargs) or _is_opaque_write(func):
-            raise refusal(None, f"`{name}` loses a tensor's gradient. To mean that, `detach` first")
-        self._has_lent_memory |= name == "data_ptr"
+        if call.loses_gradient:
+            raise refusal(
+                None, f"`{call.name}` loses a tensor's gradient. To mean that, `detach` first"
+            )
+        self._has_lent_memory |= call.name == "data_ptr"
 
     def check_result(self, result: torch.Tensor) -> None:
         self._check_alias(result)
@@ -217,6 +181,11 @@ class _Replay(torch.overrides.TorchFunctionMode):
         """Whether something may have read what the launch that was held back had yet to write."""
         return self._held_back is not None and self._held_back < self.needed
 
+    @property
+    def only_step(self) -> Step | None:
+        """The launch, if there was one, and all else was allocations and views."""
+        return self._steps[0] if len(self._steps) == 1 and self._computes_nothing else None
+
     def forget_outputs(self) -> None:
         """Their memory can then hold gradients, unless a later launch reads them."""
         self._forgotten += map(TensorWeakRef, self._outputs.values())
@@ -230,9 +199,8 @@ class _Replay(torch.overrides.TorchFunctionMode):
         for base in (*self._outputs.values(), *(each() for each in self._forgotten)):
             if base is not None and base.requires_grad:
                 base.detach_()
-        # An output holds its step through autograd's graph, where the collector cannot see it.
         for step in self._steps:
-            vars(step).clear()
+            step.release()
 
 
 def _not_repeatable() -> Exception:
@@ -284,6 +252,7 @@ def _seeded_results(
     call: Callable[[], Sequence[Any]],
     leaves: Sequence[torch.Tensor],
     seeds: Sequence[torch.Tensor | None],
+    on_one_launch: OneLaunchObserver | None,
 ) -> torch.Tensor | None:
     """None if no result has a gradient."""
     generators = _state_of_generators()
@@ -296,25 +265,29 @@ def _seeded_results(
         replay.check_result(result)
     outputs = [y for y, _ in pairs if y.requires_grad]
     _check_leaves(outputs, leaves)
+    if on_one_launch and (step := replay.only_step) and not replay.was_misled:
+        on_one_launch(step, leaves, results)
     given = [seed for y, seed in pairs if y.requires_grad]
     return _Seeded.apply(given, *outputs) if outputs else None
 
 
 def gradients_of(
-    call: Callable[[list[torch.Tensor]], Sequence[Any]],
+    call: Callable[[Sequence[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
     seeds: Sequence[torch.Tensor | None],
     function: Any = None,
+    on_one_launch: OneLaunchObserver | None = None,
 ) -> Sequence[torch.Tensor | None]:
     """`call` takes stand-ins for `inputs`, and gives a result for each seed.
 
     Calls that name the same `function` learn from each other which launches they need.
+    `on_one_launch` is told if all that the function computes is one launch.
     """
     with _with_autograd():
         leaves = [each.detach().requires_grad_() for each in inputs]
         replay = _Replay(_needed_launches.get(function))
         try:
-            root = _seeded_results(replay, lambda: call(leaves), leaves, seeds)
+            root = _seeded_results(replay, lambda: call(leaves), leaves, seeds, on_one_launch)
             if function is not None:
                 _needed_launches[function] = max(replay.needed, _needed_launches.get(function, 0))
             if not replay.was_misled:

@@ -7,13 +7,8 @@ from typing import Any, Sequence
 import torch
 
 from tilewright.gradients.shadows import Array
-from tilewright.gradients.torch_launch import (
-    LaunchBackward,
-    Place,
-    overlaps_itself,
-    span_of,
-    tensor_of,
-)
+from tilewright.gradients.torch_launch import LaunchBackward, tensor_of
+from tilewright.gradients.torch_memory import Place, overlaps_itself, span_of
 from tilewright.gradients.torch_views import root_of
 from tilewright.runtime.launches import Launch, TensorArgument
 
@@ -60,17 +55,33 @@ class Step:
             _Launched.apply(self, *self.tensors)
         self._versions = list(map(_version_of, self.tensors))
 
-    def forget_outputs(self) -> None:
-        """Lets go of the tensors that the launch only writes, which its backward never touches."""
+    def follows_leaves(self, output: int) -> bool:
+        """Whether the launch is all that autograd has between its leaves and this output."""
+        node = self.tensors[output].grad_fn
+        return getattr(node, "step", None) is self and all(
+            before is None or hasattr(before, "variable") for before, _ in node.next_functions
+        )
+
+    @property
+    def unneeded(self) -> list[int]:
+        """The tensors that the launch only writes, which its backward never touches."""
         # Unless it makes numbers of their addresses.
         if self.launch.has_operation("tile.cast_pointer"):
-            return
-        for at, group in enumerate(self.arguments):
-            if not any(each.is_read for each in group):
-                nothing = self.tensors[at].new_empty(0)
-                self.bases[at] = self.tensors[at] = nothing
-                for each in group:
-                    each.value = nothing
+            return []
+        return [at for at, group in enumerate(self.arguments) if not any(x.is_read for x in group)]
+
+    def forget_outputs(self) -> None:
+        for at in self.unneeded:
+            nothing = self.tensors[at].new_empty(0)
+            self.bases[at] = self.tensors[at] = nothing
+            for each in self.arguments[at]:
+                each.value = nothing
+
+    def release(self) -> None:
+        """An output holds its step through autograd's graph, where the collector cannot see it."""
+        for each in self.launch.tensors:
+            each.value = None
+        vars(self).clear()
 
     def backward(self, are_varied: Sequence[bool], have_seeds: Sequence[bool]) -> LaunchBackward:
         now = zip(self.tensors, self._versions, self.arguments)
