@@ -150,6 +150,10 @@ KernelInterface inspect(std::string_view tileIR, const std::vector<bool> &ones) 
   KernelInterface interface;
   runRecoverably([&] {
     std::unique_ptr<Source> source = sourceOf(tileIR);
+    Facts facts;
+    Options options;
+    for (auto *pass : {expandWindows, expandPadding})
+      pass(source->kernel(), {facts, options});
     interface = interfaceOf(source->kernel(), ones);
     lastInspected = std::move(source);
   });

@@ -144,8 +144,11 @@ LogicalResult verifyPrepared(func::FuncOp kernel) {
     };
     if (isa<tile::MmaOp, tile::SpecializeOp>(op) || llvm::any_of(op->getResults(), isPlanned))
       return op->emitOpError("expected no planning yet");
-    if (isa<tile::ScaledDotOp>(op))
+    if (isa<tile::ScaledDotOp, tile::WindowOp, tile::ResizeOp>(op))
       return op->emitOpError("expected to have been expanded");
+    for (Value result : op->getResults())
+      if (!llvm::all_of(tile::shapeOf(result), llvm::isPowerOf2_64))
+        return op->emitOpError("expected sizes that are powers of two");
     if (isa<tile::AssumeOp>(op))
       return op->emitOpError("expected to have been checked or dropped");
     return success();

@@ -16,6 +16,8 @@ void attach(Kernel kernel, const Planning &planning) {
 
 llvm::ArrayRef<Pass> preparingPasses() {
   static constexpr Pass kPasses[] = {
+      {"expand-windows", expandWindows},
+      {"expand-padding", expandPadding},
       {"apply-facts", applyFacts},
       {"check-promises", checkPromises},
       {"expand-dots", expandDots},

@@ -80,6 +80,14 @@ LogicalResult ReshapeOp::verify() {
   return emitOpError("expected a result of ") << count << " elements, found " << getType();
 }
 
+LogicalResult ResizeOp::verify() {
+  if (llvm::equal(shapeOf(getSource()), shapeOf(getResult()), [](int64_t a, int64_t b) {
+        return llvm::PowerOf2Ceil(a) == llvm::PowerOf2Ceil(b);
+      }))
+    return success();
+  return emitOpError("expected sizes that round up as the source's do, found ") << getType();
+}
+
 LogicalResult TransposeOp::verify() {
   Shape source = shapeOf(getSource());
   auto axes = llvm::to_vector(llvm::seq<int32_t>(static_cast<int32_t>(source.size())));
@@ -102,6 +110,21 @@ LogicalResult GatherOp::verify() {
     return failure();
   expected[getAxis()] = shapeOf(getSource())[getAxis()];
   return expectShape(*this, "a source", getSource(), expected);
+}
+
+LogicalResult WindowOp::verify() {
+  Sizes shape = sizesOf(getPointers());
+  if (getNumOperands() != 1 + 3 * shape.size() ||
+      elementTypeOf(getPointers()) != getBase().getType())
+    return emitOpError(
+        "expected an extent, a stride and a start for each axis of its base's block");
+  for (auto [start, size] : llvm::zip_equal(getStarts(), shape))
+    if (isBlock(start) && failed(expectShape(*this, "indices", start, {size})))
+      return failure();
+  for (int32_t axis : getChecked())
+    if (failed(expectAxis(*this, axis, getPointers())))
+      return failure();
+  return expectShape(*this, "a mask", getMask(), shape);
 }
 
 LogicalResult ReduceOp::verifyRegions() {

@@ -6,14 +6,12 @@
 #include "Formulas.h"
 #include "Operations.h"
 #include "tilewright/Analysis/Index/IndexChains.h"
+#include "tilewright/Dialect/RealSizes.h"
 
 namespace tilewright::lowering {
 namespace {
 
 using llvm::Value;
-
-/// On a print: for each value, its sizes before they were padded to powers of two.
-constexpr llvm::StringLiteral kExtents = "tile.extents";
 
 Value *stringConstant(Emitter &emitter, llvm::StringRef text) {
   Builder &builder = emitter.builder;
@@ -105,7 +103,7 @@ void printValue(Emitter &emitter, tile::PrintOp op, unsigned number) {
   bool isSigned = op.getIsSigned()[number];
   Shape shape = tile::shapeOf(value);
   llvm::ArrayRef<int64_t> extents(shape.data(), shape.size());
-  if (auto listed = op->getAttrOfType<mlir::ArrayAttr>(kExtents))
+  if (auto listed = op->getAttrOfType<mlir::ArrayAttr>(tile::kRealShapes))
     extents = cast<mlir::DenseI64ArrayAttr>(listed[number]).asArrayRef();
 
   auto place = [](int64_t extent) {

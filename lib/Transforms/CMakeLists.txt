@@ -7,8 +7,11 @@ tilewright_compiler_library(Transforms
     Canonical/DropUnitAxes.cpp
     Canonical/DropWrapAround.cpp
     Canonical/ExpandDots.cpp
+    Canonical/ExpandPadding.cpp
+    Canonical/ExpandWindows.cpp
     Canonical/GuessAlignment.cpp
     Canonical/PackNeighbours.cpp
+    Canonical/Padding.cpp
     Canonical/SettleRounding.cpp
     Canonical/Simplify.cpp
     Canonical/SplitQuotients.cpp

@@ -83,6 +83,15 @@ def Tile_ReshapeOp : Tile_ShapeOp<"reshape"> {
   let example = [{ %y = tile.reshape %row : !row -> tensor<4x8xf32> }];
 }
 
+def Tile_ResizeOp : Tile_ShapeOp<"resize", []> {
+  let summary = "Cuts or extends each axis at its end; new elements are arbitrary";
+  let description = [{
+    The old and the new size round up to the same power of two, so no element moves.
+  }];
+  let hasFolder = 0;
+  let example = [{ %y = tile.resize %row : !row -> tensor<24xf32> }];
+}
+
 def Tile_TransposeOp : Tile_ShapeOp<"transpose"> {
   let summary = "Permutes the axes: the result's axis `i` is the source's axis `order[i]`";
   let arguments = (ins Tile_Block:$source, DenseI32ArrayAttr:$order);
@@ -116,7 +125,7 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
   let summary = "Picks elements along one axis";
   let description = [{
     `result[.., i, ..] = source[.., indices[.., i, ..], ..]`. The two shapes differ only along
-    `axis`. An index out of range is taken modulo the axis's size.
+    `axis`. An index out of range is taken modulo the axis's padded size.
   }];
   let arguments = (ins Tile_Block:$source, StaticShapeTensorOf<[I32]>:$indices, I32Attr:$axis);
   let results = (outs Tile_Block:$result);
@@ -223,6 +232,31 @@ def Tile_PromiseOp : Tile_ElementwiseOp<"promise", [Pure, SameOperandsAndResultT
 //===--- Global memory ----------------------------------------------------------------------===//
 // Operands are all scalars or all blocks of one shape. A program's accesses take effect in its
 // order, and each element is stored or updated once, however many threads hold it.
+
+def Tile_WindowOp : Tile_Op<"window", [Pure, SameVariadicOperandSize]> {
+  let summary = "The pointers and the mask of a block pointer's or a tensor descriptor's access";
+  let description = [{
+    The tensor at `base` has an extent and a stride, in elements, for each axis. A scalar in `starts`
+    is the block's first index along its axis, and a block there lists all the indices. The mask is
+    false outside the extents of the axes in `checked`. `alignment` is the user's promise, in bytes,
+    for the base and for all strides but the last.
+  }];
+  let arguments = (ins Tile_Pointer:$base, Variadic<AnyTypeOf<[I32, I64]>>:$extents,
+                       Variadic<I64>:$strides, Variadic<Tile_ValueOf<AnyTypeOf<[I32, I64]>>>:$starts,
+                       DenseI32ArrayAttr:$checked, OptionalAttr<I32Attr>:$alignment);
+  let results = (outs StaticShapeTensorOf<[Tile_Pointer]>:$pointers,
+                      StaticShapeTensorOf<[I1]>:$mask);
+  let assemblyFormat = [{
+    $base `extents` `[` $extents `]` `strides` `[` $strides `]` `at` `[` $starts `]` attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let example = [{
+    %one = arith.constant 1 : i64
+    %at, %inside = tile.window %p extents [%i] strides [%one] at [%i] {checked = array<i32: 0>}
+        : (!tile.ptr<i32>, i32, i64, i32) -> (tensor<32x!tile.ptr<i32>>, tensor<32xi1>)
+  }];
+}
 
 def Tile_LoadOp : Tile_Op<"load",
     [Tile_GlobalAccessOp, Elementwise, AllTypesMatch<["other", "result"]>,

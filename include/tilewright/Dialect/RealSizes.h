@@ -1,5 +1,4 @@
-// A dot of blocks whose sizes were padded to powers of two may say how much of it matters. These
-// attributes of a `dot` or an `mma` only save work, so a pass may drop them.
+// What `expand-padding` leaves on operations of the sizes that their blocks had before.
 
 #pragma once
 
@@ -7,9 +6,13 @@
 
 namespace tilewright::tile {
 
+// On a `dot` or an `mma`. These only save work, so a pass may drop them.
 /// Past this much of K, both operands are zero.
 constexpr llvm::StringLiteral kRealK = "tile.real_k";
 /// Past this many columns, the result may hold anything.
 constexpr llvm::StringLiteral kRealColumns = "tile.real_columns";
+
+/// On a `print`: the shape of each value.
+constexpr llvm::StringLiteral kRealShapes = "tile.real_shapes";
 
 } // namespace tilewright::tile

@@ -16,10 +16,10 @@ def Tile_Dialect : Dialect {
   let cppNamespace = "::tilewright::tile";
   let summary = "One program of a kernel, written on whole blocks";
   let description = [{
-    A kernel is one `func.func` without results. A *block* is a ranked tensor whose sizes are
-    powers of two; a scalar is the same in every thread of the program. Arithmetic is upstream
-    `arith` and `math` on scalars or on blocks of one shape, and control flow is `scf`. Integers
-    are signless and wrap.
+    A kernel is one `func.func` without results. A *block* is a ranked tensor, whose sizes are
+    powers of two after `expand-padding`; a scalar is the same in every thread of the program.
+    Arithmetic is upstream `arith` and `math` on scalars or on blocks of one shape, and control flow
+    is `scf`. Integers are signless and wrap.
   }];
   let dependentDialects = [
     "mlir::arith::ArithDialect", "mlir::func::FuncDialect", "mlir::math::MathDialect",

@@ -7,6 +7,11 @@
 
 namespace tilewright {
 
+/// The analyses work on the bits of indices and on plain arithmetic, so these two come before all.
+/// They read nothing of the planning.
+void expandWindows(Kernel kernel, const Planning &planning);
+void expandPadding(Kernel kernel, const Planning &planning);
+
 void applyFacts(Kernel kernel, const Planning &planning);
 void checkPromises(Kernel kernel, const Planning &planning);
 void expandDots(Kernel kernel, const Planning &planning);

@@ -5,14 +5,6 @@
 using namespace mlir;
 
 namespace tilewright::gradient {
-namespace {
-
-Value broadcastLike(LocatedBuilder &builder, Value block, Value shaped) {
-  return builder.createOrFold<tile::BroadcastOp>(
-      tile::withElementType(shaped.getType(), tile::elementTypeOf(block)), block);
-}
-
-} // namespace
 
 Type gradientTypeOf(Type type) {
   Builder builder(type.getContext());
@@ -72,7 +64,7 @@ Value repeated(LocatedBuilder &builder, Value result, Value shaped, unsigned axi
     return splatLike(builder, result, shaped);
   auto shape = llvm::to_vector(tile::shapeOf(shaped));
   shape[axis] = 1;
-  return broadcastLike(builder, reshaped(builder, result, shape), shaped);
+  return broadcast(builder, reshaped(builder, result, shape), tile::shapeOf(shaped));
 }
 
 Value summedTo(LocatedBuilder &builder, Value block, Value source) {
@@ -99,12 +91,9 @@ Value offsetOf(LocatedBuilder &builder, Value pointer, Value argument) {
       builder, bytes, integerLike(builder, bytes, bitsOf(tile::pointeeBytesOf(argument))));
 }
 
-Value positionsAlong(LocatedBuilder &builder, Value shaped, unsigned axis) {
-  SmallVector<int64_t> shape(tile::shapeOf(shaped).size(), 1);
-  shape[axis] = tile::shapeOf(shaped)[axis];
-  Value range =
-      tile::RangeOp::create(builder, RankedTensorType::get(shape[axis], builder.getI32Type()));
-  return broadcastLike(builder, reshaped(builder, range, shape), shaped);
+Value positionsIn(LocatedBuilder &builder, Value shaped, unsigned axis) {
+  Shape shape = tile::shapeOf(shaped);
+  return broadcast(builder, positionsAlong(builder, shape, axis), shape);
 }
 
 } // namespace tilewright::gradient

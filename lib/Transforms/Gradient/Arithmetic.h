@@ -71,6 +71,6 @@ mlir::Value addressOf(LocatedBuilder &builder, mlir::Value pointer);
 /// How many elements pointers lie from the argument that they were made from, as `i64`.
 mlir::Value offsetOf(LocatedBuilder &builder, mlir::Value pointer, mlir::Value argument);
 /// Each element's position along an axis of `shaped`.
-mlir::Value positionsAlong(LocatedBuilder &builder, mlir::Value shaped, unsigned axis);
+mlir::Value positionsIn(LocatedBuilder &builder, mlir::Value shaped, unsigned axis);
 
 } // namespace tilewright::gradient

@@ -419,7 +419,7 @@ void markProduct(MatrixProduct product) {
 void prepareForGradient(Kernel kernel) {
   Facts facts;
   Options options;
-  for (auto *pass : {simplify, countLoops, carryOffsets, simplify})
+  for (auto *pass : {expandWindows, expandPadding, simplify, countLoops, carryOffsets, simplify})
     pass(kernel, {facts, options});
 }
 

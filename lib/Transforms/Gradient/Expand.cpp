@@ -113,7 +113,7 @@ Values expandReduce(LocatedBuilder &builder, tile::ReduceOp op) {
 /// Hillis and Steele's scan: each element takes in the one 1, 2, 4, ... places before it.
 Values expandScan(LocatedBuilder &builder, tile::ScanOp op) {
   Values blocks = op.getSources();
-  Value positions = positionsAlong(builder, blocks.front(), op.getAxis());
+  Value positions = positionsIn(builder, blocks.front(), op.getAxis());
   int64_t size = tile::shapeOf(positions)[op.getAxis()];
   for (int64_t distance = 1; distance < size; distance *= 2) {
     Value from = arith::AddIOp::create(

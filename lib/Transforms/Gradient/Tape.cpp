@@ -117,7 +117,7 @@ Value Tape::scatterSum(LocatedBuilder &builder, Type result, Value values, Value
     Value position = each == axis
                          ? arith::AndIOp::create(builder, indices,
                                                  integerLike(builder, indices, shape[axis] - 1))
-                         : positionsAlong(builder, values, each);
+                         : positionsIn(builder, values, each);
     Value stride = integerLike(builder, position, axisStride(shape, each));
     targets = tile::AddPointerOp::create(builder, targets,
                                          arith::MulIOp::create(builder, position, stride));

@@ -38,6 +38,30 @@ Value reshaped(LocatedBuilder &builder, Value block, ArrayRef<int64_t> shape) {
       RankedTensorType::get(shape, tile::elementTypeOf(block)), block);
 }
 
+Value broadcast(LocatedBuilder &builder, Value value, Shape shape) {
+  auto type = RankedTensorType::get({shape.data(), shape.size()}, tile::elementTypeOf(value));
+  return tile::isBlock(value) ? builder.createOrFold<tile::BroadcastOp>(type, value)
+                              : tile::SplatOp::create(builder, type, value);
+}
+
+Value alongAxis(LocatedBuilder &builder, Value line, unsigned axis, size_t rank) {
+  SmallVector<int64_t> shape(rank, 1);
+  shape[axis] = tile::shapeOf(line)[0];
+  return reshaped(builder, line, shape);
+}
+
+Value positionsAlong(LocatedBuilder &builder, Shape shape, unsigned axis) {
+  auto line = RankedTensorType::get(shape[axis], builder.getI32Type());
+  return alongAxis(builder, tile::RangeOp::create(builder, line), axis, shape.size());
+}
+
+std::pair<Value, Value> broadcastTogether(LocatedBuilder &builder, Value a, Value b) {
+  SmallVector<int64_t> shape;
+  for (auto [first, second] : llvm::zip_equal(tile::shapeOf(a), tile::shapeOf(b)))
+    shape.push_back(std::max(first, second));
+  return {broadcast(builder, a, shape), broadcast(builder, b, shape)};
+}
+
 Value transposed(LocatedBuilder &builder, Value block) {
   auto shape = llvm::to_vector(tile::shapeOf(block));
   auto order = llvm::to_vector(llvm::seq<int32_t>(static_cast<int32_t>(shape.size())));

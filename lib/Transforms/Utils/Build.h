@@ -28,6 +28,15 @@ mlir::Value integerLike(LocatedBuilder &builder, mlir::Value shaped, int64_t num
 mlir::Value floatLike(LocatedBuilder &builder, mlir::Value shaped, double number);
 
 mlir::Value reshaped(LocatedBuilder &builder, mlir::Value block, llvm::ArrayRef<int64_t> shape);
+/// With its axes of size 1 repeated. A scalar is repeated along all.
+mlir::Value broadcast(LocatedBuilder &builder, mlir::Value value, Shape shape);
+/// A block of one axis as that axis of `rank`, with size 1 along the others.
+mlir::Value alongAxis(LocatedBuilder &builder, mlir::Value line, unsigned axis, size_t rank);
+/// Each element's index along `axis`, with size 1 along the other axes.
+mlir::Value positionsAlong(LocatedBuilder &builder, Shape shape, unsigned axis);
+/// Two blocks of one rank, each repeated along the axes where only the other is longer than 1.
+std::pair<mlir::Value, mlir::Value> broadcastTogether(LocatedBuilder &builder, mlir::Value a,
+                                                      mlir::Value b);
 /// With its last two axes swapped.
 mlir::Value transposed(LocatedBuilder &builder, mlir::Value block);
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from tilewright.errors import CompilationError
 from tilewright.language.conversion import bits_of, cast, coerce, common_shape, expand
 from tilewright.language.dtypes import int1, pointer_type, uint64
-from tilewright.language.memory import access_mask, as_stored, debug_barrier, expect_pointers
+from tilewright.language.memory import as_stored, debug_barrier, expect_pointers, mask_of
 from tilewright.language.operators import where
-from tilewright.language.padding import live_elements, padded_axes, repeat_into_padding
 from tilewright.language.values import (
     constant,
     effect_builder,
@@ -64,7 +63,7 @@ def _update(
 ) -> tensor:
     pointer = _target(update, pointer)
     value = coerce(val, pointer.dtype.stored_ty, pointer.shape, "the value")
-    mask, ordering = access_mask(pointer, mask), _ordering(sem, scope)
+    mask, ordering = mask_of(mask, pointer.shape), _ordering(sem, scope)
 
     def write(name: str, pointer: tensor, mask: tensor, value: tensor) -> tensor:
         properties = f"update = #tile.update<{name}>, {ordering}"
@@ -149,9 +148,6 @@ def atomic_cas(
     pointer = _target("cas", pointer)
     element, shape = pointer.dtype.stored_ty, pointer.shape
     expected, value = coerce(cmp, element, shape), coerce(val, element, shape)
-    if padded_axes(shape):
-        # There is no mask, so the padding swaps a real element for itself.
-        pointer, value = repeat_into_padding(pointer), where(live_elements(shape), value, expected)
     return emit(
         "tile.atomic_cas", (pointer, expected, value), element, shape, _ordering(sem, scope)
     )
@@ -167,7 +163,8 @@ def atomic_load(
     effect_builder("tl.atomic_load")
     pointer = expect_pointers(pointer, writing=False)
     pointer = expand(pointer, common_shape(pointer, mask))
-    operands, ordering = (pointer, access_mask(pointer, mask)), _ordering(sem, scope, _LOAD_ORDERS)
+    operands = (pointer, mask_of(mask, pointer.shape))
+    ordering = _ordering(sem, scope, _LOAD_ORDERS)
     loaded = emit("tile.atomic_load", operands, pointer.dtype.stored_ty, pointer.shape, ordering)
     return cast(loaded, pointer.dtype.element_ty)
 
@@ -181,7 +178,7 @@ def atomic_store(
     """
     builder = effect_builder("tl.atomic_store")
     pointer = expect_pointers(pointer, writing=True)
-    operands = (pointer, access_mask(pointer, mask), as_stored(val, pointer, "the value"))
+    operands = (pointer, mask_of(mask, pointer.shape), as_stored(val, pointer, "the value"))
     builder.operation("tile.atomic_store", operands, (), _ordering(sem, scope, _STORE_ORDERS))
 
 
@@ -200,7 +197,7 @@ def atomic_poll(
     pointer = _target("poll", pointer)
     element, shape = pointer.dtype.stored_ty, pointer.shape
     expected = coerce(expected_value, element, shape, "the expected value")
-    operands = [pointer, live_elements(shape), expected]
+    operands = [pointer, mask_of(None, shape), expected]
     if timeout_ns is not None:
         timeout = expect_scalar_integer(timeout_ns, "timeout_ns")
         if (timeout.known or 0) < 0:

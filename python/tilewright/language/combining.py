@@ -5,14 +5,7 @@ from __future__ import annotations
 from tilewright import ir
 from tilewright.errors import CompilationError
 from tilewright.language.conversion import coerce
-from tilewright.language.operators import where
-from tilewright.language.padding import (
-    fill_padding,
-    flatten_with_padding,
-    live_elements,
-    padded_axes,
-    reshape_block,
-)
+from tilewright.language.placing import reshape_block
 from tilewright.language.values import as_tuple, describe, expect_axis, expect_block, tensor
 
 TYPE_CHECKING = False
@@ -60,19 +53,6 @@ def _checked(combine_fn: Any, sources: Sequence[tensor]) -> Callable[..., list[t
     return combine
 
 
-def _skipping_padding(combine: Callable[..., list[tensor]]) -> Callable[..., list[tensor]]:
-    """`combine` with one more operand on each side, which says whether that side is real."""
-
-    def combine_live(*operands: tensor) -> list[tensor]:
-        *first, first_live = operands[: len(operands) // 2]
-        *second, second_live = operands[len(operands) // 2 :]
-        triples = zip(combine(*first, *second), first, second)
-        results = [where(first_live, where(second_live, both, a), b) for both, a, b in triples]
-        return [*results, first_live | second_live]
-
-    return combine_live
-
-
 def _blocks(input: Any) -> list[tensor]:
     sources = [expect_block(each, "the input") for each in as_tuple(input)]
     if len({source.shape for source in sources}) != 1:
@@ -85,26 +65,20 @@ def fold(
     axis: int | None,
     combine: Callable[..., Any],
     keep_dims: bool = False,
-    identity: float | None = None,
 ) -> list[tensor]:
-    """Reduces blocks of one shape. Padding is cheaper to hide if there is an `identity`."""
-    shape, count = sources[0].shape, len(sources)
+    """Reduces blocks of one shape."""
+    shape = sources[0].shape
     axes = range(len(shape)) if axis is None else [expect_axis(axis, len(shape))]
-    combine = _checked(combine, sources)
-    if identity is not None:
-        sources = [fill_padding(source, identity, axes) for source in sources]
-    elif padded_axes(shape, axes):
-        sources, combine = [*sources, live_elements(shape, axes=axes)], _skipping_padding(combine)
     if axis is None:
-        sources = [flatten_with_padding(source) for source in sources]
+        sources = [reshape_block(source, (source.numel,)) for source in sources]
     results = apply_to_elements(
         "tile.reduce",
         sources,
-        combine,
+        _checked(combine, sources),
         [source.dtype for source in sources] * 2,
         tuple(size for at, size in enumerate(shape) if at not in axes),
         f"axis = {axes[0]} : i32",
-    )[:count]
+    )
     if not keep_dims:
         return results
     kept = tuple(1 if at in axes else size for at, size in enumerate(shape))
@@ -132,13 +106,10 @@ def associative_scan(input: Any, axis: int, combine_fn: Any, reverse: bool = Fal
     first operands are those that come earlier in the scan.
     """
     sources = _blocks(input)
-    shape, count = sources[0].shape, len(sources)
+    shape = sources[0].shape
     axis = expect_axis(axis, len(shape))
     combine = _checked(combine_fn, sources)
-    # Padding comes last, so it can reach real elements only in reverse.
-    if reverse and padded_axes(shape, [axis]):
-        sources, combine = [*sources, live_elements(shape, axes=[axis])], _skipping_padding(combine)
     properties = f"axis = {axis} : i32" + (", reverse" if reverse else "")
     parameters = [source.dtype for source in sources] * 2
     results = apply_to_elements("tile.scan", sources, combine, parameters, shape, properties)
-    return tuple(results[:count]) if isinstance(input, tuple) else results[0]
+    return tuple(results) if isinstance(input, tuple) else results[0]

@@ -54,9 +54,7 @@ def cast(
                 f"found {x.dtype} to {target}"
             )
     rounding = expect_choice(fp_downcast_rounding, _ROUNDINGS, "fp_downcast_rounding")
-    result = _convert(x, target, rounding)
-    result.zero_padded = x.zero_padded
-    return result
+    return _convert(x, target, rounding)
 
 
 def _convert(x: tensor, target: dtypes.dtype, rounding: str) -> tensor:
@@ -166,7 +164,7 @@ def expand(x: tensor, shape: Shape, what: str = "a value") -> tensor:
         return x
     if not x.shape:
         result = emit("tile.splat", [x], x.dtype, shape)
-        result.known, result.zero_padded = x.known, x.known == 0
+        result.known = x.known
         return result
     sizes = _with_rank(x.shape, len(shape))
     if len(sizes) > len(shape) or any(a != b and a != 1 for a, b in zip(sizes, shape)):

@@ -7,7 +7,6 @@ from tilewright.errors import CompilationError, StaticAssertionError
 from tilewright.language.conversion import cast
 from tilewright.language.dtypes import int1
 from tilewright.language.operators import expect_bools
-from tilewright.language.padding import fill_padding
 from tilewright.language.values import describe
 
 TYPE_CHECKING = False
@@ -47,4 +46,4 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
         holds = cast(cond, int1)
         if mask is not None:
             holds = holds | ~expect_bools(mask, "a mask")
-        builder.operation("tile.assert", [fill_padding(holds, True)], (), f"message = {message}")
+        builder.operation("tile.assert", [holds], (), f"message = {message}")

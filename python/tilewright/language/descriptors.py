@@ -5,10 +5,8 @@ from __future__ import annotations
 from tilewright.errors import CompilationError
 from tilewright.language import atomics, dtypes, memory
 from tilewright.language.conversion import bits_of, cast
-from tilewright.language.hints import multiple_of
 from tilewright.language.math import isfinite
 from tilewright.language.operators import where
-from tilewright.language.padding import positions
 from tilewright.language.values import (
     Composite,
     describe,
@@ -16,14 +14,13 @@ from tilewright.language.values import (
     expect_integers,
     expect_shape,
     ir_type_of,
-    retyped,
     tensor,
 )
-from tilewright.language.windows import addresses, expect_base, per_axis, window
+from tilewright.language.windows import as_index, expect_base, per_axis, window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, Sequence
 
     from tilewright.language.values import Shape
 
@@ -65,19 +62,14 @@ class tensor_descriptor(Composite):
     def strides(self) -> tuple[tensor, ...]:
         return self.parts[2]
 
-    def _elements(self, indices: list[tensor], shape: Shape) -> tuple[tensor, Any]:
-        # The promises are repeated at each access, so that they hold inside loops and branches.
-        base, extents, strides = self.parts
-        base = multiple_of(retyped(base), _ALIGNMENT_BYTES)
-        elements = _ALIGNMENT_BYTES // self.dtype.itemsize
-        steps = [*(multiple_of(retyped(stride), elements) for stride in strides[:-1]), strides[-1]]
-        return addresses(base, extents, steps, indices, shape, range(len(shape)))
+    def _elements(self, starts: Sequence[tensor], shape: Shape) -> tuple[tensor, tensor]:
+        return window((*self.parts, starts), shape, range(len(shape)), _ALIGNMENT_BYTES)
 
-    def _block_at(self, offsets: Any) -> tuple[tensor, Any]:
+    def _block_at(self, offsets: Any) -> tuple[tensor, tensor]:
         shape = self.block_shape
-        return self._elements(window(per_axis(offsets, len(shape), "offsets"), shape), shape)
+        return self._elements(per_axis(offsets, len(shape), "offsets"), shape)
 
-    def _rows_at(self, rows: Any, column: Any) -> tuple[tensor, Any]:
+    def _rows_at(self, rows: Any, column: Any) -> tuple[tensor, tensor]:
         rows = expect_integers(expect_block(rows, "the row offsets"), "the row offsets")
         if len(rows.shape) != 1 or self.block_shape[:-1] != (1,):
             raise CompilationError(
@@ -85,8 +77,7 @@ class tensor_descriptor(Composite):
                 f"found {describe(rows)} and {self}"
             )
         shape = (rows.shape[0], self.block_shape[1])
-        columns = per_axis(column, 1, "the column offset")[0] + positions(shape, 1)
-        return self._elements([rows[:, None], columns], shape)
+        return self._elements([as_index(rows), *per_axis(column, 1, "the column offset")], shape)
 
     def _read(self, pointers: tensor, mask: Any) -> tensor:
         block = memory.load(pointers, mask, self._padding)

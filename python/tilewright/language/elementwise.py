@@ -6,7 +6,8 @@ from tilewright import ir
 from tilewright.errors import CompilationError
 from tilewright.language.combining import apply_to_elements
 from tilewright.language.conversion import common_shape, expand
-from tilewright.language.padding import padded_axes, repeat_into_padding, with_padding
+from tilewright.language.operators import minimum
+from tilewright.language.placing import pick, positions, resize
 from tilewright.language.shapes import join, reshape
 from tilewright.language.values import (
     TRITON_MAX_TENSOR_NUMEL,
@@ -14,7 +15,7 @@ from tilewright.language.values import (
     describe,
     expect_dtype,
     expect_int,
-    retyped,
+    padded_shape,
     tensor,
     to_tensor,
 )
@@ -78,12 +79,11 @@ def inline_asm_elementwise(
             f"asm and constraints must be strings, found {describe((asm, constraints))}"
         )
     pack, shape = _expect_pack(pack), common_shape(*as_tuple(args))
-    if padded_axes(shape) and not is_pure:
+    if padded_shape(shape) != shape and not is_pure:
         raise CompilationError(
             f"assembly with side effects needs sizes that are powers of two, found {list(shape)}"
         )
     operands = [expand(to_tensor(each), shape) for each in as_tuple(args)]
-    operands = [repeat_into_padding(each) if each.dtype.is_ptr() else each for each in operands]
     results = [tensor("", expect_dtype(each), shape) for each in as_tuple(dtype)]
     if not results:
         raise CompilationError("assembly needs at least one result, which it may leave unwritten")
@@ -102,6 +102,14 @@ def _stack(columns: Sequence[tensor]) -> tensor:
     return join(_stack(columns[0::2]), _stack(columns[1::2]))
 
 
+def _in_packs(block: tensor, pack: int) -> tensor:
+    """One in each row. The last element fills up the last."""
+    flat = reshape(block, -1)
+    if missing := -flat.numel % pack:
+        flat = pick(flat, minimum(positions((flat.numel + missing,), 0), flat.numel - 1), 0)
+    return reshape(flat, -1, pack)
+
+
 def map_elementwise(scalar_fn: Any, *args: Any, pack: int = 1) -> Any:
     """Calls a jit function on each element of the broadcast `args`. It may branch and loop.
 
@@ -111,12 +119,13 @@ def map_elementwise(scalar_fn: Any, *args: Any, pack: int = 1) -> Any:
     pack, shape = _expect_pack(pack), common_shape(*args)
     if not shape and pack == 1:
         return scalar_fn(*map(to_tensor, args))
-    blocks = [with_padding(repeat_into_padding(expand(to_tensor(each), shape))) for each in args]
+    blocks = [expand(to_tensor(each), shape) for each in args]
     if not blocks or blocks[0].numel < pack:
         raise CompilationError(f"pack={pack} needs that many elements, found shape {list(shape)}")
     sources = blocks
     if pack > 1:
-        sources = [reshape(block, -1, pack)[:, at] for block in blocks for at in range(pack)]
+        packs = [_in_packs(block, pack) for block in blocks]
+        sources = [each[:, at] for each in packs for at in range(pack)]
 
     def body(*scalars: tensor) -> list[tensor]:
         results = [to_tensor(each) for each in as_tuple(scalar_fn(*scalars))]
@@ -125,7 +134,8 @@ def map_elementwise(scalar_fn: Any, *args: Any, pack: int = 1) -> Any:
         return results
 
     parameters = [source.dtype for source in sources]
-    columns = apply_to_elements("tile.map", sources, body, parameters, sources[0].shape)
-    stacked = [_stack(columns[at : at + pack]) for at in range(0, len(columns), pack)]
-    results = [retyped(reshape(each, blocks[0].shape), shape=shape) for each in stacked]
+    results = apply_to_elements("tile.map", sources, body, parameters, sources[0].shape)
+    if pack > 1:
+        stacked = [_stack(results[at : at + pack]) for at in range(0, len(results), pack)]
+        results = [reshape(resize(reshape(x, -1), (blocks[0].numel,)), shape) for x in stacked]
     return results[0] if len(results) == 1 else tuple(results)

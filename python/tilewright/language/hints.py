@@ -7,7 +7,6 @@ from tilewright.errors import CompilationError
 from tilewright.language.conversion import cast
 from tilewright.language.debugging import device_assert
 from tilewright.language.dtypes import int1
-from tilewright.language.padding import fill_padding, padded_axes
 from tilewright.language.values import as_tuple, emit, expect_int, tensor, to_tensor
 
 TYPE_CHECKING = False
@@ -23,10 +22,7 @@ def _promise(kind: str, input: Any, values: Any) -> Any:
         raise CompilationError(
             f"expected a positive amount for each axis of {input.type}, found {amounts}"
         )
-    # The promise says nothing of the padding, and nothing new of a constant.
-    if padded_axes(input.shape) or input.known is not None:
-        return input
-    if input.dtype.is_floating() and kind != "constant":
+    if input.known is not None or (input.dtype.is_floating() and kind != "constant"):
         return input
     listed = ", ".join(str(min(amount & -amount, 1 << 30)) for amount in amounts)
     properties = f"kind = #tile.promise<{kind}>, amounts = array<i64: {listed}>"
@@ -56,7 +52,7 @@ def max_constancy(input: Any, values: Any) -> tensor:
 
 def assume(cond: Any) -> None:
     """Promises that `cond` is true."""
-    ir.builder().operation("tile.assume", [fill_padding(cast(cond, int1), True)])
+    ir.builder().operation("tile.assume", [cast(cond, int1)])
 
 
 def expect_zero(x: Any, mask: Any) -> Any:

@@ -8,14 +8,13 @@ from tilewright.language.conversion import bits_of, cast
 from tilewright.language.debugging import device_assert
 from tilewright.language.dtypes import int1, int32, uint64
 from tilewright.language.operators import bitwise_or, is_single_pointer, where
-from tilewright.language.padding import pick, positions, with_padding
+from tilewright.language.placing import pick, positions, resize, with_padding
 from tilewright.language.shapes import move_axis, reshape, resized, split
 from tilewright.language.values import (
     as_tuple,
     describe,
     expect_int,
     expect_scalar_integer,
-    retyped,
     tensor,
 )
 
@@ -83,7 +82,7 @@ def take_index(x: tensor, axis: int, index: Any) -> tensor:
         if size <= _LARGEST_AXIS_TO_SPLIT and len(x.shape) > 1:
             return _take_by_halving(x, axis, index)
     chosen = where(positions(x.shape, axis) == index, bits_of(x), False)
-    return cast(fold([chosen], axis, bitwise_or, identity=0)[0], x.dtype, bitcast=True)
+    return cast(fold([chosen], axis, bitwise_or)[0], x.dtype, bitcast=True)
 
 
 def _take_by_halving(x: tensor, axis: int, index: int) -> tensor:
@@ -91,7 +90,7 @@ def _take_by_halving(x: tensor, axis: int, index: int) -> tensor:
     x = with_padding(move_axis(x, axis, len(shape)))
     while x.shape[-1] > 1:
         x, index = split(reshape(x, *x.shape[:-1], -1, 2))[index % 2], index // 2
-    return retyped(reshape(x, x.shape[:-1]), shape=shape)
+    return resize(reshape(x, x.shape[:-1]), shape)
 
 
 def take_slice(x: tensor, axis: int, bounds: slice) -> tensor:
@@ -109,9 +108,9 @@ def take_slice(x: tensor, axis: int, bounds: slice) -> tensor:
     pieces = whole.shape[axis] // held
     if chosen.step == 1 and chosen.start % held == 0:
         runs = reshape(whole, resized(whole.shape, axis, pieces, held))
-        return retyped(take_index(runs, axis, chosen.start // held), shape=shape)
+        return resize(take_index(runs, axis, chosen.start // held), shape)
     if chosen.step == pieces and chosen.start < pieces:
         strided = reshape(whole, resized(whole.shape, axis, held, pieces))
-        return retyped(take_index(strided, axis + 1, chosen.start), shape=shape)
+        return resize(take_index(strided, axis + 1, chosen.start), shape)
     step = chosen.step if count > 1 else 0
     return pick(x, positions(shape, axis) * step + chosen.start, axis)

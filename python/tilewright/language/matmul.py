@@ -7,7 +7,6 @@ from tilewright.errors import CompilationError
 from tilewright.language import dtypes
 from tilewright.language.conversion import cast
 from tilewright.language.dtypes import bfloat16, float16, float32, float64, int8, int32
-from tilewright.language.padding import fill_padding
 from tilewright.language.shapes import reshape
 from tilewright.language.values import (
     constant,
@@ -71,12 +70,10 @@ def dot(
     precision = precision.lower() if isinstance(precision, str) else precision
     precision = expect_choice(precision, _PRECISIONS, "input_precision")
 
-    a, b = fill_padding(a, 0, [len(shape) - 1]), fill_padding(b, 0, [len(shape) - 2])
     properties = f"precision = #tile.precision<{precision}>" if a.dtype is float32 else ""
     if a.dtype.is_fp8():
         properties = _imprecise_terms(max_num_imprecise_acc)
-    sizes = real_sizes(k=a.shape[-1], columns=shape[-1])
-    return cast(emit("tile.dot", (a, b, acc), wide, shape, properties, sizes), result)
+    return cast(emit("tile.dot", (a, b, acc), wide, shape, properties), result)
 
 
 def matmul(x: Any, y: Any) -> tensor:
@@ -110,11 +107,6 @@ def _imprecise_terms(limit: Any) -> str:
     if terms < 0:
         raise CompilationError(f"max_num_imprecise_acc must not be negative, found {terms}")
     return f"impreciseTerms = {terms} : i32" if terms < _UNLIMITED_TERMS else ""
-
-
-def real_sizes(**sizes: int) -> str:
-    """The attributes that let the tensor cores skip a product's padding."""
-    return ", ".join(f"tile.real_{name} = {n}" for name, n in sizes.items() if n & (n - 1))
 
 
 def accumulator(acc: Any, shape: Shape, wide: dtypes.dtype, result: dtypes.dtype) -> tensor:

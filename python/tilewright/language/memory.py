@@ -6,9 +6,9 @@ from tilewright.errors import CompilationError
 from tilewright.language.conversion import cast, coerce, common_shape, expand
 from tilewright.language.dtypes import int1
 from tilewright.language.operators import expect_bools, is_pointer
-from tilewright.language.padding import live_elements
 from tilewright.language.values import (
     Composite,
+    constant,
     describe,
     effect_builder,
     emit,
@@ -19,6 +19,8 @@ from tilewright.language.values import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Sequence
+
+    from tilewright.language.values import Shape
 
 _LOAD_CACHES = {None: "default", ".ca": "ca", ".cg": "cg", ".cs": "cs", ".cv": "cv"}
 _STORE_CACHES = {None: "default", ".wb": "wb", ".cg": "cg", ".cs": "cs", ".wt": "wt"}
@@ -34,7 +36,7 @@ PADDINGS = {None: 0.0, "zero": 0.0, "nan": float("nan")}
 class Window(Composite):
     """What `load` and `store` need of a block pointer."""
 
-    def elements(self, boundary_check: Any) -> tuple[tensor, tensor | None]:
+    def elements(self, boundary_check: Any) -> tuple[tensor, tensor]:
         """The pointers, and the mask for the axes in `boundary_check`."""
         raise NotImplementedError
 
@@ -62,8 +64,11 @@ def expect_pointers(value: Any, writing: bool) -> tensor:
     return value
 
 
-def access_mask(pointer: tensor, mask: Any) -> tensor:
-    return live_elements(pointer.shape, None if mask is None else expect_bools(mask, "a mask"))
+def mask_of(mask: Any, shape: Shape) -> tensor:
+    """The user's mask, or true without one, broadcast to `shape`."""
+    if mask is None:
+        return constant(True, int1, shape)
+    return expand(expect_bools(mask, "a mask"), shape, "a mask")
 
 
 def padding_value(option: Any, pointer: tensor) -> float:
@@ -113,12 +118,11 @@ def load(
     pointer = expect_pointers(pointer, writing=False)
     pointer = expand(pointer, common_shape(pointer, mask))
     stored, shape = pointer.dtype.stored_ty, pointer.shape
-    mask = access_mask(pointer, mask)
+    mask = mask_of(mask, shape)
     other = as_stored(0 if other is None else other, pointer, "`other`")
     properties = _hints(cache_modifier, _LOAD_CACHES, eviction_policy)
     properties += ["isVolatile"] if volatile else []
     result = emit("tile.load", (pointer, mask, other), stored, shape, ", ".join(properties))
-    result.zero_padded = other.known == 0
     return cast(result, pointer.dtype.element_ty)
 
 
@@ -144,7 +148,7 @@ def store(
         raise _refuse("boundary_check", "plain pointers; use a mask")
     pointer = expect_pointers(pointer, writing=True)
     value = as_stored(value, pointer, "the stored value")
-    operands = (pointer, access_mask(pointer, mask), value)
+    operands = (pointer, mask_of(mask, pointer.shape), value)
     properties = ", ".join(_hints(cache_modifier, _STORE_CACHES, eviction_policy))
     effect_builder("tl.store").operation("tile.store", operands, (), properties)
 

@@ -6,8 +6,7 @@ from tilewright.errors import CompilationError
 from tilewright.language import dtypes
 from tilewright.language.conversion import cast
 from tilewright.language.dtypes import bfloat16, float16, float32, uint8
-from tilewright.language.matmul import accumulator, product_shape, real_sizes
-from tilewright.language.padding import fill_padding
+from tilewright.language.matmul import accumulator, product_shape
 from tilewright.language.values import describe, emit, expect_block, expect_choice, tensor
 
 TYPE_CHECKING = False
@@ -39,7 +38,7 @@ def _elements(operand: Any, format: str, k_pack: bool, axis_of_k: int) -> tuple[
         raise CompilationError(f"dot_scaled needs matrices, found {describe(block)}")
     if format == "e2m1":
         shape[axis_of_k if k_pack else -3 - axis_of_k] *= 2
-    return fill_padding(cast(block, element, bitcast=True), 0, [len(shape) + axis_of_k]), (*shape,)
+    return cast(block, element, bitcast=True), (*shape,)
 
 
 def _scale(scale: Any, rows: Shape, k: int) -> list[tensor]:
@@ -55,7 +54,7 @@ def _scale(scale: Any, rows: Shape, k: int) -> list[tensor]:
             f"expected one scale for each {group} elements along K, of shape "
             f"{[*rows, k // group]}, found {list(scale.shape)}"
         )
-    return [fill_padding(scale, 0, [len(rows)])]
+    return [scale]
 
 
 def dot_scaled(
@@ -90,5 +89,4 @@ def dot_scaled(
     flags = {"packsAAcross": not lhs_k_pack, "packsBAcross": not rhs_k_pack, "fastMath": fast_math}
     properties = [f"operandSegmentSizes = array<i32: 1, 1, 1, {len(a_scale)}, {len(b_scale)}>"]
     properties += [name for name, is_set in flags.items() if is_set]
-    sizes = real_sizes(k=k, columns=shape[-1])
-    return emit("tile.scaled_dot", operands, float32, shape, ", ".join(properties), sizes)
+    return emit("tile.scaled_dot", operands, float32, shape, ", ".join(properties))

@@ -14,7 +14,6 @@ from tilewright.errors import CompilationError
 from tilewright.language import dtypes
 from tilewright.language.conversion import cast
 from tilewright.language.host_calls import call_host, is_simulated
-from tilewright.language.padding import padded_axes
 from tilewright.language.text import Text, joined, shown
 from tilewright.language.values import describe, effect_builder, tensor, to_tensor
 
@@ -141,9 +140,4 @@ def _print_elements(
     signs = ", ".join(str(value.dtype.is_int_signed()).lower() for value in values)
     properties += f", isSigned = array<i1{signs and ': '}{signs}>{', hex' if hex else ''}"
     properties += f", conversion = {ir.quote(conversion)}" if conversion else ""
-    attributes = ""
-    if any(padded_axes(value.shape) for value in values):
-        shapes = [", ".join(map(str, value.shape)) for value in values]
-        listed = ", ".join(f"array<i64{shape and ': '}{shape}>" for shape in shapes)
-        attributes = f"tile.extents = [{listed}]"
-    ir.builder().operation("tile.print", values, (), properties, attributes=attributes)
+    ir.builder().operation("tile.print", values, (), properties)

@@ -7,16 +7,16 @@ from tilewright.language import dtypes
 from tilewright.language.combining import associative_scan, fold
 from tilewright.language.conversion import cast
 from tilewright.language.dtypes import float32, int32, uint32
+from tilewright.language.memory import mask_of
 from tilewright.language.operators import (
     add,
     bitwise_or,
     bitwise_xor,
-    expect_bools,
     extreme,
     mul,
     where,
 )
-from tilewright.language.padding import flatten_with_padding, live_elements, positions
+from tilewright.language.placing import positions
 from tilewright.language.shapes import reshape, resized
 from tilewright.language.values import (
     describe,
@@ -34,14 +34,12 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 
-def _fold(
-    x: tensor, axis: int | None, combine: Callable[..., Any], keep_dims: bool, identity: float
-) -> tensor:
+def _fold(x: tensor, axis: int | None, combine: Callable[..., Any], keep_dims: bool) -> tensor:
     if x.dtype.is_ptr():
         raise CompilationError(f"expected numbers to reduce, found {describe(x)}")
     if not x.shape and axis is None:
         return x
-    return fold([expect_block(x, "the input")], axis, combine, keep_dims, identity)[0]
+    return fold([expect_block(x, "the input")], axis, combine, keep_dims)[0]
 
 
 def _accumulate(
@@ -63,17 +61,17 @@ def sum(
     By default a float keeps its type, and an integer narrower than 32 bits widens to int32 or
     uint32. Narrow floats are added in float32, and the total is rounded once.
     """
-    return _accumulate(input, dtype, lambda x: _fold(x, axis, add, keep_dims, 0))
+    return _accumulate(input, dtype, lambda x: _fold(x, axis, add, keep_dims))
 
 
 def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The exclusive or of the integers along `axis`, or of all of them."""
-    return _fold(expect_integers(input, "the input"), axis, bitwise_xor, keep_dims, 0)
+    return _fold(expect_integers(input, "the input"), axis, bitwise_xor, keep_dims)
 
 
 def reduce_or(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The bitwise or of the integers along `axis`, or of all of them."""
-    return _fold(expect_integers(input, "the input"), axis, bitwise_or, keep_dims, 0)
+    return _fold(expect_integers(input, "the input"), axis, bitwise_or, keep_dims)
 
 
 def _extreme(which: str, x: tensor, axis: int | None, keep_dims: bool) -> tensor:
@@ -82,10 +80,7 @@ def _extreme(which: str, x: tensor, axis: int | None, keep_dims: bool) -> tensor
             f"tl.{which} reduces along an axis, found {describe(axis)}; "
             f"to compare two values, use tl.{which}imum"
         )
-    identity = float("nan")
-    if x.dtype.is_int():
-        identity = x.dtype.get_int_min_value() if which == "max" else x.dtype.get_int_max_value()
-    return _fold(x, axis, lambda a, b: extreme(which, a, b), keep_dims, identity)
+    return _fold(x, axis, lambda a, b: extreme(which, a, b), keep_dims)
 
 
 def _widened(x: tensor) -> tensor:
@@ -176,8 +171,8 @@ def histogram(input: Any, num_bins: int, mask: Any = None) -> tensor:
     """
     x = expect_integers(expect_block(input, "the input"), "the input")
     bins = expect_shape([num_bins])
-    live = live_elements(x.shape, None if mask is None else expect_bools(mask, "a mask"))
+    counts = mask_of(mask, x.shape)
     if x.dtype.primitive_bitwidth > 32:
-        live = live & (x >> 31 == 0)
-    operands = [flatten_with_padding(each) for each in (cast(x, int32), live)]
+        counts = counts & (x >> 31 == 0)
+    operands = [reshape(each, -1) for each in (cast(x, int32), counts)]
     return emit("tile.histogram", operands, int32, bins)

@@ -9,7 +9,7 @@ from tilewright.language.conversion import bits_of, cast, common_shape, expand
 from tilewright.language.debugging import device_assert
 from tilewright.language.dtypes import element_count, int32, uint64
 from tilewright.language.operators import bitwise_or, where
-from tilewright.language.padding import pick, positions, reshape_block
+from tilewright.language.placing import pick, positions, reshape_block
 from tilewright.language.values import (
     as_tuple,
     describe,
@@ -127,9 +127,7 @@ def permute(input: Any, *dims: Any) -> tensor:
         return x
     shape = tuple(x.shape[axis] for axis in order)
     properties = f"order = array<i32: {', '.join(map(str, order))}>"
-    result = emit("tile.transpose", [x], x.dtype, shape, properties)
-    result.zero_padded = x.zero_padded
-    return result
+    return emit("tile.transpose", [x], x.dtype, shape, properties)
 
 
 def trans(input: Any, *dims: Any) -> tensor:

@@ -12,7 +12,7 @@ from tilewright.language.dtypes import int8, int32
 from tilewright.language.library import jit
 from tilewright.language.loops import static_range
 from tilewright.language.operators import maximum, minimum, where
-from tilewright.language.padding import fill_padding, padded_axes, positions, with_padding
+from tilewright.language.placing import positions, resize, with_padding
 from tilewright.language.reductions import xor_sum
 from tilewright.language.shapes import move_axis, reshape
 from tilewright.language.values import (
@@ -21,7 +21,6 @@ from tilewright.language.values import (
     expect_block,
     expect_int,
     padded_shape,
-    retyped,
     tensor,
 )
 
@@ -83,11 +82,13 @@ def _in_order(
     largest = keys.dtype.get_int_max_value()
     if x.dtype.is_floating():
         keys = where(values == values, keys, largest)
-    keys = with_padding(fill_padding(~keys if descending else keys, largest, [last]))
+    keys = with_padding(~keys if descending else keys)
+    if keys.shape[last] > x.shape[axis]:
+        keys = where(positions(keys.shape, last) < x.shape[axis], keys, largest)
     shape = (*values.shape[:-1], count)
     wide = cast(keys, int32) if keys.dtype.primitive_bitwidth < 32 else keys
     rows = network(reshape(wide, -1, keys.shape[-1]), padded_shape(shape)[-1])
-    keys = retyped(reshape(cast(rows, keys.dtype), padded_shape(shape)), shape=shape)
+    keys = resize(reshape(cast(rows, keys.dtype), padded_shape(shape)), shape)
     bits = _flip_order_bits(~keys if descending else keys, values.dtype)
     return move_axis(cast(cast(bits, values.dtype, bitcast=True), x.dtype), last, axis)
 
@@ -113,5 +114,5 @@ def topk(x: tensor, k: int, dim: int | None = None, descending: bool = True) -> 
 def bitonic_merge(x: tensor, dim: int | None = None, descending: bool = False) -> tensor:
     """Sorts values that rise and then fall along `dim`, or the reverse, in fewer steps."""
     axis = _axis(x, dim)
-    network = _smallest if padded_axes(x.shape, [axis]) else _merge
+    network = _merge if padded_shape(x.shape)[axis] == x.shape[axis] else _smallest
     return _in_order(x, axis, x.shape[axis], descending, network)

@@ -29,15 +29,13 @@ class tensor(ir.Value, HasJitMethods):
     run-time scalars. Most functions of one block are also methods, as in `x.sum(0)`.
     """
 
-    __slots__ = ("dtype", "known", "shape", "zero_padded")
+    __slots__ = ("dtype", "known", "shape")
 
     def __init__(self, handle: str, element: dtypes.dtype, shape: Shape = ()) -> None:
         self.handle, self.dtype, self.shape = handle, element, shape
         self.ir_type = ir_type_of(element, shape)
         self.known: float | None = None
         """The literal that every element was made from, if there is one."""
-        self.zero_padded = False
-        """Whether the elements that `padding` adds are known to be zero."""
 
     @property
     def type(self) -> dtypes.dtype:
@@ -196,27 +194,20 @@ def ir_type_of(element: dtype, shape: Shape) -> str:
                 f"a block of shape {list(shape)} is too large: it takes {element_count(sizes)} "
                 f"elements, where the limit is {TRITON_MAX_TENSOR_NUMEL}"
             )
-        text = f"tensor<{'x'.join(map(str, sizes))}x{element.ir}>" if shape else element.ir
+        text = f"tensor<{'x'.join(map(str, shape))}x{element.ir}>" if shape else element.ir
         _ir_types[element, shape] = text
     return text
 
 
 def emit(
-    name: str,
-    operands: Sequence[tensor],
-    element: dtype,
-    shape: Shape,
-    properties: str = "",
-    attributes: str = "",
+    name: str, operands: Sequence[tensor], element: dtype, shape: Shape, properties: str = ""
 ) -> tensor:
     """Writes an operation with one result."""
     builder = ir.builder()
     result = tensor("", element, shape)
     if shape and builder.scalars_only:
         return result  # It can be asked for its type. `operation` refuses to compute with it.
-    [result.handle] = builder.operation(
-        name, operands, (result.ir_type,), properties, (), attributes
-    )
+    [result.handle] = builder.operation(name, operands, (result.ir_type,), properties)
     return result
 
 
@@ -228,9 +219,9 @@ def effect_builder(what: str) -> ir.Builder:
     return builder
 
 
-def retyped(x: tensor, element: dtype | None = None, shape: Shape | None = None) -> tensor:
-    """The same IR value, seen with another signedness or with another part of it as padding."""
-    return tensor(x.handle, element or x.dtype, x.shape if shape is None else shape)
+def retyped(x: tensor, element: dtype) -> tensor:
+    """The same IR value, seen with another signedness."""
+    return tensor(x.handle, element, x.shape)
 
 
 def describe(value: Any) -> str:
@@ -297,7 +288,7 @@ def constant(value: float, element: dtype, shape: Shape = ()) -> tensor:
         value = number if element.is_int_signed() else number % (2 * half)
     if shape:
         result = emit("tile.splat", [result], element, shape)
-    result.known, result.zero_padded = value, value == 0
+    result.known = value
     return result
 
 

@@ -1,14 +1,14 @@
-"""Block pointers: a window on a strided tensor, which expands to pointers and a mask."""
+"""Block pointers: a window on a strided tensor, which gives pointers and a mask."""
 
 from __future__ import annotations
 
+from tilewright import ir
 from tilewright.errors import CompilationError
 from tilewright.language.constants import must_use_result
-from tilewright.language.conversion import cast, expand
-from tilewright.language.dtypes import block_type, int32, int64, pointer_type
+from tilewright.language.conversion import cast
+from tilewright.language.dtypes import block_type, int1, int32, int64, pointer_type
 from tilewright.language.memory import Window
 from tilewright.language.operators import is_single_pointer
-from tilewright.language.padding import positions
 from tilewright.language.values import (
     as_tuple,
     describe,
@@ -27,31 +27,25 @@ if TYPE_CHECKING:
     from tilewright.language.values import Shape
 
 
-def addresses(
-    base: tensor,
-    extents: Sequence[tensor],
-    strides: Sequence[tensor],
-    indices: Sequence[tensor],
-    shape: Shape,
-    checked: Iterable[int],
-) -> tuple[tensor, tensor | None]:
-    """The pointers to `indices`, and whether they lie within the `checked` axes' extents.
+def window(
+    parts: Sequence[Any], shape: Shape, checked: Iterable[int], alignment: int | None = None
+) -> tuple[tensor, tensor]:
+    """The pointers to a block, and whether they lie within the `checked` axes' extents.
 
-    The compiler recognises this form, and may give the access to the copy engine.
+    `parts` is the base, the extents, the strides and the starts, as `tile.window` has them.
     """
-    distance, mask = None, None
-    for index, stride in zip(indices, strides):
-        term = cast(index, int64) if stride.known == 1 else cast(index, int64) * stride
-        distance = term if distance is None else distance + term
-    for axis in checked:
-        inside = (indices[axis] >= 0) & (indices[axis] < extents[axis])
-        mask = inside if mask is None else mask & inside
-    return expand(base + distance, shape), mask
+    base, extents, strides, starts = parts
+    axes = ", ".join(map(str, checked))
+    properties = f"checked = array<i32{axes and ': '}{axes}>"
+    properties += f", alignment = {alignment} : i32" if alignment else ""
+    results = tensor("", base.dtype, shape), tensor("", int1, shape)
+    ir.builder().define("tile.window", [base, *extents, *strides, *starts], results, properties)
+    return results
 
 
-def window(offsets: Sequence[tensor], shape: Shape) -> list[tensor]:
-    """Along each axis, the indices of the block of `shape` that starts at `offsets`."""
-    return [offset + positions(shape, axis) for axis, offset in enumerate(offsets)]
+def as_index(x: tensor) -> tensor:
+    """As int32 if its type allows, and else as int64."""
+    return cast(x, int32 if x.dtype.get_int_max_value() < 2**31 else int64)
 
 
 def expect_base(base: Any) -> tensor:
@@ -61,14 +55,13 @@ def expect_base(base: Any) -> tensor:
 
 
 def per_axis(values: Any, rank: int, what: str) -> tuple[tensor, ...]:
-    """One integer for each axis, as int32 if its type allows and else as int64."""
+    """One index for each axis."""
     listed = as_tuple(values)
     if len(listed) != rank:
         raise CompilationError(
             f"expected {what} with one entry for each of {rank} axes, found {describe(listed)}"
         )
-    scalars = [expect_scalar_integer(each, f"each entry of {what}") for each in listed]
-    return tuple(cast(x, int32 if x.dtype.get_int_max_value() < 2**31 else int64) for x in scalars)
+    return tuple(as_index(expect_scalar_integer(x, f"each entry of {what}")) for x in listed)
 
 
 class block_pointer(Window):
@@ -81,12 +74,10 @@ class block_pointer(Window):
     def __repr__(self) -> str:
         return f"a block pointer to {self.dtype.element_ty}"
 
-    def elements(self, boundary_check: Any) -> tuple[tensor, tensor | None]:
-        base, extents, strides, offsets = self.parts
+    def elements(self, boundary_check: Any) -> tuple[tensor, tensor]:
         listed = () if boundary_check is None else as_tuple(boundary_check)
-        checked = sorted({expect_axis(axis, len(offsets)) for axis in listed})
-        indices = window(offsets, self.block_shape)
-        return addresses(base, extents, strides, indices, self.block_shape, checked)
+        checked = {expect_axis(axis, len(self.block_shape)) for axis in listed}
+        return window(self.parts, self.block_shape, sorted(checked))
 
     @must_use_result
     def advance(self, offsets: Any) -> block_pointer:

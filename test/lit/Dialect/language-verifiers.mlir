@@ -29,3 +29,20 @@ func.func @dot(%x: tensor<16xf32>) {
   %y = tile.dot %x, %x, %x : (tensor<16xf32>, tensor<16xf32>, tensor<16xf32>) -> tensor<16xf32>
   return
 }
+
+// -----
+
+func.func @resize(%x: tensor<24xf32>) {
+  // expected-error @+1 {{expected sizes that round up as the source's do, found 'tensor<16xf32>'}}
+  %y = tile.resize %x : tensor<24xf32> -> tensor<16xf32>
+  return
+}
+
+// -----
+
+func.func @window(%p: !tile.ptr<f32>, %i: i32, %stride: i64) {
+  // expected-error @+1 {{expected an extent, a stride and a start for each axis}}
+  %at, %mask = tile.window %p extents [%i] strides [%stride] at [%i] {checked = array<i32>}
+      : (!tile.ptr<f32>, i32, i64, i32) -> (tensor<4x4x!tile.ptr<f32>>, tensor<4x4xi1>)
+  return
+}
