@@ -18,6 +18,7 @@ from tilewright.compat import (
     blas,
     compiler,
     driver,
+    errors,
     functions,
     futures,
     gluon,
@@ -57,10 +58,6 @@ def _all_as(value: Any, names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), value)
 
 
-class InterpreterError(tw.TilewrightError):
-    """Is never raised: the simulator raises `KernelFault`."""
-
-
 _JIT = {
     **_names(functions, "jit JITFunction constexpr_function ConstexprFunction"),
     **_names(tw, "KernelInterface MockTensor TensorWrapper reinterpret"),
@@ -69,7 +66,7 @@ _RUN_TIME_ERRORS = {
     "OutOfResources": tw.OutOfResources,
     "PTXASError": tw.AssemblerError,
     "AutotunerError": AutotunerError,
-    "InterpreterError": InterpreterError,
+    "InterpreterError": errors.InterpreterError,
 }
 _TUNING = {
     **_names(tuning, "autotune Autotuner heuristics Heuristics"),
