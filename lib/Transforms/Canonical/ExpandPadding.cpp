@@ -40,6 +40,13 @@ Operation *skipping(Operation *op, Value isReal) {
   return OpBuilder(op).create(state);
 }
 
+/// Whether a combiner could loop for ever, or report something, on values that the user never had.
+bool mayFailOnPadding(Region &combiner) {
+  return llvm::any_of(combiner.getOps(), [](Operation &op) {
+    return op.getNumRegions() != 0 || !isMemoryEffectFree(&op);
+  });
+}
+
 class Expander {
 public:
   explicit Expander(Kernel kernel)
@@ -72,6 +79,8 @@ private:
 
   void hideFrom(Operation *op) {
     moveTo(op);
+    if (isa<tile::CombiningOp>(op) && mayFailOnPadding(op->getRegion(0)))
+      repeatIntoPadding(op);
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](tile::AtomicCasOp cas) { swapForItself(cas); })
         .Case([&](tile::GlobalAccessOp) { maskOff(op->getOpOperand(1)); })
@@ -92,11 +101,16 @@ private:
         })
         .Case<tile::MapOp, tile::InlineAsmOp>([&](Operation *) {
           // Assembly with an effect has no padding, but it may load, and so may a map's body.
-          for (OpOperand &operand : op->getOpOperands())
-            if (isa<tile::MapOp>(op) || tile::holdsPointers(operand.get()))
-              operand.set(padding.repeated(builder, operand.get()));
+          if (auto assembly = dyn_cast<tile::InlineAsmOp>(op);
+              !assembly || assembly.mayAccessMemory())
+            repeatIntoPadding(op);
         })
         .Case([&](tile::PrintOp print) { noteShapes(print); });
+  }
+
+  void repeatIntoPadding(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      operand.set(padding.repeated(builder, operand.get()));
   }
 
   void maskOff(OpOperand &mask) {

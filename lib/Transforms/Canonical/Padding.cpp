@@ -103,8 +103,9 @@ Value Padding::filled(LocatedBuilder &builder, Value block, TypedAttr constant,
   return arith::SelectOp::create(builder, isReal, block, filling);
 }
 
-Value Padding::repeated(LocatedBuilder &builder, Value block) const {
-  for (auto [axis, size] : llvm::enumerate(realShapeOf(block))) {
+Value Padding::repeated(LocatedBuilder &builder, Value block) {
+  ArrayRef<int64_t> realShape = realShapeOf(block);
+  for (auto [axis, size] : llvm::enumerate(realShape)) {
     if (llvm::isPowerOf2_64(size))
       continue;
     ArrayRef<int64_t> shape = paddedShapeOf(block);
@@ -112,6 +113,7 @@ Value Padding::repeated(LocatedBuilder &builder, Value block) const {
     Value clamped =
         arith::MinSIOp::create(builder, positions, integerLike(builder, positions, size - 1));
     block = pick(builder, block, broadcast(builder, clamped, shape), axis);
+    realShapes[block] = realShape;
   }
   return block;
 }

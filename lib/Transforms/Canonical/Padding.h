@@ -25,7 +25,7 @@ public:
   mlir::Value filled(LocatedBuilder &builder, mlir::Value block, mlir::TypedAttr constant,
                      std::optional<unsigned> axis = std::nullopt) const;
   /// With real elements in its padding, for an operation that takes no mask.
-  mlir::Value repeated(LocatedBuilder &builder, mlir::Value block) const;
+  mlir::Value repeated(LocatedBuilder &builder, mlir::Value block);
 
   /// Whether the reshape's padding lies where its source's does.
   bool movesNothing(tile::ReshapeOp reshape) const;

@@ -154,3 +154,36 @@ def test_padding_reaches_no_assertion_and_no_users_function():
     """
     body = "assert x > 0\ntl.assume(x > 0)\ntl.map_elementwise(steps_to_one, x)"
     check(body, block([0, 1, 3]), x=block([1, 2, 9]), helpers=helpers, options={"debug": True})
+
+
+def test_padding_reaches_no_combiner_that_loops_asserts_or_loads():
+    helpers = """
+        @tw.jit
+        def gcd(a, b):
+            assert a > 0 and b > 0
+            while a != b:
+                a, b = tl.minimum(a, b), tl.abs(a - b)
+            return a
+
+        @tw.jit
+        def at_larger(a, b):
+            return tl.where(tl.load(a) > tl.load(b), a, b)
+    """
+    x = block([[12, 18, 30], [8, 20, 28], [36, 6, 14]])
+    cases = {
+        "tl.reduce(x, 1, gcd)": block([6, 4, 2]),
+        "tl.reduce(x, None, gcd)": block(2),
+        "tl.associative_scan(x, 0, gcd)": block([[12, 18, 30], [4, 2, 2], [4, 2, 2]]),
+        "tl.associative_scan(x, 1, gcd, True)": block([[6, 6, 30], [4, 4, 28], [2, 2, 14]]),
+        "tl.load(tl.reduce(p + tl.arange(0, 9), 0, at_larger))": block(36),
+    }
+    check_each(cases, x=x, p=Raw(x), helpers=helpers, options={"debug": True})
+
+
+def test_assembly_loads_only_at_real_addresses():
+    body = """
+        at = tl.load(table + tl.arange(0, 5)) + p.to(tl.int64) + 2**40
+        tl.inline_asm_elementwise("ld.global.s32 $0, [$1];", "=r,l", [at], tl.int32, True, 1)
+    """
+    offsets = 4 * torch.arange(5).flip(0) - 2**40
+    check(body, block([5, 4, 3, 2, 1]), table=Raw(offsets), p=Raw(block([1, 2, 3, 4, 5])))
