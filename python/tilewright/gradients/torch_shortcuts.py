@@ -114,10 +114,15 @@ class _Shortcut:
 
     def _arguments_of(self, call: Function, inputs: Tensors) -> list[Any] | None:
         results: list[Any] = []
+        nodes = torch.autograd._get_sequence_nr()
         try:
             with _ComputingNothing():
                 made = launches.record(lambda: results.extend(call(inputs)))
         except _Computes:
+            return None
+        # An `autograd.Function` may compute nothing and still change the gradient. It is the only
+        # thing that makes a node of the graph from detached inputs.
+        if torch.autograd._get_sequence_nr() != nodes:
             return None
         if len(made) != 1 or _outline_of(made[0], inputs, results) != self._outline:
             return None

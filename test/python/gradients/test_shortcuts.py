@@ -132,6 +132,25 @@ def test_the_function_may_follow_pythons_state(change):
         check(function, reference, randn(8), randn(8))
 
 
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, seed):
+        return -seed
+
+
+def test_a_function_that_only_changes_the_gradient_may_be_switched_on():
+    steps, x, y = [], randn(8), randn(8)
+    function = operator(lambda x, y: times(steps[0](x) if steps else x, y))
+    for sign in (1, 1, -1):
+        steps[:] = [Reversed.apply] * (sign < 0)
+        _, seed, found = gradients(function, [x, y])
+        torch.testing.assert_close(found[0], sign * seed * y)
+
+
 def test_a_captured_tensor_may_come_to_want_a_gradient():
     weight = randn(8)
     function = operator(lambda x: times(x, weight))
