@@ -17,6 +17,8 @@ constexpr std::array<StringLiteral, 9> kOpNames = {
 
 std::string textOf(std::integral auto number) { return std::to_string(number); }
 
+std::string textOf(ElementKind kind) { return std::string(nameOf(kind)); }
+
 std::string textOf(const Expression &expression) {
   SmallVector<std::string> stack;
   for (auto [op, operand] : expression.steps) {
@@ -50,8 +52,8 @@ public:
 
   ParseResult readItem(LaunchNeeds &needs) {
     if (succeeded(parser.parseOptionalKeyword("tensor_map"))) {
-      auto &[base, elementBytes, extents, strides, box, swizzle] = needs.tensorMaps.emplace_back();
-      return readFields(base, elementBytes, extents, strides, box, swizzle);
+      auto &[base, bytes, extents, strides, box, swizzle, kind] = needs.tensorMaps.emplace_back();
+      return readFields(base, kind, bytes, extents, strides, box, swizzle);
     }
     if (succeeded(parser.parseOptionalKeyword("condition"))) {
       auto &[value, least, most, divisor] = needs.conditions.emplace_back();
@@ -67,6 +69,15 @@ private:
   }
 
   ParseResult read(std::integral auto &number) { return parser.parseInteger(number); }
+
+  ParseResult read(ElementKind &kind) {
+    for (ElementKind known : {ElementKind::Unsigned, ElementKind::Float, ElementKind::BFloat}) {
+      kind = known;
+      if (succeeded(parser.parseOptionalKeyword(nameOf(kind))))
+        return success();
+    }
+    return parser.emitError(parser.getCurrentLocation(), "expected a kind of element");
+  }
 
   template <typename Item>
   ParseResult read(std::vector<Item> &items) {
@@ -116,8 +127,8 @@ Attribute LaunchNeedsAttr::parse(AsmParser &parser, Type) {
 void LaunchNeedsAttr::print(AsmPrinter &printer) const {
   const auto &[maps, conditions, workspace] = getValue();
   SmallVector<std::string> items;
-  for (const auto &[base, elementBytes, extents, strides, box, swizzle] : maps)
-    items.push_back(callOf("tensor_map", base, elementBytes, extents, strides, box, swizzle));
+  for (const auto &[base, bytes, extents, strides, box, swizzle, kind] : maps)
+    items.push_back(callOf("tensor_map", base, kind, bytes, extents, strides, box, swizzle));
   for (const auto &[value, least, most, divisor] : conditions)
     items.push_back(callOf("condition", value, least, most, divisor));
   if (!workspace.steps.empty())

@@ -203,8 +203,12 @@ LogicalResult StoreBoxOp::verify() {
                  succeeded(expectAccessTo(*this, getPointer(), getMask(), getValue().getType())) &&
                  succeeded(expectBox(*this, getPointer(), getMask(), getCoordinates())) &&
                  succeeded(expect(*this, hasLayout(getValue()) && llvm::isPowerOf2_32(getBuffers()),
-                                  "a value with a layout, and a power of two of buffers")));
+                                  "a value with a layout, and a power of two of buffers")) &&
+                 succeeded(expect(*this, !getAdds() || isa<FloatType>(elementTypeOf(getValue())),
+                                  "floats to add")));
 }
+
+LogicalResult WaitStoresOp::verify() { return expectRole(*this, Role::Consumer); }
 
 LogicalResult SpecializeOp::verify() {
   Block *block = (*this)->getBlock();

@@ -45,6 +45,8 @@ void emit(Emitter &emitter, tile::AtomicCasOp op);
 void emit(Emitter &emitter, tile::AtomicLoadOp op);
 void emit(Emitter &emitter, tile::AtomicPollOp op);
 void emit(Emitter &emitter, tile::AtomicStoreOp op);
+/// A relaxed atomic addition of one float of this type.
+void emitAtomicAdd(Builder &builder, mlir::Type type, llvm::Value *address, llvm::Value *addend);
 
 // SharedMemory.cpp
 void emit(Emitter &emitter, tile::ToSharedOp op);
@@ -73,6 +75,7 @@ void emit(Emitter &emitter, tile::WaitCopiesOp op);
 // TensorCopy.cpp
 void emit(Emitter &emitter, tile::PutBoxOp op);
 void emit(Emitter &emitter, tile::StoreBoxOp op);
+void emit(Emitter &emitter, tile::WaitStoresOp op);
 /// Waits until all but the last `pending` groups of this thread's TMA stores have left their
 /// buffers.
 void awaitBuffers(Emitter &emitter, unsigned pending);

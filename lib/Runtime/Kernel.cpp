@@ -53,7 +53,8 @@ bool encode(Device &device, const TensorMapRecipe &recipe, const LaunchValues &v
                         .extents = {extents.data(), recipe.extents.size()},
                         .strides = {strides.data(), recipe.strides.size()},
                         .box = recipe.box,
-                        .swizzleBytes = recipe.swizzleBytes},
+                        .swizzleBytes = recipe.swizzleBytes,
+                        .kind = recipe.kind},
                        destination);
 }
 

@@ -151,6 +151,15 @@ double flushLimit(Format format) {
                     2 - (1 << (fields.exponentBits - 1)));
 }
 
+uint64_t addBesideL2(Format format, uint64_t old, uint64_t addend) {
+  double a = decodeFloat(format, old);
+  double b = decodeFloat(format, addend);
+  if (format != Format::F32)
+    return encodeFloat(format, addToOdd(a, b));
+  float sum = flushSubnormal(static_cast<float>(a)) + flushSubnormal(static_cast<float>(b));
+  return canonical(flushSubnormal(sum));
+}
+
 double addToOdd(double a, double b) {
   double sum = a + b;
   double ofB = sum - a;

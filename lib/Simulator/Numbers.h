@@ -58,6 +58,9 @@ double flushLimit(Format format);
 /// `a + b`, rounded to odd, so that a second rounding to a narrower format is still correct.
 double addToOdd(double a, double b);
 
+/// An atomic sum in global memory, of floats of up to 32 bits. The adder flushes F32's subnormals.
+uint64_t addBesideL2(Format format, uint64_t old, uint64_t addend);
+
 constexpr uint32_t kCanonicalNan = 0x7FFFFFFF;
 constexpr uint32_t kTf32Bits = 0xFFFFE000;
 

@@ -31,8 +31,8 @@ void fields(auto &archive, Is<Condition> auto &value) {
   archive(expression, least, most, divisor);
 }
 void fields(auto &archive, Is<TensorMapRecipe> auto &value) {
-  auto &[base, elementBytes, extents, strides, box, swizzleBytes] = value;
-  archive(base, elementBytes, extents, strides, box, swizzleBytes);
+  auto &[base, elementBytes, extents, strides, box, swizzleBytes, kind] = value;
+  archive(base, elementBytes, extents, strides, box, swizzleBytes, kind);
 }
 void fields(auto &archive, Is<Parameter> auto &value) {
   auto &[kind, index] = value;
@@ -151,6 +151,7 @@ private:
   }
   void read(bool &value) { value = nextUpTo(1) != 0; }
   void read(Expression::Op &op) { op = Expression::Op(nextUpTo(uint8_t(Expression::Op::Maximum))); }
+  void read(ElementKind &kind) { kind = ElementKind(nextUpTo(uint8_t(ElementKind::BFloat))); }
   void read(Parameter::Kind &kind) {
     kind = Parameter::Kind(nextUpTo(uint8_t(Parameter::Kind::TensorMap)));
   }

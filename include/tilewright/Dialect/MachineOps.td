@@ -30,8 +30,8 @@ def Tile_LaunchNeedsAttr : Tile_PlainAttr<"LaunchNeeds", "launch"> {
   let summary = "what the launcher works out for a kernel";
   let description = [{
     `#tile.launch<condition(mul(arg(3), 2), 1, 4096, 16)>`: a list of `tensor_map(base, element
-    bytes, [extents], [strides], [box], swizzle bytes)`, `condition(value, least, most, divisor)` and
-    `workspace(value)`. Tensor maps are numbered in this order.
+    kind, element bytes, [extents], [strides], [box], swizzle bytes)`, `condition(value, least,
+    most, divisor)` and `workspace(value)`. Tensor maps are numbered in this order.
   }];
 }
 
@@ -317,13 +317,14 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEf
   let summary = "Stores a block through shared memory and TMA; the operands are like `put_box`'s";
   let extraClassDeclaration = kWrites;
   let description = [{
-    Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. No
-    other operation may touch the same global memory. With `awaited`, each warp waits until its
-    part has landed, so that a release covers it.
+    Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. With
+    `adds`, it adds its floats to those in memory, as relaxed atomics do. No other operation may
+    touch the same global memory before a `wait_stores`, unless both add. With `awaited`, each warp
+    waits until its part has landed, so that a release covers it.
   }];
   let arguments = (ins Tile_Block:$value, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        Variadic<I32>:$coordinates, I32Attr:$map, TypeAttrOf<Tile_Shared>:$chunk,
-                       I32Attr:$buffers, UnitAttr:$awaited);
+                       I32Attr:$buffers, UnitAttr:$awaited, UnitAttr:$adds);
   let example = [{
     tile.specialize producer {
     } consumer {
@@ -331,6 +332,17 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEf
       tile.store_box %half, %pointers, %mask, %flag, %i, %i
           {map = 0 : i32, chunk = !shared, buffers = 1 : i32}
           : (tensor<64x64xf16, #layout>, !pointers, !mask, i1, i32, i32) -> ()
+    }
+  }];
+}
+
+def Tile_WaitStoresOp : Tile_MachineOp<"wait_stores", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Waits until every `store_box` of the team has landed";
+  let assemblyFormat = "attr-dict";
+  let example = [{
+    tile.specialize producer {
+    } consumer {
+      tile.wait_stores
     }
   }];
 }

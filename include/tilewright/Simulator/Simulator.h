@@ -13,6 +13,7 @@
 #pragma once
 
 #include "tilewright/Simulator/Fault.h"
+#include "tilewright/Support/LaunchPlan.h"
 
 #include <array>
 #include <cstddef>
@@ -188,6 +189,7 @@ struct TensorMapArguments {
   std::span<const uint32_t> box;
   /// 0, 32, 64 or 128.
   unsigned swizzleBytes = 0;
+  ElementKind kind = ElementKind::Unsigned;
 };
 
 /// Writes `kTensorMapBytes` bytes in the simulator's own format. Throws `std::invalid_argument`

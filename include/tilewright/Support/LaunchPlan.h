@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace tilewright {
@@ -56,8 +57,15 @@ struct Condition {
   bool operator==(const Condition &) const = default;
 };
 
-/// The arguments of one `cuTensorMapEncodeTiled`: unsigned elements, no interleave, unit element
-/// steps and zero fill. Axes are listed innermost first.
+/// What TMA takes a tensor map's elements for. That matters only where it adds to them.
+enum class ElementKind : uint8_t { Unsigned, Float, BFloat };
+
+constexpr std::string_view nameOf(ElementKind kind) {
+  return std::array{"uint", "float", "bfloat"}.at(static_cast<size_t>(kind));
+}
+
+/// The arguments of one `cuTensorMapEncodeTiled`: no interleave, unit element steps and zero fill.
+/// Axes are listed innermost first.
 struct TensorMapRecipe {
   Expression base;
   unsigned elementBytes;
@@ -67,6 +75,7 @@ struct TensorMapRecipe {
   std::vector<unsigned> box;
   /// 0, 32, 64 or 128.
   unsigned swizzleBytes;
+  ElementKind kind = ElementKind::Unsigned;
 
   bool operator==(const TensorMapRecipe &) const = default;
 };

@@ -50,7 +50,7 @@ Partials partialsOf(ReduceOp reduce) {
 
 bool waitsForTeam(Operation *op, Team team) {
   return anyWithin(op, [&](Operation *inner) {
-    return isa<BarrierOp, WaitCopiesOp>(inner) || scratchOf(inner, team).hasBarrier ||
+    return isa<BarrierOp, WaitCopiesOp, WaitStoresOp>(inner) || scratchOf(inner, team).hasBarrier ||
            (isa<StoreBoxOp>(inner) && inner->getParentOfType<LoopLikeOpInterface>());
   });
 }

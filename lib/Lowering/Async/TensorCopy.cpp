@@ -32,6 +32,11 @@ void emitProxyFence(Emitter &emitter) {
   emitter.threads.warpBarrier();
 }
 
+void awaitStores(Emitter &emitter) {
+  emitPtx(emitter.builder, "cp.async.bulk.wait_group 0;");
+  emitter.threads.barrier();
+}
+
 /// The copies that fill a slot with the boxes of one tensor map.
 class BoxCopies {
 public:
@@ -163,8 +168,10 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
   unsigned rank = op.getCoordinates().size();
   emitInOneLane(
       builder,
-      llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group [$0, {1}], [${2}];",
-                    rank, operandList(1, rank), rank + 1),
+      llvm::formatv(
+          "cp{3}.async.bulk.tensor.{0}d.global.shared::cta{4}.bulk_group [$0, {1}], [${2}];", rank,
+          operandList(1, rank), rank + 1, op.getAdds() ? ".reduce" : "",
+          op.getAdds() ? ".add" : ""),
       operands);
 }
 
@@ -212,10 +219,8 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
   unsigned buffers = std::min(op.getBuffers(), chunks.size());
 
   // An earlier iteration's store may be to the same place, and must land first.
-  if (op->getParentOfType<mlir::LoopLikeOpInterface>()) {
-    emitPtx(builder, "cp.async.bulk.wait_group 0;");
-    threads.barrier();
-  }
+  if (op->getParentOfType<mlir::LoopLikeOpInterface>() && !op.getAdds())
+    awaitStores(emitter);
   llvm::Value *warpOrigin = applyMap(builder, layout.warps, threads.uniformWarp());
   llvm::Value *warpMemory =
       addBytes(builder, emitter.sharedMemory(op),
@@ -251,7 +256,7 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
     auto asElements = [&] {
       for (unsigned number : numbers)
         Piecemeal{op.getPointer(), op.getMask(), bufferOf(number), threads.lane(), kWarpSize}.store(
-            emitter, originOf(number), LinearMap(splitBits(inChunk)));
+            emitter, originOf(number), LinearMap(splitBits(inChunk)), op.getAdds());
       return Values();
     };
     emitter.emitIf(emitter.get(op.getFits()), asBoxes, asElements, Emitter::Odds::Likely);
@@ -260,6 +265,8 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
   if (op.getAwaited())
     emitPtx(builder, "cp.async.bulk.wait_group 0;");
 }
+
+void emit(Emitter &emitter, tile::WaitStoresOp) { awaitStores(emitter); }
 
 void awaitBuffers(Emitter &emitter, unsigned pending) {
   emitPtx(emitter.builder, "cp.async.bulk.wait_group.read " + llvm::Twine(pending) + ";");

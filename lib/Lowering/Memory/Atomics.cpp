@@ -277,6 +277,11 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
               });
 }
 
+void emitAtomicAdd(Builder &builder, mlir::Type type, Value *address, Value *addend) {
+  emitPtx(builder, "red.relaxed.gpu.global." + spell(Update::Add, type, 1) + " [$0], $1;",
+          {address, packWords(builder, addend).front()});
+}
+
 void emit(Emitter &emitter, tile::AtomicCasOp op) {
   if (!checkWidth(emitter, op, 2))
     return;

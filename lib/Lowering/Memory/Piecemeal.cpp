@@ -1,6 +1,7 @@
 #include "Piecemeal.h"
 
 #include "Formulas.h"
+#include "Operations.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -36,14 +37,21 @@ void Piecemeal::load(Emitter &emitter) const {
   forEachElement(emitter, *this, [](llvm::Value *index) { return index; }, move);
 }
 
-void Piecemeal::store(Emitter &emitter, llvm::Value *origin, const LinearMap &place) const {
+void Piecemeal::store(Emitter &emitter, llvm::Value *origin, const LinearMap &place,
+                      bool adds) const {
   Builder &builder = emitter.builder;
+  mlir::Type type = cast<tile::PointerType>(tile::elementTypeOf(pointer)).getPointee();
   auto formulaIndex = [&](llvm::Value *index) {
     return builder.CreateOr(origin, applyMap(builder, place, index));
   };
   auto move = [&](llvm::Value *target, llvm::Value *source, llvm::Value *enabled) {
-    emitter.emitIf(
-        enabled, [&] { builder.CreateStore(builder.CreateLoad(shared.element, source), target); });
+    emitter.emitIf(enabled, [&] {
+      llvm::Value *element = builder.CreateLoad(shared.element, source);
+      if (adds)
+        emitAtomicAdd(builder, type, target, element);
+      else
+        builder.CreateStore(element, target);
+    });
   };
   forEachElement(emitter, *this, formulaIndex, move);
 }

@@ -18,8 +18,9 @@ struct Piecemeal {
 
   /// Fills all of `shared`, with zero where masked off.
   void load(Emitter &emitter) const;
-  /// Stores `shared`, whose index `i` is the index `origin + place(i)` of the formulas.
-  void store(Emitter &emitter, llvm::Value *origin, const LinearMap &place) const;
+  /// Stores `shared`, whose index `i` is the index `origin + place(i)` of the formulas, or
+  /// adds it atomically.
+  void store(Emitter &emitter, llvm::Value *origin, const LinearMap &place, bool adds) const;
 };
 
 } // namespace tilewright::lowering

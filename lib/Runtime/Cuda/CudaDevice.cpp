@@ -36,7 +36,11 @@ Handle contextOf(Handle stream) {
   return context;
 }
 
-TensorMapType tensorMapType(unsigned elementBytes) {
+TensorMapType tensorMapType(ElementKind kind, unsigned elementBytes) {
+  if (kind == ElementKind::BFloat)
+    return kBfloat16;
+  if (kind == ElementKind::Float)
+    return elementBytes == 2 ? kFloat16 : kFloat32;
   return elementBytes == 8 ? kUint64 : TensorMapType(std::countr_zero(elementBytes));
 }
 
@@ -186,7 +190,7 @@ bool CudaDevice::encode(TensorMap &map, const sim::TensorMapArguments &arguments
     return false;
   ContextScope scope(destination.contextToEnter);
   Result result = driver().cuTensorMapEncodeTiled(
-      &map, tensorMapType(arguments.elementBytes), arguments.extents.size(),
+      &map, tensorMapType(arguments.kind, arguments.elementBytes), arguments.extents.size(),
       std::bit_cast<void *>(arguments.base), arguments.extents.data(), arguments.strides.data(),
       arguments.box.data(), kUnitSteps.data(), kInterleaveNone,
       tensorMapSwizzle(arguments.swizzleBytes), kL2Promotion128, kFillZero);

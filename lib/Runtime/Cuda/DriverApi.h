@@ -78,7 +78,15 @@ enum LaunchAttributeId : int {
   kProgrammaticStreamSerialization = 6,
 };
 
-enum TensorMapType : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kUint64 = 4 };
+enum TensorMapType : int {
+  kUint8 = 0,
+  kUint16 = 1,
+  kUint32 = 2,
+  kUint64 = 4,
+  kFloat16 = 6,
+  kFloat32 = 7,
+  kBfloat16 = 9
+};
 enum TensorMapSwizzle : int { kSwizzleNone = 0, kSwizzle32 = 1, kSwizzle64 = 2, kSwizzle128 = 3 };
 
 constexpr int kCaptureStatusNone = 0;

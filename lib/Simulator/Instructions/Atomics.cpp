@@ -47,11 +47,8 @@ uint64_t Atomic::combineFloats(uint64_t old, uint64_t operand, Space space) cons
   double b = decodeFloat(type.format, operand);
   if (type.format == Format::F64)
     return std::bit_cast<uint64_t>(a + b);
-  if (type.format == Format::F32 && space != Space::Shared) {
-    // The adder beside the L2 cache flushes subnormals.
-    float sum = flushSubnormal(static_cast<float>(a)) + flushSubnormal(static_cast<float>(b));
-    return canonical(flushSubnormal(sum));
-  }
+  if (op == Op::Add && space != Space::Shared)
+    return addBesideL2(type.format, old, operand);
   double chosen = op == Op::Min ? minimum(a, b) : maximum(a, b);
   return encodeFloat(type.format, op == Op::Add ? addToOdd(a, b) : chosen);
 }

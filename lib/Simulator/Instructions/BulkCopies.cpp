@@ -1,4 +1,4 @@
-// cp.async.bulk, with and without a tensor map.
+// cp.async.bulk, with and without a tensor map, and cp.reduce.async.bulk's sums of floats.
 //
 // A load poisons its destination at once and lands when someone waits for its mbarrier. A store
 // reads shared memory, and then writes global memory, at the last wait that allows each.
@@ -26,6 +26,7 @@ struct BulkCopy {
   Slot size = kNoSlot;
   Address barrier;
   Slot multicast = kNoSlot;
+  bool adds = false;
 
   void operator()(Warp &warp, Mask mask) const {
     for (unsigned lane : Lanes{mask}) {
@@ -197,7 +198,16 @@ private:
     });
   }
 
-  static void startStore(Warp &warp, unsigned lane, std::vector<BulkPiece> pieces) {
+  Format addendsOf(Warp &warp, unsigned lane) const {
+    TensorMap map = TensorMap::read(warp, lane, addressOf(warp, global, lane));
+    if (map.kind == ElementKind::Unsigned)
+      warp.fail(FaultKind::IllegalInstruction, "the simulator models bulk sums only of floats");
+    if (map.kind == ElementKind::BFloat)
+      return Format::BF16;
+    return map.strides[0] == 2 ? Format::F16 : Format::F32;
+  }
+
+  void startStore(Warp &warp, unsigned lane, std::vector<BulkPiece> pieces) const {
     auto [entry, isNew] = warp.bulkStores.try_emplace(lane);
     BulkStores &stores = entry->second;
     if (isNew) {
@@ -208,16 +218,38 @@ private:
     uint32_t group = stores.committed + 1;
     RaceCheck reads(warp, warp.clock, stores.reader, group);
     RaceCheck writes(warp, warp.clock, stores.writer, group);
+    writes.record.isStrong = adds;
     for (const BulkPiece &piece : pieces) {
       Place from = {&warp.block.shared, piece.sharedOffset};
       reads.read(from, piece.bytes, lane);
       writes.write({piece.global, piece.globalOffset}, piece.bytes, lane, from.host());
-      if (warp.machine.suspects != nullptr && piece.region != nullptr)
+      if (warp.machine.suspects != nullptr && piece.region != nullptr && !adds)
         warp.machine.suspects->noteStore(warp, elementOf(piece), {from.host(), piece.bytes});
     }
-    stores.pending.push_back({std::move(pieces), group, warp.current});
+    stores.pending.push_back({std::move(pieces), group, warp.current,
+                              adds ? std::optional(addendsOf(warp, lane)) : std::nullopt});
   }
 };
+
+void addTo(Warp &warp, const BulkPiece &piece, const std::byte *addends, Format format) {
+  Suspects *suspects = piece.region != nullptr ? warp.machine.suspects : nullptr;
+  std::byte *target = piece.global->data + piece.globalOffset;
+  std::vector<std::byte> sums(target, target + piece.bytes);
+  if (suspects != nullptr)
+    suspects->noteLoad(warp, elementOf(piece), sums);
+  unsigned size = format == Format::F32 ? 4 : 2;
+  for (unsigned at = 0; at < piece.bytes; at += size) {
+    uint64_t old = 0;
+    uint64_t addend = 0;
+    std::memcpy(&old, &sums[at], size);
+    std::memcpy(&addend, addends + at, size);
+    uint64_t sum = addBesideL2(format, old, addend);
+    std::memcpy(&sums[at], &sum, size);
+  }
+  if (suspects != nullptr)
+    suspects->noteStore(warp, elementOf(piece), sums);
+  std::ranges::copy(sums, target);
+}
 
 /// Finishes the reads of the groups up to `last`, and their writes too if `writes`.
 void finish(Warp &warp, BulkStores &stores, uint32_t last, bool writes) {
@@ -235,9 +267,14 @@ void finish(Warp &warp, BulkStores &stores, uint32_t last, bool writes) {
   for (; !stores.pending.empty() && stores.pending.front().group <= last;
        stores.pending.pop_front()) {
     const BulkStores::Store &store = stores.pending.front();
-    for (size_t i = 0; i < store.pieces.size(); ++i)
-      std::memcpy(store.pieces[i].global->data + store.pieces[i].globalOffset,
-                  &store.data[i * kVectorBytes], store.pieces[i].bytes);
+    const std::byte *data = store.data.data();
+    for (const BulkPiece &piece : store.pieces) {
+      if (store.addends)
+        addTo(warp, piece, data, *store.addends);
+      else
+        std::memcpy(piece.global->data + piece.globalOffset, data, piece.bytes);
+      data += kVectorBytes;
+    }
     warp.machine.hasChanged = true;
   }
   warp.clock.advance(stores.writer, last);
@@ -291,6 +328,8 @@ void decodeBulkCopy(Decoder &d) {
   BulkCopy copy = {loads ? Direction::Load : Direction::Store,
                    d.address(1 - globalIndex, Space::Shared),
                    d.address(globalIndex, rank != 0 ? Space::Generic : Space::Global)};
+  copy.adds = d.take("reduce");
+  d.require(!copy.adds || (d.take("add") && rank != 0 && !loads));
   size_t next = 2;
   if (rank == 0) {
     copy.size = d.source(next++, kB32);

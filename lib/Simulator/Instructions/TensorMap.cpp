@@ -63,7 +63,8 @@ TensorMap TensorMap::read(Warp &warp, unsigned lane, uint64_t address) {
 }
 
 void encodeTensorMap(void *map, const TensorMapArguments &arguments) {
-  TensorMap result = {.rank = static_cast<uint32_t>(arguments.extents.size()),
+  TensorMap result = {.rank = static_cast<uint16_t>(arguments.extents.size()),
+                      .kind = arguments.kind,
                       .base = arguments.base,
                       .strides = {arguments.elementBytes},
                       .swizzleBytes = arguments.swizzleBytes};

@@ -17,7 +17,8 @@ struct TensorMap {
   uint64_t magic = kMagic;
   /// Zero. A stand-in for Blackwell's driver sets a bit here, which the runtime must clear.
   uint32_t mode = 0;
-  uint32_t rank = 0;
+  uint16_t rank = 0;
+  ElementKind kind = ElementKind::Unsigned;
   uint64_t base = 0;
   std::array<uint64_t, kMaxTensorRank> extents = {};
   /// In bytes. The first is the size of an element.

@@ -49,6 +49,8 @@ struct BulkStores {
     std::vector<BulkPiece> pieces;
     uint32_t group;
     uint32_t pc;
+    /// Of the elements, if they are added to global memory.
+    std::optional<Format> addends;
     /// Taken from shared memory at the last moment.
     std::vector<std::byte> data;
     bool hasRead = false;

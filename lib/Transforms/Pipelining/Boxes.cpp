@@ -31,14 +31,15 @@ unsigned numberOf(const TensorMapRecipe &map, tile::LaunchNeeds &needs) {
 }
 
 unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, AffineAnalysis &affine,
-                      tile::LaunchNeeds &needs) {
+                      tile::LaunchNeeds &needs, ElementKind kind) {
   TensorMapRecipe map{
       affine.expressionOf(box.base),
       elementBytes,
       {affine.expressionOf(box.inner.extent), affine.expressionOf(box.outer.extent)},
       {affine.expressionOf(box.rowStride)},
       {box.swizzle.panelBytes / elementBytes, rows},
-      box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0};
+      box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0,
+      kind};
   auto addAxis = [&](int64_t stride) {
     map.extents.push_back(constantExpression(kMaxBoxCoordinate));
     map.strides.push_back(constantExpression(stride));
@@ -89,8 +90,8 @@ Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnal
 }
 
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
-                     AffineAnalysis &affine, tile::LaunchNeeds &needs) {
-  BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, needs)};
+                     AffineAnalysis &affine, tile::LaunchNeeds &needs, ElementKind kind) {
+  BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, needs, kind)};
   operands.fits = boolean(builder, true);
   Type wide = builder.getI64Type();
   auto require = [&](arith::CmpIPredicate predicate, Value left, Value right) {

@@ -21,7 +21,8 @@ mlir::Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, Affi
 
 /// One copy moves one panel of `rows` rows.
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
-                     AffineAnalysis &affine, tile::LaunchNeeds &needs);
+                     AffineAnalysis &affine, tile::LaunchNeeds &needs,
+                     ElementKind kind = ElementKind::Unsigned);
 
 /// If a loop's puts all reach equally far past the matrix's end, lets them keep the zeros that are
 /// in the ring. TMA takes longer over those than over real rows: 5% of a GEMM with 4,100 rows.

@@ -89,7 +89,7 @@ private:
       return 0;
     auto mma = dyn_cast<tile::MmaOp>(op);
     if ((mma && mma.getImpreciseTerms()) || anyWithin(op, [&](Operation *inner) {
-          return isa<tile::WaitCopiesOp, tile::BarrierOp>(inner) ||
+          return isa<tile::WaitCopiesOp, tile::WaitStoresOp, tile::BarrierOp>(inner) ||
                  sharedNeedOf(inner, team).bytes ||
                  (inner != op && !isa<tile::LoadOp>(inner) && !isMemoryEffectFree(inner) &&
                   inner->getNumRegions() == 0);

@@ -106,7 +106,7 @@ private:
         if (!op.getRegion(1).empty())
           visit(op.getRegion(1).front(), otherwise);
         pending.merge(otherwise);
-      } else if (isa<tile::BarrierOp, tile::WaitCopiesOp>(op)) {
+      } else if (isa<tile::BarrierOp, tile::WaitCopiesOp, tile::WaitStoresOp>(op)) {
         pending = {};
       } else if (auto store = dyn_cast<tile::StoreBoxOp>(op); !store || store.getAwaited()) {
         if (conflicts(&op, pending)) {

@@ -39,9 +39,10 @@ py::list toLists(std::span<const Expression> expressions) {
 py::dict toDict(const LaunchPlan &plan) {
   py::list maps;
   for (const TensorMapRecipe &map : plan.tensorMaps)
-    maps.append(py::dict("base"_a = toList(map.base), "element_bytes"_a = map.elementBytes,
-                         "extents"_a = toLists(map.extents), "strides"_a = toLists(map.strides),
-                         "box"_a = map.box, "swizzle_bytes"_a = map.swizzleBytes));
+    maps.append(py::dict("base"_a = toList(map.base), "kind"_a = nameOf(map.kind),
+                         "element_bytes"_a = map.elementBytes, "extents"_a = toLists(map.extents),
+                         "strides"_a = toLists(map.strides), "box"_a = map.box,
+                         "swizzle_bytes"_a = map.swizzleBytes));
   py::list conditions;
   for (const Condition &condition : plan.conditions)
     conditions.append(py::dict("value"_a = toList(condition.value), "least"_a = condition.least,

@@ -1,7 +1,7 @@
 // RUN: tilewright-opt --split-input-file --verify-diagnostics %s | FileCheck %s
 
 // CHECK: #launch = #tile.launch<
-// CHECK-NEXT: tensor_map(arg(0), 2, [arg(1), max(arg(2), 1)], [mul(arg(1), 2)], [64, 128], 128),
+// CHECK-NEXT: tensor_map(arg(0), bfloat, 2, [arg(1), max(arg(2), 1)], [mul(arg(1), 2)], [64, 128], 128),
 // CHECK-NEXT: condition(div(grid(1), multiprocessors), -9223372036854775808, 7, 16),
 // CHECK-NEXT: workspace(add(arg(1), -2047))>
 // CHECK: #tile.schedule<warps = 8, producer, occupancy = 2, persistent, stream_k>
@@ -10,7 +10,7 @@ func.func @both_survive_printing() attributes {
     tile.launch = #tile.launch<
       workspace(add(arg(1), -2047)),
       condition(div(grid(1), multiprocessors), -9223372036854775808, 7, 16),
-      tensor_map(arg(0), 2, [arg(1), max(arg(2), 1)], [mul(arg(1), 2)], [64, 128], 128)>} {
+      tensor_map(arg(0), bfloat, 2, [arg(1), max(arg(2), 1)], [mul(arg(1), 2)], [64, 128], 128)>} {
   return
 }
 

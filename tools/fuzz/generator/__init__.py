@@ -148,6 +148,13 @@ def hopper(k: Builder) -> None:
     k.one_of(dots.gemm, dots.attention)(k, statements)
 
 
+def additions(k: Builder) -> None:
+    """Products that are added to memory, in the loop or after it."""
+    k.suits_hopper, k.warps = True, k.one_of(4, 8)
+    k.aim_at({"sm_90": 6, "sm_120": 1})
+    dots.gemm(k, statements, add_share=1)
+
+
 def paged(k: Builder) -> None:
     """Loops of dots whose operands, bounds and bases come from tables."""
     k.gather_share, k.loaded_share = k.one_of(0.4, 0.8), k.one_of(0, 0.1, 0.3)
@@ -249,6 +256,7 @@ THEMES = {
     mixed: 8,
     gemm: 3,
     hopper: 2,
+    additions: 1,
     paged: 2,
     spellings: 2,
     quantised: 2,
@@ -277,7 +285,7 @@ def write(k: Builder, theme: control.Body) -> Case:
         counts = [k.random.randint(2, 5)]
     if is_tiny:
         counts[0] = k.random.randint(3, 24 // len(counts))
-    if theme in (hopper, paged, spellings, quantised, dead_dots):
+    if theme in (hopper, additions, paged, spellings, quantised, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
     if theme is long_rows:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fuzz.dtypes import BF16, E4M3, E5M2, F16, F32, F64, I8, I32, DType
 from fuzz.generator import addresses, control, gathers, memory, operands
-from fuzz.generator.builder import Axis, Builder, Value
+from fuzz.generator.builder import Axis, Builder, Value, View
 
 STREAM_K_BYTES = 2048
 
@@ -114,7 +114,24 @@ def trip_count(k: Builder) -> int:
     return min(count, 3) if program_count(k) > 100 else count
 
 
-def gemm(k: Builder, body: control.Body) -> None:
+def matrix_of_sums(k: Builder, rows: Axis, columns: Axis) -> View:
+    """Later statements may read or overwrite it, unless programs share it."""
+    dtype, is_private = k.choose({F32: 5, F16: 1}), k.chance(0.6)
+    view = addresses.new_view(
+        k, dtype, [rows, columns], is_private=is_private, data="small", tidy=0.8
+    )
+    if not is_private:
+        k.scope.views.remove(view)
+    return view
+
+
+def add_to(k: Builder, sums: View, value: str) -> None:
+    place = addresses.pointers(k, sums)
+    keywords = addresses.keywords(place) + k.choose({", sem='relaxed'": 8, "": 1})
+    k.emit(f"tl.atomic_add({place.pointer}, {value}.to({sums.dtype}){keywords})")
+
+
+def gemm(k: Builder, body: control.Body, add_share: float = 0.1) -> None:
     product = Product.choose(k)
     m, n, depth = product.sizes(k)
     k.sizes = [m, n, depth]
@@ -131,15 +148,23 @@ def gemm(k: Builder, body: control.Body) -> None:
     has_waves = 4 < program_count(k) < 10 or (k.compares_bits and k.chance(0.3))
     if k.suits_hopper and has_waves and steps_to_split <= 16:
         count = steps_to_split + k.random.randint(1, 6)
+    may_add = product.result is F32 and not k.compares_bits and k.chance(add_share)
+    sums = matrix_of_sums(k, rows, columns) if may_add else None
     with control.stepping_loop(k, depth, count) as iteration:
         inner = addresses.new_axis(k, depth, iteration)
         a = load_operand(k, product.dtype, rows, inner)
         for _ in range(k.choose({1: 9, 2: 1})):
             with control.perhaps_branch(k, 0.06):
                 product.accumulate(k, total, a, load_operand(k, product.dtype, inner, columns))
+        if sums and k.chance(0.6):
+            add_to(k, sums, product.text(a, load_operand(k, product.dtype, inner, columns)))
         if k.chance(0.2):
             body(k)
         control.accumulate_unused(k)
+    if sums and k.chance(0.6):
+        add_to(k, sums, total.name)
+    if sums and sums.is_private and k.chance(0.4):
+        operands.load(k, sums)
 
 
 def attention(k: Builder, body: control.Body) -> None:

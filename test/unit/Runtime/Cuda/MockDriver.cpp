@@ -439,14 +439,20 @@ Result cuTensorMapEncodeTiled(void *map, TensorMapType type, uint32_t rank, void
   if (setting("MOCK_CUDA_REFUSES_MAPS", 0))
     return kInvalidValue;
   return inContext([&] {
-    std::map<int, unsigned> sizes = {{kUint8, 1}, {kUint16, 2}, {kUint32, 4}, {kUint64, 8}};
+    using enum ElementKind;
+    std::map<int, std::pair<ElementKind, unsigned>> types = {
+        {kUint8, {Unsigned, 1}},  {kUint16, {Unsigned, 2}}, {kUint32, {Unsigned, 4}},
+        {kUint64, {Unsigned, 8}}, {kFloat16, {Float, 2}},   {kFloat32, {Float, 4}},
+        {kBfloat16, {BFloat, 2}}};
+    auto [kind, bytes] = types.at(type);
     std::array<unsigned, 4> swizzles = {0, 32, 64, 128};
     sim::encodeTensorMap(map, {std::bit_cast<uint64_t>(base),
-                               sizes.at(type),
+                               bytes,
                                {extents, rank},
                                {strides, rank - 1},
                                {box, rank},
-                               swizzles.at(swizzle)});
+                               swizzles.at(swizzle),
+                               kind});
     if (setting("MOCK_CUDA_CAPABILITY", 90) >= 100)
       static_cast<uint64_t *>(map)[1] |= 1 << 21;
   });
