@@ -9,6 +9,7 @@
 // bits, since the steps together may reach further than any one of them.
 
 #include "Utils/Build.h"
+#include "tilewright/Analysis/Index/Strides.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -77,23 +78,40 @@ void replaceCarried(scf::ForOp loop, BlockArgument carried, Value inside, Value 
   loop.getTiedLoopYieldedValue(carried)->set(carried);
 }
 
+/// Whether a signed number holds the loop's count. From below zero, steps of 1 or 2 may take 2^31.
+bool hasSmallCount(scf::ForOp loop, Kernel kernel, std::optional<StrideAnalysis> &strides) {
+  constexpr int64_t kSafeStep = 3;
+  Value start = loop.getLowerBound();
+  Value step = loop.getStep();
+  if (start.getType().isInteger(64) || tile::integerOf(start).value_or(-1) >= 0 ||
+      tile::integerOf(step).value_or(0) >= kSafeStep)
+    return true;
+  const StrideAnalysis &proved =
+      (strides ? *strides : strides.emplace(kernel)).trusting(Trust::Proofs);
+  return proved.of(start).isNonNegative() || proved.of(step).divisor >= kSafeStep;
+}
+
+/// For a loop with a step of 1.
 void computeFromIndex(scf::ForOp loop, BlockArgument carried, ArrayRef<Advance> advances) {
-  Value trips = countFromZero(loop);
   LocatedBuilder builder(carried.getLoc(), loop);
   Value step = totalOf(builder, advances, carried);
   Value start = loop.getTiedLoopInit(carried)->get();
-  auto valueAfter = [&](Value count) {
+  auto asOffset = [&](Value index) -> Value {
     Type type = offsetTypeOf(carried);
-    if (count.getType().getIntOrFloatBitWidth() > type.getIntOrFloatBitWidth())
-      count = arith::TruncIOp::create(builder, type, count);
-    else if (count.getType() != type)
-      count = arith::ExtSIOp::create(builder, type, count);
+    if (index.getType().getIntOrFloatBitWidth() > type.getIntOrFloatBitWidth())
+      return builder.createOrFold<arith::TruncIOp>(type, index);
+    return index.getType() == type ? index : builder.createOrFold<arith::ExtSIOp>(type, index);
+  };
+  Value first = asOffset(loop.getLowerBound());
+  auto valueAt = [&](Value index) {
+    Value count = builder.createOrFold<arith::SubIOp>(asOffset(index), first);
     return advance(builder, start,
                    arith::MulIOp::create(builder, splatLike(builder, count, step), step));
   };
-  Value after = valueAfter(trips);
+  Value after =
+      valueAt(arith::MaxSIOp::create(builder, loop.getUpperBound(), loop.getLowerBound()));
   builder.setInsertionPointToStart(loop.getBody());
-  replaceCarried(loop, carried, valueAfter(loop.getInductionVar()), after);
+  replaceCarried(loop, carried, valueAt(loop.getInductionVar()), after);
 }
 
 scf::ForOp carrySum(scf::ForOp loop, BlockArgument carried, ArrayRef<Advance> advances) {
@@ -120,9 +138,14 @@ scf::ForOp carrySum(scf::ForOp loop, BlockArgument carried, ArrayRef<Advance> ad
 } // namespace
 
 void carryOffsets(Kernel kernel, const Planning &) {
-  SmallVector<scf::ForOp> loops;
-  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
-  for (scf::ForOp loop : loops) {
+  SmallVector<std::pair<scf::ForOp, bool>> loops;
+  std::optional<StrideAnalysis> strides;
+  kernel.walk([&](scf::ForOp loop) {
+    if (llvm::any_of(loop.getRegionIterArgs(),
+                     [&](BlockArgument x) { return advancesOf(loop, x); }))
+      loops.emplace_back(loop, hasSmallCount(loop, kernel, strides));
+  });
+  for (auto [loop, mayRenumber] : loops) {
     for (unsigned number : llvm::seq(loop.getNumRegionIterArgs())) {
       BlockArgument carried = loop.getRegionIterArg(number);
       std::optional<SmallVector<Advance>> advances = advancesOf(loop, carried);
@@ -132,7 +155,10 @@ void carryOffsets(Kernel kernel, const Planning &) {
       auto isUniform = [](Advance a) {
         return a.amount.getDefiningOp<tile::SplatOp>() || tile::constantOf(a.amount);
       };
-      if (llvm::all_of(*advances, isInvariant))
+      bool isLinear = llvm::all_of(*advances, isInvariant);
+      if (isLinear && mayRenumber)
+        countFromZero(loop);
+      if (isLinear && tile::integerOf(loop.getStep()) == 1)
         computeFromIndex(loop, carried, *advances);
       else if (tile::isBlock(carried) && llvm::all_of(*advances, isUniform))
         loop = carrySum(loop, carried, *advances);

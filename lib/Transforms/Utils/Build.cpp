@@ -84,14 +84,14 @@ Value runsOnce(LocatedBuilder &builder, scf::ForOp loop) {
                                              loop.getUpperBound());
 }
 
-Value countFromZero(scf::ForOp loop) {
+void countFromZero(scf::ForOp loop) {
   LocatedBuilder builder(loop.getLoc(), loop);
   Value start = loop.getLowerBound();
   Value step = loop.getStep();
   Value zero = integer(builder, start.getType(), 0);
   Value one = integer(builder, start.getType(), 1);
   if (matchPattern(start, m_Zero()) && matchPattern(step, m_One()))
-    return arith::MaxSIOp::create(builder, loop.getUpperBound(), zero);
+    return;
 
   Value last = arith::SubIOp::create(
       builder, arith::SubIOp::create(builder, loop.getUpperBound(), start), one);
@@ -105,7 +105,6 @@ Value countFromZero(scf::ForOp loop) {
   auto distance = arith::MulIOp::create(builder, loop.getInductionVar(), step);
   loop.getInductionVar().replaceAllUsesExcept(arith::AddIOp::create(builder, start, distance),
                                               distance);
-  return trips;
 }
 
 scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {

@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+import torch
 from harness import Raw, block, check, difference, load_module, matches_python, refused, run
 from subject import DEVICE, tl, tw
 
@@ -187,3 +188,25 @@ def test_name_of_an_index_may_hold_other_types():
     """
     check(body, block(20), n=Raw(2))
     refused("i = 0\nfor i in range(n):\n    i = 0.5\ni + 1", "another type", n=Raw(2))
+
+
+@tw.jit
+def count_trips(out, start, stop, HOW: tl.constexpr):
+    trips = tl.zeros((), tl.int64)
+    if HOW == "while":
+        while start < stop:
+            start, trips = start + 1, trips + 1
+    elif HOW == "down":
+        for _ in range(stop, start, -1):
+            trips += 1
+    else:
+        for _ in range(start, stop):
+            trips += 1
+    tl.store(out, trips)
+
+
+@pytest.mark.parametrize("how", ["up", "down", "while"])
+def test_a_loop_of_more_than_2_to_the_31_trips(how, unchecked):
+    out = torch.zeros(1, dtype=torch.int64, device=DEVICE)
+    count_trips[(1,)](out, -1_500_000_000, 1_500_000_000, how)
+    assert out.item() == 3_000_000_000
