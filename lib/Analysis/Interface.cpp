@@ -83,8 +83,9 @@ private:
     if (op && GlobalAccess::of(op))
       return;
     Question question = questions[value];
-    // Only a factor or a divisor gains from being one.
-    if (op && !isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, arith::ExtSIOp>(op))
+    // Only a factor or a divisor gains from being one, whatever hands it on.
+    if (op && !isa<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::PromiseOp,
+                   arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, arith::SelectOp, scf::IfOp>(op))
       question.facts.isOne = question.inAddress && isa<arith::MulIOp, arith::DivSIOp>(op);
     if (isa_and_nonnull<arith::DivSIOp>(op) && !tile::isBlock(value))
       question.facts.divisor = beforeDivision(question.facts.divisor, op->getOperand(1));

@@ -66,7 +66,7 @@ Neighbours::Info Neighbours::derive(Value block) const {
             (small.contains(product.getLhs()) ? bitsIn(product.getRhs()) : 0)};
 
   Info info;
-  for (Value input : llvm::make_filter_range(inputsOf(block), tile::isBlock)) {
+  for (Value input : llvm::filter_to_vector(inputsOf(block), tile::isBlock)) {
     info.bits |= llvm::equal(tile::shapeOf(input), tile::shapeOf(block)) ? bitsIn(input) : allBits;
     info.counts |= counts(input);
   }

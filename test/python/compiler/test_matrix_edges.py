@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from schedules import remarks_of
 from subject import DEVICE, tl, tw
 from test_tensor_cores import (  # noqa: F401
     GUARD,
@@ -141,3 +142,31 @@ def test_slots_keep_their_zeros(rows, columns, is_column_major, pitch, is_loaded
         out.double(), expected.view(-1, 2, 64, 2, 128)[tile, tile % 2, :, tile // 2 % 2]
     )
     assert kernel.asm["planned"].count("partMap") == 2
+
+
+@tw.jit
+def chosen_stride(out, a, b, K, first, second, HOW: tl.constexpr):
+    if HOW == "where":
+        stride = tl.where(tl.program_id(0) == 0, first, second)
+    elif HOW == "narrowed":
+        stride = first.to(tl.int64).to(tl.int32)
+    elif tl.program_id(0) == 0:
+        stride = first
+    else:
+        stride = second
+    n, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for start in range(0, K, 64):
+        x = tl.load(a + n[:, None] * K + (start + n)[None, :] * stride)
+        acc = tl.dot(x, tl.load(b + (start + n)[:, None] * 64 + n[None, :]), acc)
+    tl.store(out + tl.program_id(0) * 4096 + n[:, None] * 64 + n[None, :], acc)
+
+
+@pytest.mark.parametrize("how", ["where", "if", "narrowed"])
+@pytest.mark.parametrize("second", [1, 0])
+def test_a_stride_of_one_may_be_chosen_among_arguments(how, second):
+    a, b, out = integers(64, 128), integers(128, 64), torch.empty(2, 64, 64, device=DEVICE)
+    kernel = chosen_stride[(2,)](out, a, b, 128, 1, second, how)
+    is_one = second == 1 or how == "narrowed"
+    assert torch.equal(out[0].double(), product(a, b))
+    assert torch.equal(out[1].double(), product(a if is_one else a[:, :1].expand_as(a), b))
+    assert ("no-tma" not in remarks_of(kernel)) == is_one

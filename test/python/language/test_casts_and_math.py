@@ -159,6 +159,13 @@ def test_inline_assembly_packs_narrow_elements():
     check_each(cases, x=x, h=h)
 
 
+def test_inline_assembly_takes_many_operands():
+    x, operands = whole(128, dtype="int32"), ", ".join(f"x + {at}" for at in range(16))
+    text, constraints = "add.s32 $0, $2, $16;", "=r" + ",r" * 16
+    body = f"tl.inline_asm_elementwise({text!r}, {constraints!r}, [{operands}], tl.int32, True, 1)"
+    check(body, 2 * x + 16, x=x)
+
+
 @pytest.mark.parametrize("pack", [1, 2])
 def test_map_elementwise(pack):
     helpers = """
