@@ -13,6 +13,9 @@ struct Tuning {
   struct Rows {
     /// A thread with more elements than this spills them.
     int64_t mostElementsPerThread = 64;
+    /// A longer kernel, such as one of many sorts, is shared among more warps to be compiled at
+    /// all.
+    int64_t mostResultsPerThread = 65536;
     /// With this many, a thread has several vectors in flight and little to trade in a reduction.
     int64_t elementsPerThread = 32;
     /// The share of a long row for each thread block of a cluster. Several of this size fit on a
@@ -31,6 +34,8 @@ struct Tuning {
     /// What such a loop needs beside its blocks, if a second thread block is to fit. That takes a
     /// layer norm of 12,288 columns from 0.61 of Triton's speed to 0.95.
     int64_t registersBesideBlocks = 32;
+    /// A divisor's reciprocal is worked out once if it serves this many elements.
+    int64_t leastUsesOfDivisor = 4;
     /// Code may rely on a grid of at most 2^this programs. Many launches would fail a lower limit.
     unsigned leastGridBits = 14;
   } rows;
@@ -153,6 +158,28 @@ struct Tuning {
     /// Between two looks at the flag of a hand-off.
     unsigned pollNanoseconds = 500;
   } streamK;
+
+  /// Derived backwards. The figures are from `tools/bench/gradients.py`.
+  struct Gradients {
+    /// A thread of a norm's backward holds about six values for each element. With half as many
+    /// elements, its reductions make it a half slower.
+    int64_t elementsPerThread = 16;
+    /// With fewer of one block, a thread's loads are too narrow.
+    int64_t leastElementsPerThread = 4;
+    unsigned registers = 128;
+    unsigned registersOfStream = 80;
+    int64_t mostWarps = 16;
+    /// A loop waits for its loads, so several programs should share a multiprocessor.
+    int64_t mostWarpsOfLoop = 8;
+    int64_t mostUnrolled = 8;
+    /// What a program sums in registers before it adds to memory: half of a multiprocessor's, and
+    /// far fewer beside the accumulators of dots.
+    int64_t mostSumBytes = 128 << 10;
+    int64_t mostSumBytesBesideDots = 4 << 10;
+    /// With fewer, the guards against NaNs hide behind the memory traffic, and a first run without
+    /// them only costs. A softmax has two for each byte of `bf16`, and gains, but loses in `f32`.
+    double leastGuardsPerStoredByte = 1.5;
+  } gradients;
 };
 
 } // namespace tilewright

@@ -41,15 +41,14 @@ void fuse(arith::MulFOp product) {
 }
 
 /// The assembler turns a constant divisor into a factor by itself.
-bool sharesDivisors(arith::DivFOp division) {
-  constexpr int64_t kLeastUses = 4;
+bool sharesDivisors(arith::DivFOp division, const Tuning &tuning) {
   Value divisors = division.getRhs();
   if (!tile::elementTypeOf(divisors).isF32() || tile::constantOf(divisors))
     return false;
   while (isa_and_nonnull<tile::SplatOp, tile::BroadcastOp, tile::CastFloatOp>(
       divisors.getDefiningOp()))
     divisors = divisors.getDefiningOp()->getOperand(0);
-  return kLeastUses * tile::elementsOf(divisors) <= tile::elementsOf(division);
+  return tuning.rows.leastUsesOfDivisor * tile::elementsOf(divisors) <= tile::elementsOf(division);
 }
 
 /// The other term, if the operation adds a constant of one or more.
@@ -69,9 +68,9 @@ void settleRounding(Kernel kernel, const Planning &planning) {
   for (arith::MulFOp product : products)
     if (planning.options.fuseMultiplyAdd && isOnlyAdded(product))
       fuse(product);
-  kernel.walk([](arith::DivFOp division) {
+  kernel.walk([&](arith::DivFOp division) {
     Value term = termBesideOne(division.getRhs().getDefiningOp());
-    if (sharesDivisors(division))
+    if (sharesDivisors(division, planning.tuning()))
       division->setAttr(tile::kByReciprocal, UnitAttr::get(division.getContext()));
     else if (term && isNeverNegative(term))
       division.setFastmath(arith::FastMathFlags::arcp);

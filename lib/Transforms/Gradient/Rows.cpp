@@ -10,18 +10,9 @@ using namespace mlir;
 namespace tilewright::gradient {
 namespace {
 
-/// A thread of a norm's backward holds about six values for each element. With half as many, on an
-/// H100, its reductions make it a half slower.
-constexpr int64_t kElementsPerThread = 16;
-constexpr unsigned kRegisters = 128;
-constexpr unsigned kRegistersOfStream = 80;
-constexpr int64_t kMostWarps = 16;
-/// A loop waits for its loads, so that several programs should share a multiprocessor.
-constexpr int64_t kMostWarpsOfLoop = 8;
-constexpr int64_t kLongestRow = kElementsPerThread * kMostWarps * kWarpSize;
-/// With fewer of one block, a thread's loads are too narrow.
-constexpr int64_t kLeastElementsPerThread = 4;
-constexpr int64_t kMostUnrolled = 8;
+int64_t longestRow(const Tuning::Gradients &tuning) {
+  return tuning.elementsPerThread * tuning.mostWarps * kWarpSize;
+}
 
 int64_t largestBlockIn(Operation *scope) {
   int64_t elements = 1;
@@ -33,11 +24,11 @@ int64_t largestBlockIn(Operation *scope) {
 }
 
 /// Zero unless the loop is to be unrolled.
-int64_t copiesOf(scf::ForOp loop) {
+int64_t copiesOf(scf::ForOp loop, const Tuning::Gradients &tuning) {
   int64_t count = tile::integerOf(loop.getUpperBound()).value_or(0);
   bool isShort = tile::integerOf(loop.getLowerBound()) == 0 &&
-                 tile::integerOf(loop.getStep()) == 1 && count > 0 && count <= kMostUnrolled &&
-                 count * largestBlockIn(loop) <= kLongestRow;
+                 tile::integerOf(loop.getStep()) == 1 && count > 0 &&
+                 count <= tuning.mostUnrolled && count * largestBlockIn(loop) <= longestRow(tuning);
   bool isPlain = !anyWithin(loop, [&](Operation *op) {
     return op != loop && isa<LoopLikeOpInterface, tile::ProductOp>(op);
   });
@@ -45,21 +36,21 @@ int64_t copiesOf(scf::ForOp loop) {
 }
 
 /// Only a sum over programs gains from it.
-SmallVector<scf::ForOp> shortLoopsOf(Kernel kernel) {
+SmallVector<scf::ForOp> shortLoopsOf(Kernel kernel, const Tuning::Gradients &tuning) {
   SmallVector<scf::ForOp> loops;
   if (anyWithin(kernel,
                 [](Operation *op) { return isa<tile::AtomicOp>(op) && op->hasAttr(kDeposit); }))
     kernel.walk([&](scf::ForOp loop) {
-      if (copiesOf(loop))
+      if (copiesOf(loop, tuning))
         loops.push_back(loop);
     });
   return loops;
 }
 
-void unroll(scf::ForOp loop) {
+void unroll(scf::ForOp loop, const Tuning::Gradients &tuning) {
   LocatedBuilder builder(loop.getLoc(), loop);
   SmallVector<Value> carried = loop.getInitArgs();
-  for (int64_t iteration : llvm::seq(copiesOf(loop))) {
+  for (int64_t iteration : llvm::seq(copiesOf(loop, tuning))) {
     IRMapping copies;
     copies.map(loop.getInductionVar(), integerLike(builder, loop.getInductionVar(), iteration));
     copies.map(loop.getRegionIterArgs(), carried);
@@ -89,29 +80,29 @@ void loadBefore(Operation *point, tile::LoadOp seed) {
 
 } // namespace
 
-void chooseThreads(Kernel kernel, Backward &backward) {
+void chooseThreads(Kernel kernel, Backward &backward, const Tuning::Gradients &tuning) {
   if (anyWithin(kernel, llvm::IsaPred<tile::ProductOp>))
     return;
   int64_t block = largestBlockIn(kernel);
   int64_t row = block;
-  int64_t mostWarps = kMostWarps;
-  SmallVector<scf::ForOp> unrolled = shortLoopsOf(kernel);
+  int64_t mostWarps = tuning.mostWarps;
+  SmallVector<scf::ForOp> unrolled = shortLoopsOf(kernel, tuning);
   kernel.walk([&](scf::ForOp loop) {
     if (llvm::is_contained(unrolled, loop))
-      row = std::max(row, copiesOf(loop) * largestBlockIn(loop));
+      row = std::max(row, copiesOf(loop, tuning) * largestBlockIn(loop));
     else
-      mostWarps = kMostWarpsOfLoop;
+      mostWarps = tuning.mostWarpsOfLoop;
   });
-  int64_t threads = std::min<int64_t>(llvm::PowerOf2Ceil(row) / kElementsPerThread,
-                                      block / kLeastElementsPerThread);
+  int64_t threads = std::min<int64_t>(llvm::PowerOf2Ceil(row) / tuning.elementsPerThread,
+                                      block / tuning.leastElementsPerThread);
   backward.warps = std::clamp<int64_t>(threads / kWarpSize, 1, mostWarps);
-  bool isLight = 2 * row <= kElementsPerThread * kWarpSize * backward.warps;
-  backward.registers = isLight ? kRegisters / 2 : kRegisters;
+  bool isLight = 2 * row <= tuning.elementsPerThread * kWarpSize * backward.warps;
+  backward.registers = isLight ? tuning.registers / 2 : tuning.registers;
 }
 
-unsigned registersOfStream(Kernel kernel) {
+unsigned registersOfStream(Kernel kernel, const Tuning::Gradients &tuning) {
   bool isStream = !anyWithin(kernel, llvm::IsaPred<tile::CombiningOp, LoopLikeOpInterface>);
-  return isStream && largestBlockIn(kernel) <= kLongestRow ? kRegistersOfStream : 0;
+  return isStream && largestBlockIn(kernel) <= longestRow(tuning) ? tuning.registersOfStream : 0;
 }
 
 void evictAfterLastPass(Kernel kernel) {
@@ -135,10 +126,13 @@ void evictAfterLastPass(Kernel kernel) {
   });
 }
 
-void unrollShortLoops(Kernel kernel) { llvm::for_each(shortLoopsOf(kernel), unroll); }
+void unrollShortLoops(Kernel kernel, const Tuning::Gradients &tuning) {
+  for (scf::ForOp loop : shortLoopsOf(kernel, tuning))
+    unroll(loop, tuning);
+}
 
-void loadSeedsEarly(Kernel kernel) {
-  kernel.walk([](Block *block) {
+void loadSeedsEarly(Kernel kernel, const Tuning::Gradients &tuning) {
+  kernel.walk([&](Block *block) {
     Operation *reduction = nullptr;
     int64_t elements = 0;
     for (Operation &op : llvm::make_early_inc_range(*block)) {
@@ -147,7 +141,7 @@ void loadSeedsEarly(Kernel kernel) {
       else if (isa<tile::CombiningOp>(op) && !reduction)
         reduction = &op;
       else if (reduction && op.hasAttr(kSeed) &&
-               (elements += tile::elementsOf(op.getResult(0))) <= 2 * kLongestRow)
+               (elements += tile::elementsOf(op.getResult(0))) <= 2 * longestRow(tuning))
         loadBefore(reduction, cast<tile::LoadOp>(op));
     }
   });

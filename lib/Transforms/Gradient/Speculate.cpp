@@ -20,9 +20,6 @@ using namespace mlir;
 namespace tilewright::gradient {
 namespace {
 
-/// With fewer, the guards hide behind the memory traffic, and the test's reduction only costs. A
-/// softmax has two for each byte of `bf16`, and gains, but loses in `f32`.
-constexpr double kLeastGuardsPerStoredByte = 1.5;
 constexpr unsigned kValue = 2;
 
 SmallVector<Operation *> markedIn(Kernel kernel, StringRef name) {
@@ -34,7 +31,7 @@ SmallVector<Operation *> markedIn(Kernel kernel, StringRef name) {
   return found;
 }
 
-bool gains(Kernel kernel) {
+bool gains(Kernel kernel, const Tuning::Gradients &tuning) {
   int64_t guards = 0;
   int64_t bytes = 0;
   for (Operation *guard : markedIn(kernel, kGuard))
@@ -42,7 +39,7 @@ bool gains(Kernel kernel) {
   for (Operation *deposit : markedIn(kernel, kDeposit))
     bytes += isa<tile::StoreOp>(deposit) ? tile::bytesOf(deposit->getOperand(kValue)) : 0;
   return !anyWithin(kernel, llvm::IsaPred<tile::ProductOp>) &&
-         static_cast<double>(guards) > kLeastGuardsPerStoredByte * static_cast<double>(bytes);
+         static_cast<double>(guards) > tuning.leastGuardsPerStoredByte * static_cast<double>(bytes);
 }
 
 bool canRunTwice(Kernel kernel) {
@@ -65,8 +62,8 @@ Value witnessOf(Operation *deposit) {
 
 } // namespace
 
-bool speculate(Kernel kernel) {
-  if (!canRunTwice(kernel) || !gains(kernel))
+bool speculate(Kernel kernel, const Tuning::Gradients &tuning) {
+  if (!canRunTwice(kernel) || !gains(kernel, tuning))
     return false;
   Block &body = kernel.front();
   Block guarded;

@@ -18,10 +18,6 @@ using namespace mlir;
 namespace tilewright::gradient {
 namespace {
 
-/// Half of a multiprocessor's registers, and far fewer beside the accumulators of dots.
-constexpr int64_t kMostSumBytes = 128 << 10;
-constexpr int64_t kMostSumBytesBesideDots = 4 << 10;
-
 SmallVector<tile::AtomicUpdateOp> additionsIn(Kernel kernel) {
   SmallVector<tile::AtomicUpdateOp> additions;
   kernel.walk([&](tile::AtomicUpdateOp op) {
@@ -31,8 +27,9 @@ SmallVector<tile::AtomicUpdateOp> additionsIn(Kernel kernel) {
   return additions;
 }
 
-int64_t roomIn(Operation *scope) {
-  return anyWithin(scope, llvm::IsaPred<tile::ProductOp>) ? kMostSumBytesBesideDots : kMostSumBytes;
+int64_t roomIn(Operation *scope, const Tuning::Gradients &tuning) {
+  return anyWithin(scope, llvm::IsaPred<tile::ProductOp>) ? tuning.mostSumBytesBesideDots
+                                                          : tuning.mostSumBytes;
 }
 
 /// Whether a copy of the slice before its scope would give what it does in every iteration.
@@ -88,14 +85,15 @@ void addAfter(Operation *loop, tile::AtomicUpdateOp addition) {
 
 } // namespace
 
-std::optional<unsigned> axisOfSums(Kernel kernel, ArrayRef<unsigned> axes) {
+std::optional<unsigned> axisOfSums(Kernel kernel, ArrayRef<unsigned> axes,
+                                   const Tuning::Gradients &tuning) {
   // A loop of dots takes far longer than the additions, and gains from a schedule of its own.
   if (anyWithin(kernel, [](Operation *op) { return isa<tile::ProductOp>(op) && loopAround(op); }))
     return std::nullopt;
   for (unsigned axis : axes)
     for (tile::AtomicUpdateOp addition : additionsIn(kernel))
       if (isSameAlong(axis, kernel, addition.getPointer()) &&
-          tile::bytesOf(addition.getValue()) <= roomIn(kernel))
+          tile::bytesOf(addition.getValue()) <= roomIn(kernel, tuning))
         return axis;
   return std::nullopt;
 }
@@ -128,8 +126,8 @@ void reduceInAnyOrder(Kernel kernel) {
   });
 }
 
-void sumBeforeAdding(Kernel kernel) {
-  int64_t room = roomIn(kernel);
+void sumBeforeAdding(Kernel kernel, const Tuning::Gradients &tuning) {
+  int64_t room = roomIn(kernel, tuning);
   for (tile::AtomicUpdateOp addition : additionsIn(kernel)) {
     int64_t bytes = tile::bytesOf(addition.getValue());
     if (Operation *loop = loopOfSum(addition); loop && bytes <= room) {

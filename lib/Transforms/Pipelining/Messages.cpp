@@ -7,6 +7,7 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
+/// Bounds a slot of the ring. More scalars go in a further message, or are worked out twice.
 constexpr unsigned kMaxScalars = 16;
 
 bool isSlowDivision(Operation &op, AffineAnalysis &affine) {
