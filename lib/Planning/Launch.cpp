@@ -105,6 +105,10 @@ tile::Schedule planEntry(Kernel kernel, const Planning &planning) {
   if (schedule.statesOccupancy && schedule.occupancy == 1 &&
       leavesRoomForSecondBlock(kernel, schedule, planning.tuning()))
     schedule.occupancy = 2;
+  // Without a producer, the occupancy only tells the assembler how many registers to take.
+  while (!schedule.hasProducer && schedule.occupancy > 1 &&
+         schedule.sharedBytes > planning.options.gpu.maxSharedBytes(schedule.occupancy))
+    --schedule.occupancy;
   return schedule;
 }
 

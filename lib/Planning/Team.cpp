@@ -101,8 +101,10 @@ unsigned warpsForRows(const Workload &workload, unsigned blocks, const Options &
     return options.numWarps;
   // More warps slow a reduction down, but take a transposition from 0.92 of a copy to 0.97.
   int64_t most = workload.hasReduction ? tuning.mostElementsPerThread : tuning.elementsPerThread;
-  return std::clamp(options.numWarps, warpsFor(workload.elements, most),
-                    warpsFor(workload.elements, 1));
+  unsigned least =
+      std::max(warpsFor(workload.elements, most),
+               warpsFor(llvm::PowerOf2Ceil(workload.allElements), tuning.mostResultsPerThread));
+  return std::min(std::max(options.numWarps, least), warpsFor(workload.elements, 1));
 }
 
 unsigned batchSizeFor(const Workload &workload, const Planning &planning) {

@@ -107,8 +107,10 @@ int64_t bytesHeldAcrossReductions(func::FuncOp kernel) {
 Workload::Workload(func::FuncOp kernel)
     : seesItsThreads(kernel->hasAttr(tile::kFixedWarps) || needsOwnThreadBlock(kernel)) {
   kernel.walk([&](Operation *op) {
-    for (Value result : op->getResults())
+    for (Value result : op->getResults()) {
       elements = std::max(elements, tile::elementsOf(result));
+      allElements += tile::elementsOf(result);
+    }
     if (std::optional<GlobalAccess> access = GlobalAccess::of(op))
       accessBytes = std::max(accessBytes, tile::elementsOf(access->pointer) *
                                               tile::pointeeBytesOf(access->pointer));

@@ -24,9 +24,21 @@ unsigned loopsAround(Operation *op) {
   return loop ? 1 + loopsAround(loop) : 0;
 }
 
+/// The nearest layout in which no thread bit takes any of `bits`, or of `kept`.
+Layout withinThreads(const Layout &layout, uint32_t bits, uint32_t kept = 0) {
+  std::vector<uint32_t> spare = splitBits(layout.registerMask & ~bits & ~kept);
+  std::vector<uint32_t> images = splitBits(layout.registerMask | layout.threads().reach());
+  size_t taken = 0;
+  for (uint32_t bit : splitBits(bits & ~layout.registerMask))
+    images[bitsOf(bit)] = taken < spare.size() ? spare[taken++] : 0;
+  Layout moved = layout.then(LinearMap(images));
+  return Layout::fromThreads(images.size(), moved.lanes, moved.warps, moved.blocks);
+}
+
 /// Which rows a warp asks for together matters only within a cache line. So for a scan down the
 /// columns, each thread takes rows that follow each other, and trades only their total. For a sum,
-/// whose order starts from the top, warps take the lowest rows, and trade last.
+/// whose order starts from the top, warps take the lowest rows, and trade last. If a thread
+/// can hold all the rows in place of other elements, none trades at all.
 Layout suitedToColumns(const Layout &layout, const Access &access, uint32_t rows, bool isScan) {
   Run line = access.run();
   line.bits.truncate(
@@ -34,6 +46,9 @@ Layout suitedToColumns(const Layout &layout, const Access &access, uint32_t rows
   if (!rows || line.bits.empty() || (rows & line.bits.front()))
     return layout;
   uint32_t movable = rows & ~line.mask();
+  uint32_t spare = layout.registerMask & ~rows & ~line.mask();
+  if (movable == rows && llvm::popcount(rows & ~layout.registerMask) <= llvm::popcount(spare))
+    return withinThreads(layout, rows, line.mask());
   std::array holders = {layout.registerMask, layout.lanes.reach(), layout.warps.reach()};
   if (!isScan)
     std::ranges::reverse(holders);
@@ -47,17 +62,6 @@ uint32_t packedBitsOf(Operation *op) {
     for (int32_t bit : assembly.getNeighbours())
       bits |= bit;
   return bits;
-}
-
-/// The nearest layout in which no thread bit takes any of `bits`.
-Layout withinThreads(const Layout &layout, uint32_t bits) {
-  std::vector<uint32_t> spare = splitBits(layout.registerMask & ~bits);
-  std::vector<uint32_t> images = splitBits(layout.registerMask | layout.threads().reach());
-  size_t taken = 0;
-  for (uint32_t bit : splitBits(bits & ~layout.registerMask))
-    images[bitsOf(bit)] = taken < spare.size() ? spare[taken++] : 0;
-  Layout moved = layout.then(LinearMap(images));
-  return Layout::fromThreads(images.size(), moved.lanes, moved.warps, moved.blocks);
 }
 
 /// The index bits along which some index behind a block of addresses is read from another place.

@@ -295,3 +295,53 @@ def test_quotients_of_neighbours(size, start):
     slot = torch.arange(4096, device=DEVICE)
     assert torch.equal(out[0], (start + slot).int().div(size, rounding_mode="trunc"))
     assert torch.equal(out[1].long(), slot % (4 * size) // size)
+
+
+@tw.jit
+def mix(out, x, HOW: tl.constexpr, PARTS: tl.constexpr):
+    row, part, column = tl.arange(0, 32), tl.arange(0, PARTS), tl.arange(0, 256)
+    at = (row[:, None, None] * PARTS + part[None, :, None]) * 256 + column[None, None, :]
+    if HOW == "first axis":
+        mixed = tl.sum(tl.load(x + at.permute(1, 0, 2)), 0)
+    elif HOW == "maximum":
+        mixed = tl.max(tl.load(x + at), 1)
+    else:
+        mixed = tl.sum(tl.load(x + at), 1)
+    tl.store(out + row[:, None] * 256 + column[None, :], mixed)
+
+
+@pytest.mark.parametrize("parts", [2, 8])
+@pytest.mark.parametrize("how", ["sum", "maximum", "first axis"])
+def test_a_short_axis_is_reduced_within_each_thread(how, parts):
+    x, out = random(32, parts, 256).round(), torch.empty(32, 256, device=DEVICE)
+    kernel = mix[(1,)](out, x, how, parts)
+    assert torch.equal(out, x.amax(1) if how == "maximum" else x.sum(1))
+    assert kernel.metadata.shared == 0 and "shfl" not in kernel.asm["ptx"]
+
+
+@tw.jit
+def update_then_gather(out, x, steps):
+    at = tl.arange(0, 8192)
+    for step in range(steps):
+        tl.store(x + step * 8192 + at, tl.load(x + step * 8192 + at) + 1)
+    wide = tl.arange(0, 32768)
+    tl.store(out, tl.sum(tl.gather(wide % 7, wide * 129 % 32768, 0)))
+
+
+def test_a_wish_for_a_second_thread_block_yields_to_shared_memory():
+    x, out = torch.zeros(2, 8192, device=DEVICE), torch.empty(1, device=DEVICE)
+    kernel = update_then_gather[(1,)](out, x, 2)
+    assert out.item() == sum(at % 7 for at in range(32768)) and (x == 1).all()
+    assert kernel.metadata.shared >= 2**17
+
+
+@tw.jit
+def many_sorts(x, COUNT: tl.constexpr):
+    block = tl.load(x + tl.arange(0, 2048))
+    for step in tl.static_range(COUNT):
+        block = tl.sort(block ^ step)
+    tl.store(x + tl.arange(0, 2048), block)
+
+
+def test_a_kernel_too_long_for_its_warps_gets_more():
+    assert many_sorts.warmup(torch.int32, 12, num_warps=1).metadata.threads > 32

@@ -14,6 +14,8 @@ struct Workload {
 
   /// The elements of the largest block.
   int64_t elements = 1;
+  /// Those of all results together, which the code's length follows.
+  int64_t allElements = 0;
   /// The bytes of the largest load or store.
   int64_t accessBytes = 0;
   bool hasDot = false;
