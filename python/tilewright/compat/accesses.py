@@ -6,10 +6,12 @@ loads and stores of its arguments, by what our compiler found.
 
 from __future__ import annotations
 
-from typing import Any, Callable, Container, Sequence
+from typing import Any, Callable, Container, Sequence, Tuple
 
 from tilewright.runtime import arrays, launches
 from tilewright.tools import TensorDescriptor
+
+Path = Tuple[int, ...]
 
 
 class _Value:
@@ -108,7 +110,7 @@ def mangle_type(arg: Any, specialize: bool = False) -> str:
     """The entry for `arg` in a signature."""
     if isinstance(arg, TensorDescriptor):
         return f"tensordesc<{mangle_type(arg.base)[1:]}{list(arg.block_shape)}>"
-    if hasattr(arg, "data_ptr"):
+    if hasattr(arg, "data_ptr") or arrays.describe(arg):
         return f"*{arrays.address_and_dtype(arg)[1].short_name}"
     if isinstance(arg, (bool, float)):
         return "u1" if isinstance(arg, bool) else "fp32"
@@ -132,8 +134,14 @@ def native_specialize_impl(backend: Any, value: Any, *_: bool) -> tuple[str, Non
     return mangle_type(value), None
 
 
-def find_paths_if(values: Any, predicate: Any) -> list[Any]:
-    return []
+def find_paths_if(
+    values: Any, predicate: Callable[[Path, Any], Any], path: Path = ()
+) -> list[Path]:
+    """The indices that lead to each chosen leaf of nested tuples and lists."""
+    if not isinstance(values, (tuple, list)):
+        return [path] if predicate(path, values) else []
+    below = (find_paths_if(item, predicate, (*path, at)) for at, item in enumerate(values))
+    return [found for paths in below for found in paths]
 
 
 def get_iterable_path(values: Any, path: Sequence[int]) -> Any:

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
-from types import SimpleNamespace
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 from tilewright import _runtime
 from tilewright.compat import accesses, inductor, knobs, options
 from tilewright.compat.driver import GPUTarget
 from tilewright.runtime import devices
 from tilewright.runtime.options import DEFAULT_STAGES, DEFAULT_WARPS
+
+ALIGNMENT = 16
+_DEFAULTS = {"num_warps": DEFAULT_WARPS, "num_stages": DEFAULT_STAGES, "num_ctas": 1}
+# The bits along K of one instruction of the tensor cores.
+_DOT_DEPTH_BITS = 256
+
+# Libraries read its fields to learn which options a launch takes.
+CUDAOptions: Any = dataclasses.make_dataclass(
+    "CUDAOptions", [(name, Any, _DEFAULTS.get(name)) for name in options.NAMES]
+)
+CUDAOptions.__module__ = __name__
 
 
 class Backend:
@@ -20,9 +31,13 @@ class Backend:
     def hash(self) -> str:
         return f"{self.target.backend}-{self.target.arch}"
 
-    def parse_options(self, given: Mapping[str, Any]) -> SimpleNamespace:
-        defaults = {"num_warps": DEFAULT_WARPS, "num_stages": DEFAULT_STAGES, "num_ctas": 1}
-        return SimpleNamespace(**{**dict.fromkeys(options.NAMES), **defaults, **given})
+    def parse_options(self, given: Mapping[str, Any]) -> Any:
+        return CUDAOptions(**{name: given[name] for name in options.NAMES if name in given})
+
+    @staticmethod
+    def parse_attr(desc: str) -> list[list[Any]]:
+        """The entry in an `ASTSource`'s `attrs` for an argument, which "D" marks as aligned."""
+        return [["tt.divisibility", ALIGNMENT]] if "D" in desc else []
 
     load_dialects = staticmethod(accesses.load_dialects)
 
@@ -33,6 +48,11 @@ class Backend:
 def make_backend(target: GPUTarget) -> Backend:
     inductor.prepare()
     return Backend(target)
+
+
+def min_dot_size(target: GPUTarget) -> Callable[[Any, Any], tuple[int, int, int]]:
+    """Gives the least M, N and K for two operand types. A smaller K works, but is padded."""
+    return lambda a, b: (1, 1, _DOT_DEPTH_BITS // max(a.scalar.primitive_bitwidth, 8))
 
 
 def get_ptxas(arch: int) -> knobs.NvidiaTool:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from tilewright.compat import accesses
+from tilewright.compat.accesses import Path
+from tilewright.language.constants import like
+from tilewright.language.dtypes import dtype_from_name
 from tilewright.runtime import arrays
+from tilewright.tools import TensorDescriptor
 
 # A variant may depend on any power of two up to this that divides an integer.
 _LARGEST_DIVISOR = 128
@@ -47,7 +51,8 @@ def _class_of(value: Any, parameter: Any) -> Any:
     if isinstance(value, int):
         divisor = 1 if parameter.do_not_specialize_on_alignment else value | _LARGEST_DIVISOR
         return kind, "1" if value == 1 else f"{'-' * (value < 0)}{divisor & -divisor}n"
-    is_aligned = arrays.address_and_dtype(getattr(value, "base", value))[0] % _ALIGNMENT == 0
+    tensor = value.base if isinstance(value, TensorDescriptor) else value
+    is_aligned = arrays.address_and_dtype(tensor)[0] % _ALIGNMENT == 0
     return kind, "D" * (is_aligned and not parameter.do_not_specialize_on_alignment)
 
 
@@ -62,6 +67,29 @@ def binder_of(function: Any) -> Callable[..., tuple[dict[str, Any], list[Any], d
         return named, [_class_of(named[each.name], each) for each in function.params], kwargs
 
     return bind
+
+
+def describe_arguments(
+    function: Any, named: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[Path, Any], dict[Path, str]]:
+    """An `ASTSource`'s signature and constants for these arguments, and the alignment of each."""
+    constants: dict[Path, Any] = {}
+    alignments: dict[Path, str] = {}
+
+    def type_of(value: Any, parameter: Any, path: Path) -> Any:
+        if isinstance(value, tuple) and not parameter.is_constexpr:
+            items = (type_of(item, parameter, (*path, at)) for at, item in enumerate(value))
+            return like(value, items)
+        kind, known = _class_of(value, parameter)
+        if kind == "constexpr" or known == "1":
+            constants[path] = value
+            return "constexpr"
+        is_multiple = str(known).endswith("n") and int(known[:-1]) % _ALIGNMENT == 0
+        alignments[path] = "D" * (is_multiple or known == "D")
+        return parameter.annotation if dtype_from_name(parameter.annotation) else kind
+
+    types = {each.name: type_of(named[each.name], each, (each.num,)) for each in function.params}
+    return types, constants, alignments
 
 
 def compute_cache_key(kernel_key_cache: Any, specialization: list[Any], options: Any) -> str:

@@ -16,6 +16,7 @@ import tilewright as tw
 from tilewright import _runtime
 from tilewright.compat import accesses, driver, functions, inductor, variants
 from tilewright.compat.driver import GPUTarget
+from tilewright.language.constants import like
 from tilewright.language.dtypes import dtype_from_name
 from tilewright.runtime import cache
 from tilewright.tools import TensorDescriptor
@@ -29,27 +30,36 @@ class _TypedFunction(functions.JITFunction):
     calls_jit_hooks = False
 
 
+def _item_of(name: str, index: int) -> str:
+    return f"{name}[{index}]"
+
+
 class ASTSource:
     """A jit function, with a type such as "*fp32" or else a constant for each parameter.
 
-    `constexprs` and `attrs` are keyed by a parameter's name or by `(position,)`.
+    `constexprs` and `attrs` are keyed by a parameter's name or by `(position,)`. A tuple has a
+    tuple of types, and the key of one of its items goes on with the item's index.
     """
 
     def __init__(
         self,
         fn: Any,
-        signature: Mapping[str, str],
+        signature: Mapping[str, Any],
         constexprs: Mapping[Any, Any] | None = None,
         attrs: Mapping[Any, Any] | None = None,
     ) -> None:
-        def by_name(entries: Mapping[Any, Any] | None) -> dict[str, Any]:
-            items = (entries or {}).items()
-            return {k if isinstance(k, str) else fn.arg_names[k[0]]: value for k, value in items}
+        def name_of(key: Any) -> Any:
+            if isinstance(key, str):
+                return key
+            return functools.reduce(_item_of, key[1:], fn.arg_names[key[0]])
+
+        def by_name(entries: Mapping[Any, Any] | None) -> dict[Any, Any]:
+            return {name_of(key): value for key, value in (entries or {}).items()}
 
         self.fn, self.name, self.signature = fn, fn.__name__, dict(signature)
         self.constants, self.attrs = by_name(constexprs), by_name(attrs)
 
-    def type_of(self, name: str) -> str:
+    def type_of(self, name: str) -> Any:
         return self.signature.get(name, "constexpr")
 
     def typed_function(self) -> tw.JITFunction:
@@ -58,7 +68,8 @@ class ASTSource:
             fn.__code__, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__
         )
         typed.__kwdefaults__ = fn.__kwdefaults__
-        typed.__annotations__ = {name: self.type_of(name) for name in self.fn.arg_names}
+        kinds = {name: self.type_of(name) for name in self.fn.arg_names}
+        typed.__annotations__ = {n: kind for n, kind in kinds.items() if isinstance(kind, str)}
         return _TypedFunction(
             typed,
             repr=self.fn._repr,
@@ -69,14 +80,16 @@ class ASTSource:
 
     def examples(self) -> dict[str, Any]:
         """Arguments like those that the launches will have."""
-        return {each.name: self._example(each) for each in self.fn.params}
+        return {p.name: self._example(p, p.name, self.type_of(p.name)) for p in self.fn.params}
 
     def fixed(self) -> dict[str, Any]:
         """The value of each parameter that is a constant."""
         return {n: v for n, v in self.examples().items() if self.type_of(n) == "constexpr"}
 
-    def _example(self, parameter: Any) -> Any:
-        name, kind = parameter.name, self.type_of(parameter.name)
+    def _example(self, parameter: Any, name: str, kind: Any) -> Any:
+        if isinstance(kind, tuple):
+            items = enumerate(kind)
+            return like(kind, (self._example(parameter, _item_of(name, i), k) for i, k in items))
         if kind == "constexpr":
             if name not in self.constants and not parameter.has_default:
                 raise TypeError(f"{self.name} needs a type or a value for its parameter {name}")
@@ -128,7 +141,8 @@ class CompiledKernel(abc.ABC):  # noqa: B024
 
     def __init__(self, src: ASTSource, target: GPUTarget | None, options: dict[str, Any]) -> None:
         self.src = src
-        self.options = {n: value for n, value in options.items() if n not in src.fn.arg_names}
+        given = {name: value for name, value in options.items() if value is not None}
+        self.options = {n: value for n, value in given.items() if n not in src.fn.arg_names}
         # With a target by name no driver is started, which a forked compiling process must not do.
         is_named = target and target.backend == "cuda" and "target" not in src.fn.arg_names
         named = {"target": _name_of(target)} if target and is_named else {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -34,6 +35,15 @@ class NullAllocator:
 
     def __call__(self, size: int, alignment: int, stream: int | None) -> Any:
         raise RuntimeError("there is no allocator; give one to triton.set_allocator")
+
+
+_allocator: ContextVar[Any] = ContextVar("allocator", default=NullAllocator())  # noqa: B039
+
+
+def set_allocator(allocator: Any) -> None:
+    """See `tilewright.set_allocator`. It is kept for libraries that save and restore it."""
+    devices.set_allocator(allocator)
+    _allocator.set(allocator)
 
 
 class Driver:

@@ -25,13 +25,7 @@ class _Importer:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if not _is_triton(name) or not modules.exists(name):
             return None
-        return ModuleSpec(name, self, origin=modules.__file__, is_package=True)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = modules.stand_in(module.__name__)
+        return modules.spec_of(name)
 
 
 def is_redirected(triton: Any) -> bool:

@@ -115,10 +115,22 @@ class CompileTimes(NamedTuple):
 
 
 class NvidiaTool(NamedTuple):
-    """The driver assembles kernels, so there is no `path`."""
+    """The driver assembles kernels, so tilewright's own assembler has no `path`."""
 
     path: str
     version: str
+
+    @staticmethod
+    def from_path(path: str) -> NvidiaTool | None:
+        """None unless the program there tells which release of CUDA it is from."""
+        import subprocess
+
+        try:
+            done = subprocess.run([path, "--version"], capture_output=True, text=True)
+        except OSError:
+            return None
+        _, found, rest = done.stdout.partition(", release ")
+        return NvidiaTool(path, rest.partition(",")[0].strip()) if found else None
 
 
 def assembler_for(capability: int | None = None) -> NvidiaTool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -24,10 +25,11 @@ from tilewright.compat import (
     gluon,
     knobs,
     proton,
+    semantic,
     variants,
 )
 from tilewright.ir.function import Parameter, is_ours
-from tilewright.language.constants import must_use_result
+from tilewright.language.constants import for_builtins, must_use_result
 from tilewright.language.dtypes import _BY_NAME
 from tilewright.tuning.config import AutotunerError
 
@@ -36,6 +38,8 @@ PATH_ENTRY = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
 
 with open(os.path.join(PATH_ENTRY, "triton.egg-info", "PKG-INFO"), encoding="ascii") as _file:
     VERSION = dict(line.split(": ") for line in _file.read().splitlines())["Version"]
+
+for_builtins["_semantic"] = semantic.Semantic()
 
 _LANGUAGE, _GLUON = "triton.language", "triton.experimental.gluon"
 
@@ -84,6 +88,8 @@ _COMPILER = {
     "LazyDict": variants.LazyDict,
 }
 _BACKEND = {"GPUTarget": driver.GPUTarget, "BaseBackend": backend.Backend}
+_STATE = {"driver": driver, "knobs": knobs}
+_PATHS = _names(accesses, "find_paths_if get_iterable_path")
 _CACHES = _all_as(
     compiler.CacheManager, "CacheManager FileCacheManager RemoteCacheBackend RemoteCacheManager"
 )
@@ -99,7 +105,8 @@ _CONTENTS: dict[str, dict[str, Any]] = {
         **_JIT,
         **_TUNING,
         **_DECORATORS,
-        **_names(tw, "cdiv next_power_of_2 set_allocator CompilationError"),
+        **_names(tw, "cdiv next_power_of_2 CompilationError"),
+        **_names(driver, "set_allocator"),
         **_names(futures, "AsyncCompileMode FutureKernel"),
         "__version__": VERSION,
         "compile": compiler.compile,
@@ -108,18 +115,30 @@ _CONTENTS: dict[str, dict[str, Any]] = {
     "triton._C": {},
     "triton._C.libtriton": {"nvidia": SimpleNamespace(cublas=blas), "amd": SimpleNamespace()},
     "triton._C.libtriton.ir": _names(accesses, "context load_dialects"),
-    "triton._utils": _names(accesses, "find_paths_if get_iterable_path"),
+    "triton._utils": _PATHS,
     "triton.backends": {**_BACKEND, "backends": driver.BACKENDS, "DriverBase": driver.Driver},
     "triton.backends.compiler": _BACKEND,
     "triton.backends.driver": _all_as(driver.Driver, "DriverBase GPUDriver"),
     "triton.backends.nvidia": {},
-    "triton.backends.nvidia.compiler": _names(backend, "get_ptxas ptx_get_version"),
+    "triton.backends.nvidia.compiler": {
+        **_BACKEND,
+        **_names(backend, "get_ptxas ptx_get_version min_dot_size CUDAOptions"),
+        "CUDABackend": backend.Backend,
+        "knobs": knobs,
+    },
     "triton.backends.nvidia.driver": {
         **_names(backend, "libcuda_dirs"),
-        "CudaDriver": driver.Driver,
+        **_all_as(driver.Driver, "CudaDriver GPUDriver"),
+        "GPUTarget": driver.GPUTarget,
     },
     "triton.compiler": {**_COMPILER, **_COMPILATION_ERRORS},
-    "triton.compiler.compiler": _COMPILER,
+    "triton.compiler.compiler": {
+        **_COMPILER,
+        **_BACKEND,
+        **_STATE,
+        "OutOfResources": tw.OutOfResources,
+        "backends": driver.BACKENDS,
+    },
     "triton.compiler.errors": _COMPILATION_ERRORS,
     "triton.errors": {"TritonError": tw.TilewrightError},
     "triton.experimental": {},
@@ -133,21 +152,26 @@ _CONTENTS: dict[str, dict[str, Any]] = {
     },
     "triton.profiler.viewer": _names(proton, "parse print_tree read"),
     "triton.runtime": {**_JIT, **_TUNING, "RemoteCacheBackend": compiler.CacheManager},
-    "triton.runtime._allocation": {
-        **_names(tw, "set_allocator"),
-        **_names(driver, "NullAllocator"),
+    "triton.runtime._allocation": _names(driver, "set_allocator NullAllocator _allocator"),
+    "triton.runtime.autotuner": {
+        **_TUNING,
+        **_STATE,
+        **_names(functions, "JITFunction"),
+        **_names(tw, "KernelInterface"),
     },
-    "triton.runtime.autotuner": {**_TUNING, **_names(functions, "JITFunction"), "driver": driver},
     "triton.runtime.cache": {**_CACHES, "triton_key": compiler.triton_key, "knobs": knobs},
     # Triton has an object and a module of this name, and code reaches for either.
     "triton.runtime.driver": {
         **_names(driver, "active default set_active reset_active"),
         "driver": driver,
     },
-    "triton.runtime.errors": _RUN_TIME_ERRORS,
+    "triton.runtime.errors": {**_RUN_TIME_ERRORS, "TritonError": tw.TilewrightError},
     "triton.runtime.interpreter": _names(functions, "InterpretedFunction"),
     "triton.runtime.jit": {
         **_JIT,
+        **_STATE,
+        **_PATHS,
+        "BaseBackend": backend.Backend,
         **_names(accesses, "mangle_type native_specialize_impl"),
         **_names(variants, "JitFunctionInfo serialize_specialization_data"),
         "compute_cache_key": binding.compute_cache_key,
@@ -174,6 +198,23 @@ def _is_module(name: str) -> bool:
     return hasattr(parent, "__path__") and importlib.util.find_spec(name) is not None
 
 
+class _Loader:
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        name, shared = module.__name__, stand_in(module.__name__)
+        if sys.modules.get(name) is module:
+            sys.modules[name] = shared
+        else:
+            # The program made this module from the spec, and keeps it to itself.
+            vars(module).update({**vars(shared), "__name__": name, "__spec__": module.__spec__})
+
+
+def spec_of(name: str) -> ModuleSpec:
+    return ModuleSpec(name, _Loader(), origin=__file__, is_package=True)  # type: ignore[arg-type]
+
+
 @functools.lru_cache(maxsize=None)
 def stand_in(name: str) -> ModuleType:
     """The module that takes the place of Triton's module `name`."""
@@ -189,7 +230,7 @@ def stand_in(name: str) -> ModuleType:
 
     module = ModuleType(name, f"tilewright's stand-in for {name}.")
     names = {key: value for key, value in _CONTENTS[name].items() if not exists(f"{name}.{key}")}
-    spec = ModuleSpec(name, None, origin=__file__, is_package=True)
+    spec = spec_of(name)
     vars(module).update(names, __getattr__=other, __spec__=spec, __path__=[], __file__=__file__)
     return module
 

@@ -10,6 +10,7 @@ from typing import Any, Iterator, Sequence
 from tilewright.compat import blas, driver
 from tilewright.runtime import arrays
 from tilewright.testing import *  # noqa: F403
+from tilewright.testing.measure import _summary
 
 # Operations in each clock cycle of a multiprocessor, for 16-bit elements. Like Triton's, these are
 # a V100's before sm_80 and an A100's from then on: PyTorch's heuristics were fitted to them.
@@ -41,6 +42,22 @@ def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None 
 def get_max_simd_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
     """With `clock_rate` in kHz."""
     return _tflops(_SIMD_RATE, dtype, clock_rate, device)
+
+
+def _summarize_statistics(
+    times: list[float], quantiles: Sequence[float] | None, return_mode: str
+) -> Any:
+    """What `do_bench` makes of its times, for libraries that take their own."""
+    return _summary(quantiles, return_mode)(times)
+
+
+def __getattr__(name: str) -> Any:
+    """Copies of `do_bench` reach the driver through `triton.testing.runtime`."""
+    from tilewright.compat import modules
+
+    if name != "runtime":
+        raise AttributeError(f"tilewright has no stand-in for triton.testing.{name}")
+    return modules.stand_in("triton.runtime")
 
 
 def cublas() -> blas.CublasLt:

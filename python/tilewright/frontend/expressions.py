@@ -22,7 +22,7 @@ from tilewright.frontend.structure import Mismatch, at_run_time, is_number
 from tilewright.ir.function import MISSING, KernelFunction, is_ours
 from tilewright.language import tensor
 from tilewright.language.aggregates import Aggregate
-from tilewright.language.constants import unwrap
+from tilewright.language.constants import for_builtins, unwrap
 from tilewright.language.text import holds_values, joined, shown
 from tilewright.language.values import Composite, boxed, describe, type_of
 
@@ -343,8 +343,8 @@ def _as_for_a_builtin(
     import inspect
 
     named = {name: boxed(value) for name, value in kwargs.items()}
-    if "_semantic" in inspect.signature(function).parameters:
-        named["_semantic"] = None
+    parameters = inspect.signature(function).parameters
+    named.update({name: value for name, value in for_builtins.items() if name in parameters})
     return [*map(boxed, args)], named
 
 

@@ -131,3 +131,7 @@ def next_power_of_2(n: float) -> int:
     """The smallest power of two that is at least `n`, or 0 if `n` is not positive."""
     # `ceil` leaves one of PyTorch's symbolic sizes symbolic.
     return 1 << (int(math.ceil(n)) - 1).bit_length() if n > 0 else 0  # noqa: RUF046
+
+
+for_builtins: dict[str, Any] = {"_semantic": None}
+"""What a `tl.core.builtin` is given beside its arguments, if it has a parameter of that name."""

@@ -195,3 +195,20 @@ def test_command_line_keeps_the_interpreters_options(python, start):
 def test_command_line_refuses_to_ignore_the_environment(python):
     refusal = python("import triton", "-m", "tilewright.compat", "-E", "main.py", status=1)
     assert "would hide tilewright's `triton`" in refusal
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_a_module_can_be_made_from_its_spec(python, is_imported):
+    source = f"""
+        import importlib.util
+        import tilewright.compat
+        tilewright.compat.install()
+        for name, member in ("triton.language.extra.libdevice", "pow"), ("triton", "jit"):
+            if {is_imported}:
+                importlib.import_module(name)
+            spec = importlib.util.find_spec(name)
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            print(callable(getattr(module, member)))
+    """
+    assert python(source).split() == ["True", "True"]
