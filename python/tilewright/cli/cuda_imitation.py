@@ -12,7 +12,6 @@ import functools
 import importlib
 import os
 import sys
-import time
 from types import SimpleNamespace
 from typing import Any, Callable, Iterator
 
@@ -20,6 +19,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _device
 
+from tilewright.compat.driver import HostEvent
 from tilewright.inspection.gpus import WARP_SIZE, architecture_of
 from tilewright.runtime import devices, simulator
 
@@ -160,21 +160,6 @@ def _nothing(*_: Any, **__: Any) -> None:
     pass
 
 
-class _Event:
-    """Launches are over when they return, so this is the host's clock."""
-
-    __init__ = synchronize = wait = _nothing
-
-    def record(self, stream: Any = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, end: _Event) -> float:
-        return 1e3 * (end._seconds - self._seconds)
-
-
 class _Stream(contextlib.nullcontext):
     cuda_stream, device = 0, _GPU
     synchronize = wait_stream = wait_event = _nothing
@@ -182,8 +167,8 @@ class _Stream(contextlib.nullcontext):
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__(self)
 
-    def record_event(self, event: _Event | None = None) -> _Event:
-        event = event or _Event()
+    def record_event(self, event: HostEvent | None = None) -> HostEvent:
+        event = event or HostEvent()
         event.record(self)
         return event
 
@@ -245,7 +230,7 @@ def _imitate_cuda_module() -> None:
         for name in imitations.keys() & vars(module).keys():
             _pretend(module, name, imitations[name])
     _pretend(torch.cuda, "get_device_capability", _capability)
-    _replace(torch.cuda, Event=_Event, Stream=_Stream, device=_Device)
+    _replace(torch.cuda, Event=HostEvent, Stream=_Stream, device=_Device)
     # Programs that launch a compiled kernel themselves take the stream from here.
     _replace(torch._C, _cuda_getCurrentRawStream=lambda device: _Stream.cuda_stream)
 

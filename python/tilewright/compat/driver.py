@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -44,6 +45,33 @@ def set_allocator(allocator: Any) -> None:
     """See `tilewright.set_allocator`. It is kept for libraries that save and restore it."""
     devices.set_allocator(allocator)
     _allocator.set(allocator)
+
+
+class HostEvent:
+    """Simulated launches are over when they return, so this is the host's clock."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    synchronize = wait = __init__
+
+    def record(self, stream: Any = None) -> None:
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, end: HostEvent) -> float:
+        return 1e3 * (end._seconds - self._seconds)
+
+
+class _HostInterface:
+    """`torch.cpu`, with events that can time a kernel."""
+
+    Event = HostEvent
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.modules["torch"].cpu, name)
 
 
 class Driver:
@@ -91,7 +119,7 @@ class Driver:
     def get_device_interface(self) -> Any:
         import torch
 
-        return torch.cpu if _place() == devices.HOST else torch.cuda
+        return _HostInterface() if _place() == devices.HOST else torch.cuda
 
     def get_benchmarker(self) -> Any:
         from tilewright.testing import do_bench

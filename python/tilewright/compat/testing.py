@@ -8,17 +8,25 @@ import subprocess
 from typing import Any, Iterator, Sequence
 
 from tilewright.compat import blas, driver
-from tilewright.runtime import arrays
+from tilewright.inspection.gpus import architecture_of
+from tilewright.runtime import arrays, devices
 from tilewright.testing import *  # noqa: F403
 from tilewright.testing.measure import _summary
 
 # Operations in each clock cycle of a multiprocessor, for 16-bit elements. Like Triton's, these are
 # a V100's before sm_80 and an A100's from then on: PyTorch's heuristics were fitted to them.
 _TENSOR_RATES, _SIMD_RATE = (1024, 2048), 256
+_CLOCKS = {"clocks.max.sm", "clocks.current.sm"}
 
 
 def nvsmi(attrs: Sequence[str]) -> list[int]:
-    """What `nvidia-smi` says of the first GPU, for queries such as "clocks.max.sm"."""
+    """What `nvidia-smi` says of the first GPU, for queries such as "clocks.max.sm".
+
+    Without a GPU, the clock is that of a typical one, so that models of a kernel's speed work.
+    """
+    if devices.gpu_count() == 0 and set(attrs) <= _CLOCKS:
+        capability = driver.active.get_current_target().arch
+        return [architecture_of(capability).megahertz] * len(attrs)
     query = f"--query-gpu={','.join(attrs)}"
     command = ["nvidia-smi", "--id=0", query, "--format=csv,noheader,nounits"]
     return [int(field) for field in subprocess.check_output(command, text=True).split(",")]

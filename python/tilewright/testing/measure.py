@@ -127,7 +127,12 @@ def do_bench_cudagraph(
 
 
 def get_dram_gbps(device: int | None = None) -> float:
-    """The peak bandwidth of a GPU's memory, in GB/s."""
+    """The peak bandwidth of a GPU's memory, in GB/s. Without a GPU, that of a typical one."""
+    if devices.gpu_count() == 0:
+        from tilewright.inspection.gpus import architecture_of
+
+        capability = devices.target_for(devices.HOST, None).capability
+        return architecture_of(capability).gigabytes_per_second
     gpu = _runtime.CudaDevice.get(max(devices.default_place()[0], 0) if device is None else device)
     transfers_per_second = 2 * gpu.memory_clock_khz * 1e3
     return transfers_per_second * gpu.memory_bus_bits / 8 / 1e9

@@ -9,6 +9,7 @@ from subject import DEVICE
 import tilewright.language as tl
 from tilewright.compat import modules, ragged
 from tilewright.compat.ragged import atomic_add_ragged, load_ragged, store_ragged, to_ragged_indices
+from tilewright.runtime import devices
 
 triton = modules.stand_in("triton")
 mxfp = triton.tools.mxfp
@@ -83,6 +84,22 @@ def test_peak_speeds():
         (triton.testing.get_max_simd_tflops, torch.float32, 19.5),
     ):
         assert estimate(dtype, 1.41e6) * 108 / count == pytest.approx(tflops, rel=0.01)
+
+
+def test_a_model_of_speed_has_figures_without_a_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "gpu_count", lambda: 0)
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "sm_80")
+    assert triton.testing.nvsmi(["clocks.max.sm"]) == [1410]
+    assert triton.testing.get_dram_gbps(0) == 2039
+
+
+def test_the_device_interface_has_events_that_tell_the_time():
+    interface = triton.runtime.driver.active.get_device_interface()
+    start, end = (interface.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    end.record()
+    interface.synchronize()
+    assert start.elapsed_time(end) >= 0
 
 
 def test_nvsmi(tmp_path, monkeypatch):
