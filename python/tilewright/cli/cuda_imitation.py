@@ -230,7 +230,7 @@ def _imitate_cuda_module() -> None:
         for name in imitations.keys() & vars(module).keys():
             _pretend(module, name, imitations[name])
     _pretend(torch.cuda, "get_device_capability", _capability)
-    _replace(torch.cuda, Event=HostEvent, Stream=_Stream, device=_Device)
+    _replace(torch.cuda, Event=HostEvent, Stream=_Stream, device=_Device, _DeviceGuard=_Device)
     # Programs that launch a compiled kernel themselves take the stream from here.
     _replace(torch._C, _cuda_getCurrentRawStream=lambda device: _Stream.cuda_stream)
 

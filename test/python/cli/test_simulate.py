@@ -80,7 +80,8 @@ def test_what_servers_ask_at_their_start():
     stream = torch._C._cuda_getCurrentRawStream(torch.cuda.device(0).idx)
     assert stream == torch.cuda.current_stream().cuda_stream
     assert torch.cuda.current_stream().record_event().query()
-    assert not torch.cuda.is_current_stream_capturing()
+    with torch.cuda._DeviceGuard(0):
+        assert not torch.cuda.is_current_stream_capturing()
 
 def test_the_accelerator_is_the_gpu():
     # Old releases of PyTorch have no such module.
