@@ -194,6 +194,9 @@ def compile(
     return CompiledKernel(src, target, dict(options or {}))
 
 
+functions.JITFunction.ASTSource, functions.JITFunction.compile = ASTSource, staticmethod(compile)
+
+
 @functools.lru_cache(maxsize=None)
 def triton_key() -> str:
     """Keeps what Inductor caches for this compiler apart from what it caches for any other."""

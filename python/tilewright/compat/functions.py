@@ -133,7 +133,10 @@ class JITFunction(runtime.JITFunction, JITCallable):
         variants_by_key = variants.Listing(self._attach_launcher)
         return variants_by_key, {}, target, backend.Backend(target), binding.binder_of(self)
 
-    # Those who compile in a process of their own take a launch apart into these three steps.
+    # Those who compile in a process of their own take a launch apart into `_pack_args` and these
+    # two steps, which `compiler.py` supplies.
+    ASTSource: Any
+    compile: Any
 
     def _pack_args(
         self, backend: Any, kwargs: Any, bound_args: Any, specialization: Any, options: Any
@@ -142,18 +145,6 @@ class JITFunction(runtime.JITFunction, JITCallable):
         signature, constants, alignments = binding.describe_arguments(self, bound_args)
         attrs = {path: backend.parse_attr(each) for path, each in alignments.items()}
         return backend.parse_options(kwargs), signature, constants, attrs
-
-    @functools.cached_property
-    def ASTSource(self) -> Any:
-        from tilewright.compat.compiler import ASTSource
-
-        return ASTSource
-
-    @functools.cached_property
-    def compile(self) -> Callable[..., Any]:
-        from tilewright.compat.compiler import compile
-
-        return compile
 
     def preload(self, specialization_data: str) -> None:
         raise NotImplementedError(

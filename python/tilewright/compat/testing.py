@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import subprocess
+from types import SimpleNamespace
 from typing import Any, Iterator, Sequence
 
 from tilewright.compat import blas, driver
@@ -59,13 +60,8 @@ def _summarize_statistics(
     return _summary(quantiles, return_mode)(times)
 
 
-def __getattr__(name: str) -> Any:
-    """Copies of `do_bench` reach the driver through `triton.testing.runtime`."""
-    from tilewright.compat import modules
-
-    if name != "runtime":
-        raise AttributeError(f"tilewright has no stand-in for triton.testing.{name}")
-    return modules.stand_in("triton.runtime")
+runtime = SimpleNamespace(driver=driver)
+"""Copies of `do_bench` reach the driver through this."""
 
 
 def cublas() -> blas.CublasLt:

@@ -63,7 +63,7 @@ def test_times_of_ones_own_are_summarized_as_by_do_bench():
     summarize = triton.testing._summarize_statistics
     assert summarize([3.0, 1.0, 8.0], None, "mean") == 4
     assert summarize([3.0, 1.0, 8.0], [0, 0.5], "mean") == [1, 3]
-    assert triton.testing.runtime is triton.runtime
+    assert triton.testing.runtime.driver.active is triton.runtime.driver.active
 
 
 def test_the_allocator_can_be_read_back():
