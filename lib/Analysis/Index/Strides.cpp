@@ -76,7 +76,7 @@ StrideAnalysis::StrideAnalysis(func::FuncOp kernel, Trust level) : level(level) 
   if (auto most = kernel->getAttrOfType<IntegerAttr>(tile::kMostPrograms))
     gridLimit = most.getInt();
   for (BlockArgument argument : kernel.getArguments()) {
-    StrideInfo &info = strideInfo[argument];
+    StrideInfo &info = strideInfo[argument] = StrideInfo::unknown(argument);
     unsigned number = argument.getArgNumber();
     if (auto divisor = kernel.getArgAttrOfType<IntegerAttr>(number, tile::kArgumentDivisor))
       info.divisor = divisor.getInt();

@@ -37,3 +37,36 @@ func.func @a_result(
   tile.store %out, %all, %result : !pointers
   return
 }
+
+// Each warp has a buffer for both of its chunks, and the store after the loop comes after them all.
+// CHECK-LABEL: @sums_in_a_loop
+// CHECK: tile.store_box {{.*}}adds, buffers = 2
+// CHECK: tile.wait_stores
+// CHECK-NEXT: tile.store %
+func.func @sums_in_a_loop(
+    %c: !tile.ptr<f32> {tile.divisor = 16}, %b: !tile.ptr<f16> {tile.divisor = 16},
+    %end: i32) attributes {tile.disjoint} {
+  %start = arith.constant 0 : i32
+  %step = arith.constant 4096 : i32
+  %true = arith.constant true
+  %one = arith.constant 1.0 : f32
+  %all = arith.constant dense<true> : tensor<64x64xi1>
+  %none = arith.constant dense<0.0> : !half
+  %zero = arith.constant dense<0.0> : !single
+  %flat = tile.range : tensor<4096xi32>
+  %dense = tile.reshape %flat : tensor<4096xi32> -> !offsets
+  %outs = tile.splat %c : !tile.ptr<f32> -> tensor<64x64x!tile.ptr<f32>>
+  %out = tile.addptr %outs, %dense : tensor<64x64x!tile.ptr<f32>>, !offsets
+  scf.for %k = %start to %end step %step : i32 {
+    %corner = tile.addptr %b, %k : !tile.ptr<f16>, i32
+    %corners = tile.splat %corner : !tile.ptr<f16> -> !pointers
+    %at = tile.addptr %corners, %dense : !pointers, !offsets
+    %x = tile.load %at, %all, %none : !pointers
+    %y = tile.dot %x, %x, %zero : (!half, !half, !single) -> !single
+    %old = tile.atomic_update %out, %all, %y
+        {update = #tile.update<add>, order = #tile.order<relaxed>, scope = #tile.scope<gpu>}
+        : (tensor<64x64x!tile.ptr<f32>>, tensor<64x64xi1>, !single) -> !single
+  }
+  tile.store %c, %true, %one : !tile.ptr<f32>
+  return
+}
