@@ -113,7 +113,13 @@ class Fork(Branch):
 
     def _merge_one_side(self, side: int, *values: Any) -> Any:
         """The value of `side`, when the other side's is never read."""
-        value = values[side]
+        value, other = values[side], values[1 - side]
+        # A null pointer in its place would hide from the compiler which tensor this one leads to.
+        is_alike = (
+            isinstance(value, tensor) and isinstance(other, tensor) and value.type == other.type
+        )
+        if is_alike and value.dtype.is_ptr():
+            return self.merge(*values)
         return self.merge(*(value if at == side else placeholder(value) for at in (0, 1)))
 
     def _merge_variable(self, name: str) -> Any:

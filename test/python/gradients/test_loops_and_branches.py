@@ -124,6 +124,21 @@ def test_branches_and_an_early_return():
     check(launching(kernel, grid=(16,)), reference, randn(16), randn(16))
 
 
+def test_a_pointer_that_moves_in_a_loop_with_a_return():
+    @tw.jit
+    def kernel(out, x):
+        for at in range(16):
+            if at == 12:
+                return
+            tl.store(out + at, tl.exp(tl.load(x)))
+            x += 1
+
+    def reference(x):
+        return x.exp() * (torch.arange(16, device=DEVICE) < 12)
+
+    check(launching(kernel, grid=(1,)), reference, randn(16))
+
+
 def explained(kernel, capsys, n):
     out, x, w = randn(3, n, 24).unbind()
     out = out.clone()
