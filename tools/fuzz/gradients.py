@@ -149,6 +149,9 @@ class Gradients:
         require(abs(again - expected) <= tolerance / 4, "the differences do not converge")
         is_overflow = np.isinf(found).any() and size > memory.dtype.largest / 4
         require(not is_overflow, "a gradient overflows")
+        # An output that is large enough absorbs the step, and then seems not to depend on it.
+        largest = max(np.abs(finite_part(self.memories[x].values)).max() for x in self.seeds)
+        require(abs(ours - expected) > 2.0**-52 * largest / STEP, "an output absorbs the step")
         return (
             f"{name}: along a direction, expected {expected} within {tolerance:.3g}, found {ours}"
         )
