@@ -58,7 +58,11 @@ bool findDependent(Write &write, Block &consumer, AliasAnalysis &aliases) {
   Operation *statement = consumer.findAncestorOpInBlock(*write.op);
   return !anyWithin(write.op->getParentOfType<Kernel>(), [&](Operation *op) {
     std::optional<GlobalAccess> access = GlobalAccess::of(op);
-    if (!access || op == write.op || !aliases.mayOverlap(access->pointer, write.pointer))
+    auto assembly = dyn_cast<tile::InlineAsmOp>(op);
+    // Impure assembly makes each store wait by itself: see `mayPublishStores`.
+    bool mayMeet = access ? aliases.mayOverlap(access->pointer, write.pointer)
+                          : assembly && assembly.getPure() && assembly.mayAccessMemory();
+    if (!mayMeet || op == write.op)
       return false;
     if (std::optional<Write> other = Write::of(op); other && other->adds() && write.adds())
       return false;

@@ -78,7 +78,11 @@ def write_then_read(totals, out, a, b, K, HOW: tl.constexpr):
             tl.atomic_add(out + at, z, sem="relaxed")
         if HOW == "read at once":
             tl.store(totals + n, tl.sum(tl.load(out + at.T), 0))
-    if HOW != "read at once":
+    if HOW == "read by assembly":
+        load: tl.constexpr = "ld.global.f32 $0, [$1];"
+        seen = tl.inline_asm_elementwise(load, "=f,l", [out + at.T], tl.float32, True, 1)
+        tl.store(totals + n, tl.sum(seen, 0))
+    elif HOW != "read at once":
         tl.store(totals + n, tl.sum(tl.load(out + at.T), 0))
 
 
@@ -87,6 +91,7 @@ def write_then_read(totals, out, a, b, K, HOW: tl.constexpr):
     [
         ("add", "tma-add"),
         ("store", "tma-store"),
+        ("read by assembly", "tma-add"),
         ("cleared first", "no-tma"),
         ("read at once", "no-tma"),
     ],
