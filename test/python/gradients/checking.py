@@ -90,3 +90,13 @@ def check_launch(launch, reference, *inputs, tolerance=None):
 
     check(operator(function), reference, *inputs, tolerance=tolerance)
     return plan_of(launch, like, *inputs)
+
+
+class Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, seed):
+        return -seed

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from checking import check, gradients, multiply, operator, randn, times
+from checking import Reversed, check, gradients, multiply, operator, randn, times
 from harness import DEVICE
 from torch.multiprocessing.reductions import StorageWeakRef
 
@@ -276,16 +276,6 @@ def test_the_output_is_freed_before_its_launch_is_reversed(monkeypatch):
     monkeypatch.setattr(backward.Backward, "run", run)
     check(operator(function), torch.mul, randn(40), randn(40))
     assert are_alive == [False]
-
-
-class Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.view_as(x)
-
-    @staticmethod
-    def backward(ctx, gradient):
-        return -gradient
 
 
 class Halves(torch.autograd.Function):

@@ -7,7 +7,7 @@ from typing import Tuple
 
 import pytest
 import torch
-from checking import check, gradients, multiply, operator, randn, times
+from checking import Reversed, check, gradients, multiply, operator, randn, times
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import tilewright as tw
@@ -130,16 +130,6 @@ def test_the_function_may_follow_pythons_state(change):
     for changed in ({}, {}, change, {}):
         vars(state).update(changed)
         check(function, reference, randn(8), randn(8))
-
-
-class Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        return x.view_as(x)
-
-    @staticmethod
-    def backward(ctx, seed):
-        return -seed
 
 
 def test_a_function_that_only_changes_the_gradient_may_be_switched_on():
