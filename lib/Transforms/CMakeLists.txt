@@ -67,5 +67,6 @@ tilewright_compiler_library(Transforms
     Streaming/RotateRows.cpp
     Utils/Build.cpp
     Utils/Copy.cpp
+  Utils/Counting.cpp
   LINKS TilewrightPlanning MLIRTransforms)
 target_include_directories(TilewrightTransforms PRIVATE .)

@@ -9,7 +9,7 @@
 // bits, since the steps together may reach further than any one of them.
 
 #include "Utils/Build.h"
-#include "tilewright/Analysis/Index/Strides.h"
+#include "Utils/Counting.h"
 #include "tilewright/Transforms/Passes.h"
 
 using namespace mlir;
@@ -78,19 +78,6 @@ void replaceCarried(scf::ForOp loop, BlockArgument carried, Value inside, Value 
   loop.getTiedLoopYieldedValue(carried)->set(carried);
 }
 
-/// Whether a signed number holds the loop's count. From below zero, steps of 1 or 2 may take 2^31.
-bool hasSmallCount(scf::ForOp loop, Kernel kernel, std::optional<StrideAnalysis> &strides) {
-  constexpr int64_t kSafeStep = 3;
-  Value start = loop.getLowerBound();
-  Value step = loop.getStep();
-  if (start.getType().isInteger(64) || tile::integerOf(start).value_or(-1) >= 0 ||
-      tile::integerOf(step).value_or(0) >= kSafeStep)
-    return true;
-  const StrideAnalysis &proved =
-      (strides ? *strides : strides.emplace(kernel)).trusting(Trust::Proofs);
-  return proved.of(start).isNonNegative() || proved.of(step).divisor >= kSafeStep;
-}
-
 /// For a loop with a step of 1.
 void computeFromIndex(scf::ForOp loop, BlockArgument carried, ArrayRef<Advance> advances) {
   LocatedBuilder builder(carried.getLoc(), loop);
@@ -143,7 +130,7 @@ void carryOffsets(Kernel kernel, const Planning &) {
   kernel.walk([&](scf::ForOp loop) {
     if (llvm::any_of(loop.getRegionIterArgs(),
                      [&](BlockArgument x) { return advancesOf(loop, x); }))
-      loops.emplace_back(loop, hasSmallCount(loop, kernel, strides));
+      loops.emplace_back(loop, hasSmallCount(loop, strides));
   });
   for (auto [loop, mayRenumber] : loops) {
     for (unsigned number : llvm::seq(loop.getNumRegionIterArgs())) {

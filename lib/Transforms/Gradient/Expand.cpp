@@ -1,6 +1,7 @@
 #include "Expand.h"
 
 #include "Pullbacks.h"
+#include "Utils/Counting.h"
 
 using namespace mlir;
 
@@ -187,10 +188,17 @@ Values expansionOf(Operation *op) {
 void expand(Kernel kernel, const GradientRequest &request) {
   Activity activity(kernel, request);
   SmallVector<Operation *> found;
+  SmallVector<scf::ForOp> longLoops;
+  std::optional<StrideAnalysis> strides;
   kernel.walk([&](Operation *op) {
-    if ((needsExpanding(op) || isa<scf::ForOp>(op)) && activity.matters(op))
-      found.push_back(op);
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!(needsExpanding(op) || loop) || !activity.matters(op))
+      return;
+    found.push_back(op);
+    if (loop && !hasSmallCount(loop, strides))
+      longLoops.push_back(loop);
   });
+  llvm::for_each(longLoops, widenBounds);
   // Inner ones come first, so what is copied has been expanded.
   for (Operation *op : found) {
     if (auto loop = dyn_cast<scf::ForOp>(op)) {

@@ -1,6 +1,7 @@
 #include "Specialize.h"
 
 #include "Utils/Build.h"
+#include "Utils/Counting.h"
 
 using namespace mlir;
 

@@ -84,29 +84,6 @@ Value runsOnce(LocatedBuilder &builder, scf::ForOp loop) {
                                              loop.getUpperBound());
 }
 
-void countFromZero(scf::ForOp loop) {
-  LocatedBuilder builder(loop.getLoc(), loop);
-  Value start = loop.getLowerBound();
-  Value step = loop.getStep();
-  Value zero = integer(builder, start.getType(), 0);
-  Value one = integer(builder, start.getType(), 1);
-  if (matchPattern(start, m_Zero()) && matchPattern(step, m_One()))
-    return;
-
-  Value last = arith::SubIOp::create(
-      builder, arith::SubIOp::create(builder, loop.getUpperBound(), start), one);
-  Value count = arith::AddIOp::create(builder, arith::DivUIOp::create(builder, last, step), one);
-  Value trips = arith::SelectOp::create(builder, runsOnce(builder, loop), count, zero);
-  loop.setLowerBound(zero);
-  loop.setUpperBound(trips);
-  loop.setStep(one);
-
-  builder.setInsertionPointToStart(loop.getBody());
-  auto distance = arith::MulIOp::create(builder, loop.getInductionVar(), step);
-  loop.getInductionVar().replaceAllUsesExcept(arith::AddIOp::create(builder, start, distance),
-                                              distance);
-}
-
 scf::IfOp ifRuns(LocatedBuilder &builder, scf::ForOp loop) {
   auto guard = scf::IfOp::create(builder, loop.getResultTypes(), runsOnce(builder, loop), true);
   builder.setInsertionPointToStart(guard.elseBlock());

@@ -46,9 +46,6 @@ mlir::Value scalarOf(LocatedBuilder &builder, mlir::Value block);
 /// Whether a counted loop runs at all.
 mlir::Value runsOnce(LocatedBuilder &builder, mlir::scf::ForOp loop);
 
-/// Makes the loop count 0, 1, 2, ... Its type must hold the number of its iterations.
-void countFromZero(mlir::scf::ForOp loop);
-
 /// A branch that gives the loop's initial values if it would not run. The builder is left in the
 /// other arm, which is empty.
 mlir::scf::IfOp ifRuns(LocatedBuilder &builder, mlir::scf::ForOp loop);

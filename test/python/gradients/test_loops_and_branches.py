@@ -1,5 +1,8 @@
 """Gradients through loops and branches, and the tape."""
 
+import re
+from unittest import mock
+
 import pytest
 import torch
 from checking import check, launching, randn
@@ -7,7 +10,7 @@ from harness import DEVICE
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.gradients import backward
+from tilewright.gradients import backward, derived
 
 
 @tw.jit
@@ -137,6 +140,27 @@ def test_a_pointer_that_moves_in_a_loop_with_a_return():
         return x.exp() * (torch.arange(16, device=DEVICE) < 12)
 
     check(launching(kernel, grid=(1,)), reference, randn(16))
+
+
+def test_a_loop_that_may_start_far_below_zero_is_counted_in_64_bits(monkeypatch):
+    @tw.jit
+    def kernel(out, x, bounds):
+        value = tl.load(x)
+        for at in range(tl.load(bounds), tl.load(bounds + 1)):
+            value = value * tl.load(x + 3 + at)
+        tl.store(out, value)
+
+    made = mock.Mock(wraps=derived.Program)
+    monkeypatch.setattr(derived, "Program", made)
+    x, out = randn(8), randn(1)
+    bounds = torch.tensor([-2, 3], dtype=torch.int32, device=DEVICE)
+    backward = tw.torch.backward(lambda: kernel[(1,)](out, x, bounds), inputs=[x], outputs=[out])
+    leaf = x.clone().requires_grad_()
+    expected = torch.autograd.grad(leaf[:6].prod(), leaf)
+    torch.testing.assert_close(tuple(backward(torch.ones_like(out))), expected)
+    # The simulator would take minutes over the 2^31 iterations that need this.
+    indices = re.findall(r'"scf.for".*\n *\^bb0\(%\w+: (\w+)', made.call_args.args[1])
+    assert set(indices) == {"i64"}
 
 
 def explained(kernel, capsys, n):
