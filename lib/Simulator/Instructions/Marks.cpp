@@ -13,6 +13,9 @@ constexpr uint32_t kMaxHostElements = 1 << 20;
 void decodeStartProgram(Decoder &d) {
   d.builder.code.marksPrograms = true;
   d.emit([x = d.source(0, kB32), y = d.source(1, kB32), z = d.source(2, kB32)](Warp &w, Mask mask) {
+    // A warp has one program, so lanes that are still in the last one must finish it first.
+    if (!w.converge())
+      return;
     unsigned lane = firstLane(mask);
     w.startProgram({w.rows[x][lane], w.rows[y][lane], w.rows[z][lane]});
   });

@@ -104,3 +104,24 @@ def test_a_program_sees_its_own_writes(how, remark):
     expected = product(a[:, -64:], b[-64:]) if how == "store" else product(a, b)
     assert torch.equal(out.double(), expected) and torch.equal(totals.double(), expected.sum(1))
     assert remark in remarks_of(kernel)
+
+
+@tw.jit
+def add_then_copy(sums, a, b, copy):
+    m, n = tl.arange(0, 32), tl.program_id(0) * 32 + tl.arange(0, 32)
+    acc = tl.zeros((32, 32), tl.float32)
+    for start in range(0, 64, 32):
+        x = tl.load(a + m[:, None] * 64 + (start + m)[None, :])
+        acc = tl.dot(x, tl.load(b + (start + m)[:, None] + n[None, :] * 64), acc)
+    at, inside = m[:, None] * 120 + n[None, :], n[None, :] < 116
+    tl.atomic_add(sums + at, acc, inside)
+    tl.store(copy + at, tl.load(sums + at, inside), inside)
+
+
+def test_a_ragged_load_is_no_race_with_the_thread_blocks_next_program():
+    a, b = integers(32, 64), integers(512, 64)
+    sums, copy = torch.zeros(2, 32, 120, dtype=torch.float16, device=DEVICE)
+    copy = copy.clone()
+    add_then_copy[(16,)](sums, a, b, copy)
+    assert torch.equal(copy, sums)
+    assert torch.equal(sums[:, :116].double(), product(a, b[:116].T)) and not sums[:, 116:].any()
