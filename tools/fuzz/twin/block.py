@@ -266,7 +266,9 @@ def bitwise(function: Callable, left: Operand, right: Operand) -> Block:
 def shift(function: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
     require((b.values >= 0) & (b.values < a.dtype.bits), "a shift is out of range")
-    return bitwise(function, a, b)
+    # A right shift is a quotient.
+    at_most = Wrap.READ if function is operator.rshift else Wrap.NONE
+    return Block(function(a.values, b.values), a.dtype).made_from(a, b, at_most=at_most)
 
 
 def compare(function: Callable, left: Operand, right: Operand) -> Block:
