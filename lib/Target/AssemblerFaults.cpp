@@ -1,13 +1,62 @@
 #include "AssemblerFaults.h"
 
+#include "tilewright/Support/Gpu.h"
+
 #include "llvm/ADT/MapVector.h"
+#include "llvm/Analysis/LoopInfo.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Regex.h"
 
 using namespace llvm;
 
 namespace tilewright {
+namespace {
+
+/// The operands after the last descriptor, if the instruction is a `wgmma`.
+MutableArrayRef<Use> wordsOfWgmma(Instruction &instruction) {
+  auto *call = dyn_cast<CallInst>(&instruction);
+  auto *assembly = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+  if (!assembly || !assembly->getAsmString().contains("wgmma.mma_async"))
+    return {};
+  Use *first = call->arg_end();
+  while (first != call->arg_begin() && first[-1]->getType()->isIntegerTy(32))
+    --first;
+  return {first, call->arg_end()};
+}
+
+/// Whether the value surely cannot be worked out before the loop.
+bool changesIn(const Loop &loop, Value *value, SmallPtrSetImpl<Value *> &seen) {
+  auto *instruction = dyn_cast<Instruction>(value);
+  if (!instruction || !loop.contains(instruction) || !seen.insert(value).second)
+    return false;
+  if (instruction->mayReadOrWriteMemory() ||
+      (isa<PHINode>(instruction) && instruction->getParent() == loop.getHeader()))
+    return true;
+  return any_of(instruction->operands(),
+                [&](Value *operand) { return changesIn(loop, operand, seen); });
+}
+
+} // namespace
+
+PreservedAnalyses RefreshWgmmaOperands::run(Function &function, FunctionAnalysisManager &analyses) {
+  for (BasicBlock &block : function) {
+    const Loop *loop = analyses.getResult<LoopAnalysis>(function).getLoopFor(&block);
+    for (Instruction &instruction : block) {
+      for (Use &word : loop ? wordsOfWgmma(instruction) : MutableArrayRef<Use>()) {
+        if (SmallPtrSet<Value *, 8> seen; changesIn(*loop, word, seen))
+          continue;
+        IRBuilder<> builder(&instruction);
+        word.set(builder.CreateIntrinsic(
+            Intrinsic::nvvm_shfl_sync_bfly_i32,
+            {builder.getInt32(~0U), word, builder.getInt32(0), builder.getInt32(kWarpSize - 1)}));
+      }
+    }
+  }
+  return PreservedAnalyses::allInSet<CFGAnalyses>();
+}
 
 PreservedAnalyses WidenBooleanPhis::run(Function &function, FunctionAnalysisManager &) {
   IRBuilder<> builder(function.getContext());

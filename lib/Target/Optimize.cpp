@@ -76,6 +76,7 @@ void runPasses(Module &module, const Gpu &gpu, bool hasLibdevice) {
   FunctionPassManager cleanup = simplification();
   cleanup.addPass(createFunctionToLoopPassAdaptor(LICMPass(LICMOptions()), /*UseMemorySSA=*/true));
   cleanup.addPass(WidenBooleanPhis());
+  cleanup.addPass(RefreshWgmmaOperands());
   passes.addPass(createModuleToFunctionPassAdaptor(std::move(cleanup)));
   passes.run(module, moduleAnalyses);
 }

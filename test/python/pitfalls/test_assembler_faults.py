@@ -76,3 +76,38 @@ def test_the_low_half_of_a_long_integer_is_negated_before_it_is_shifted():
     compiled = kernel[(1,)](x, y, out := blank(4, dtype=torch.int32))
     check(out, given([-1, 8, 19, 40]))
     assert "neg.s32" not in compiled.asm["ptx"]
+
+
+@pytest.mark.parametrize("fixed", ["some words", "a turned matrix"])
+def test_a_dot_keeps_its_unchanging_operand_beside_another_of_its_shape(fixed):
+    @tw.jit
+    def kernel(q, k, v, out, length, FIXED: tl.constexpr):
+        i = tl.arange(0, 64)
+        turned, acc = tl.load(q + i[:, None] + i * 64), tl.zeros((64, 64), tl.float32)
+        for n in range(0, length, 64):
+            first = turned
+            if FIXED == "some words":
+                halves = (acc > 0).to(turned.dtype), turned
+                left, right = [x.reshape(64, 2, 32).permute(0, 2, 1).split()[0] for x in halves]
+                first = tl.join(left, right).permute(0, 2, 1).reshape(64, 64)
+            scores = tl.dot(first, tl.load(k + (n + i)[:, None] * 64 + i).T)
+            weights = tl.clamp(scores, -2, 2).to(turned.dtype)
+            acc = tl.dot(weights, tl.load(v + i[:, None] * length + n + i).T, acc)
+        tl.store(out + i[:, None] * 64 + i, acc)
+
+    q, k, v = (whole(*shape, low=-2, high=2) for shape in [(64, 64), (256, 64), (64, 256)])
+    # Only a 16-bit matrix can be turned in shared memory.
+    inputs = (x.half() if fixed == "some words" else x for x in (q, k, v))
+    compiled = kernel[(1,)](*inputs, out := blank(64, 64), 256, fixed)
+    expected = torch.zeros_like(q)
+    for keys, values in zip(k.split(64), v.T.split(64)):
+        first = torch.cat([(expected > 0).float()[:, :32], q.T[:, :32]], 1)
+        scores = (first if fixed == "some words" else q.T) @ keys.T
+        expected = expected + scores.clamp(-2, 2) @ values
+    check(out, expected)
+    ptx = compiled.asm["ptx"]
+    from_registers = len(re.findall(r"wgmma.mma_async.*\}, \{", ptx))
+    if fixed == "some words":
+        assert re.search(r"shfl.sync.bfly.b32.*, 0, 31", ptx)
+    else:
+        assert 2 * from_registers <= ptx.count("wgmma.mma_async")
