@@ -1,6 +1,7 @@
 // Moves a block from one layout to another, as `planConversion` decides.
 
 #include "Memory/SharedMemory.h"
+#include "Mma/Mma.h"
 #include "Operations.h"
 #include "Shuffles.h"
 #include "tilewright/Layout/Exchange.h"
@@ -19,7 +20,7 @@ llvm::SmallVector<unsigned> registersOfRound(const Layout &whole, const Layout &
 }
 
 Values throughShared(Emitter &emitter, const Exchange &exchange, llvm::Value *scratch,
-                     const Layout &source, const Layout &target, ValuesRef registers) {
+                     const Layout &source, const Layout &target, ValuesRef registers, const LinearMap &order) {
   Layout from = withoutBits(source, exchange.rounds);
   Layout to = withoutBits(target, exchange.rounds);
   llvm::Type *element = registers[0]->getType();
@@ -40,7 +41,7 @@ Values throughShared(Emitter &emitter, const Exchange &exchange, llvm::Value *sc
     storeShared(emitter, block, from, leaving);
     barrier();
     for (auto [reg, arrived] :
-         llvm::zip(registersOfRound(target, to, rounds(round)), loadShared(emitter, block, to)))
+         llvm::zip(registersOfRound(target, to, rounds(round)), loadShared(emitter, block, to, nullptr, order)))
       result[reg] = arrived;
   }
   return result;
@@ -63,7 +64,8 @@ void emit(Emitter &emitter, tile::ConvertOp op) {
   remark(op, "conversion-in-shared")
       << "an operand changes its layout through " << exchange.bytes << " bytes of shared memory";
   emitter.define(
-      op, throughShared(emitter, exchange, emitter.sharedMemory(op), source, target, registers));
+      op, throughShared(emitter, exchange, emitter.sharedMemory(op), source, target, registers,
+ exchange.rounds ? LinearMap() : wantedOrderOf(op)));
 }
 
 } // namespace tilewright::lowering

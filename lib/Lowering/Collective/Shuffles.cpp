@@ -69,6 +69,37 @@ public:
     groups = std::move(received);
   }
 
+  /// Makes `swap` and the target's words in one `prmt` each, if those mix just the swapped groups.
+  std::optional<Values> swappedAndRepacked(ShufflePlan::Choice swap) {
+    constexpr uint32_t kOtherWord = 0x4444;
+    unsigned bytes = bytesOf(element);
+    if (members.size() == 1 || members.size() * bytes != kWordBytes ||
+        plan.names.size() < members.size())
+      return std::nullopt;
+    uint32_t mixed = 0;
+    for (unsigned reg : llvm::seq(members.size()))
+      mixed |= plan.names(reg) & ~members.reach();
+    if (mixed != swap.indexBit)
+      return std::nullopt;
+    Value *isSet = hasThreadBit(emitter, swap.threadBit);
+    Values words;
+    for (uint32_t first = 0; first < plan.names.size(); first += members.size()) {
+      uint32_t selector = 0;
+      for (unsigned byte : llvm::seq(kWordBytes)) {
+        uint32_t name = plan.names(first + byte / bytes);
+        uint32_t source = *members.preimage(name & members.reach()) * bytes + byte % bytes;
+        selector |= (source + (name & mixed ? kWordBytes : 0)) << 4 * byte;
+      }
+      uint32_t low = plan.names(first) & ~members.reach() & ~mixed;
+      words.push_back(builder.CreateIntrinsic(
+          llvm::Intrinsic::nvvm_prmt,
+          {groups[low], groups[low | mixed],
+           builder.CreateSelect(isSet, builder.getInt32(selector ^ kOtherWord),
+                                builder.getInt32(selector))}));
+    }
+    return unpackWords(builder, words, element);
+  }
+
   Values targetRegisters() {
     std::map<uint32_t, Value *> elements;
     for (auto [name, group] : groups) {
@@ -117,6 +148,9 @@ Values followPlan(Emitter &emitter, const ShufflePlan &plan, const Layout &sourc
   follower.choose(plan.keepBefore, /*keepsHalf=*/true);
   follower.choose(plan.swapBefore, /*keepsHalf=*/false);
   follower.trade();
+  if (plan.swapAfter.size() == 1 && plan.keepAfter.empty())
+    if (std::optional<Values> repacked = follower.swappedAndRepacked(plan.swapAfter.front()))
+      return *repacked;
   follower.choose(plan.swapAfter, /*keepsHalf=*/false);
   follower.choose(plan.keepAfter, /*keepsHalf=*/true);
   return follower.targetRegisters();
