@@ -185,10 +185,9 @@ void decodeFence(Decoder &d) {
     d.takeSpace();
     if (d.take("async"))
       return d.emit(Operation::of(fenceAsyncProxy));
-    // Tensor maps and aliases are read from the one memory that there is here.
-    d.expectOneOf({"alias", "tensormap::generic"});
-    for (size_t i = 0; i < d.operandCount(); ++i)
-      d.operand(i);
+    // Aliases are read from the one memory that there is here.
+    if (d.expectOneOf({"alias", "tensormap::generic"}) == 1 && d.operandCount() > 0)
+      decodeMapAcquire(d);
     return;
   }
   // The cluster barrier that follows this one counts as a release even when it is relaxed.

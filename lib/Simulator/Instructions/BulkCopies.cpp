@@ -118,6 +118,9 @@ private:
     // The GPU reads the base in place of what it fills with zeros.
     if (direction == Direction::Load && origins == 0 && !memory.find(kOpaque, map.base, 1))
       warp.fail(FaultKind::OutOfBounds, "a load's tensor map starts outside every array");
+    // Coordinates that are worked out from the base are a distance to some other memory.
+    if ((origins & warp.code.infos[warp.current].origins) != 0)
+      origins = kOpaque;
     auto elementBytes = static_cast<int64_t>(map.strides[0]);
     int64_t rowBytes = map.box[0] * elementBytes;
     int64_t rowEnd = static_cast<int64_t>(map.extents[0]) * elementBytes;
@@ -340,6 +343,7 @@ void decodeBulkCopy(Decoder &d) {
     for (const Operand &coordinate : parts[1].elements)
       copy.coordinates.push_back(d.source(coordinate, kB32));
     d.flow.address = kNoSlot;
+    d.flow.coordinates = copy.coordinates;
   }
   if (loads)
     copy.barrier = d.address(next++, Space::Shared);

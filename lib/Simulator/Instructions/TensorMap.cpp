@@ -17,6 +17,55 @@ constexpr uint32_t kMaxBoxSide = 256;
 
 std::string found(uint64_t value) { return ", found " + std::to_string(value); }
 
+/// Calls `change` with the map at each lane's address.
+void changeMaps(Warp &warp, Mask mask, const Address &address, auto change) {
+  for (unsigned lane : Lanes{mask}) {
+    Place place = placeOf(warp, lane, addressOf(warp, address, lane),
+                          {address.space, sizeof(TensorMap), Direction::Store});
+    if (place.memory == nullptr)
+      continue;
+    TensorMap map;
+    std::memcpy(&map, place.host(), sizeof map);
+    change(map, lane);
+    std::memcpy(place.host(), &map, sizeof map);
+  }
+}
+
+void decodeReplace(Decoder &d) {
+  bool isStride = d.expectOneOf({"global_dim", "global_stride"}) == 1;
+  d.require(d.take("tile") && d.take("b1024") && d.take(isStride ? "b64" : "b32"));
+  Address address = d.address(0, d.takeSpace());
+  uint64_t axis = d.immediate(1) + isStride;
+  d.require(axis < kMaxTensorRank);
+  Slot value = d.source(2, isStride ? kB64 : kB32);
+  d.emit([=](Warp &warp, Mask mask) {
+    changeMaps(warp, mask, address, [&](TensorMap &map, unsigned lane) {
+      if (isStride)
+        map.strides[axis] = readLane<uint64_t>(warp.rows + value, lane);
+      else
+        map.extents[axis] = warp.rows[value][lane];
+    });
+  });
+}
+
+void decodeTensorMap(Decoder &d) {
+  if (d.take("replace"))
+    return decodeReplace(d);
+  for (std::string_view part : {"cp_fenceproxy", "global", "shared::cta", "tensormap::generic",
+                                "release", "sync", "aligned"})
+    d.require(d.take(part));
+  d.expectOneOf({"cta", "cluster", "gpu", "sys"});
+  Address to = d.address(0, Space::Global);
+  Address from = d.address(1, Space::Shared);
+  d.require(d.immediate(2) == sizeof(TensorMap));
+  d.emit([=](Warp &warp, Mask mask) {
+    TensorMap copy;
+    changeMaps(warp, mask, from, [&](TensorMap &map, unsigned) { copy = map; });
+    copy.needsAcquire = true;
+    changeMaps(warp, mask, to, [&](TensorMap &map, unsigned) { map = copy; });
+  });
+}
+
 } // namespace
 
 std::string TensorMap::objection() const {
@@ -59,11 +108,23 @@ TensorMap TensorMap::read(Warp &warp, unsigned lane, uint64_t address) {
     std::memcpy(&map, place.host(), sizeof map);
   if (map.magic != kMagic || map.mode != 0 || !map.objection().empty())
     warp.fail(FaultKind::IllegalInstruction, "the operand of a tensor copy is no tensor map");
+  if (map.needsAcquire)
+    warp.fail(FaultKind::MissingWait, "a tensor map is used with no fence after its change");
   return map;
 }
 
+void addTensorMaps(DecoderTable &table) { table["tensormap"] = decodeTensorMap; }
+
+void decodeMapAcquire(Decoder &d) {
+  Address address = d.address(0, Space::Generic);
+  d.require(d.immediate(1) == sizeof(TensorMap));
+  d.emit([=](Warp &warp, Mask mask) {
+    changeMaps(warp, mask, address, [](TensorMap &map, unsigned) { map.needsAcquire = false; });
+  });
+}
+
 void encodeTensorMap(void *map, const TensorMapArguments &arguments) {
-  TensorMap result = {.rank = static_cast<uint16_t>(arguments.extents.size()),
+  TensorMap result = {.rank = static_cast<uint8_t>(arguments.extents.size()),
                       .kind = arguments.kind,
                       .base = arguments.base,
                       .strides = {arguments.elementBytes},

@@ -17,7 +17,9 @@ struct TensorMap {
   uint64_t magic = kMagic;
   /// Zero. A stand-in for Blackwell's driver sets a bit here, which the runtime must clear.
   uint32_t mode = 0;
-  uint16_t rank = 0;
+  uint8_t rank = 0;
+  /// From when a kernel writes the map to global memory until its fence.
+  bool needsAcquire = false;
   ElementKind kind = ElementKind::Unsigned;
   uint64_t base = 0;
   std::array<uint64_t, kMaxTensorRank> extents = {};

@@ -55,6 +55,15 @@ void traceOrigins(Code &code, std::span<const Flow> flows) {
     if (flow.address != kNoSlot)
       for (uint32_t pc = flow.begin; pc < flow.end; ++pc)
         code.infos[pc].origins = origins[flow.address];
+
+  if (std::ranges::all_of(flows, [](const Flow &flow) { return flow.coordinates.empty(); }))
+    return;
+  propagate(origins, flows,
+            [](const Flow &, Flow::Register, Flow::Register, Origins from) { return from; });
+  for (const Flow &flow : flows)
+    for (Slot coordinate : flow.coordinates)
+      for (uint32_t pc = flow.begin; pc < flow.end; ++pc)
+        code.infos[pc].origins |= origins[coordinate];
 }
 
 void findReadResults(Code &code, std::span<const Flow> flows) {

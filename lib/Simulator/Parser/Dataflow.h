@@ -38,6 +38,8 @@ struct Flow {
   Slot addend = kNoSlot;
   /// The register that holds its global address.
   Slot address = kNoSlot;
+  /// Those that hold the coordinates of a tensor copy, whose origins stand in for its address's.
+  std::vector<Slot> coordinates;
 };
 
 /// Sets `InstructionInfo::origins`.

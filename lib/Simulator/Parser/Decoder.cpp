@@ -14,7 +14,7 @@ const DecoderTable &decoders() {
     DecoderTable all;
     for (auto *add : {addArithmetic, addAsyncCopies, addAtomics, addBarriers, addBitOperations,
                       addComparisons, addControlFlow, addConversions, addLoadsAndStores, addMarks,
-                      addMemoryBarriers, addMoves, addWarpCollectives, addWarpMma, addWarpgroupMma})
+                      addMemoryBarriers, addMoves, addTensorMaps, addWarpCollectives, addWarpMma, addWarpgroupMma})
       add(all);
     return all;
   }();

@@ -171,10 +171,13 @@ void addLoadsAndStores(DecoderTable &table);
 void addMarks(DecoderTable &table);
 void addMemoryBarriers(DecoderTable &table);
 void addMoves(DecoderTable &table);
+void addTensorMaps(DecoderTable &table);
 void addWarpCollectives(DecoderTable &table);
 void addWarpMma(DecoderTable &table);
 void addWarpgroupMma(DecoderTable &table);
 
+/// What follows `fence.proxy.tensormap::generic.acquire`.
+void decodeMapAcquire(Decoder &decoder);
 /// What follows `cp.async.bulk`.
 void decodeBulkCopy(Decoder &decoder);
 

@@ -45,6 +45,8 @@ constexpr Rule kRules[] = {
     {"st|red", "async", 90, 81},
     {"atom|red", "v2|v4|v8", 90, 81},
     {"wgmma", "", 90, 80, 90},
+    {"tensormap", "cp_fenceproxy", 90, 83},
+    {"tensormap", "replace", 90, 83, UINT_MAX},
     {"setmaxnreg", "", 90, 80, UINT_MAX},
     {"", "f32x2", 100, 86},
     {"add|sub|fma", "f32 f16|bf16", 100, 86},
