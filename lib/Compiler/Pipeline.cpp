@@ -57,6 +57,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"order-programs", orderPrograms},
       {"plan-team", attach<planTeam>},
       {"select-dots", selectDots},
+      {"stage-in-parts", stageInParts},
 
       // Asynchrony. What the producer does not load is left to the consumers. Both come before
       // layouts, since the blocks that they take never enter registers.
@@ -64,6 +65,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"multicast-loads", multicastLoads},
       {"load-ahead", loadAhead},
       {"pipeline-loads", pipelineLoads},
+      {"hoist-dots", hoistDots},
       {"pipeline-dots", pipelineDots},
       {"ping-pong", pingPong},
       {"skip-masks", skipMasks},

@@ -129,16 +129,18 @@ LogicalResult MmaOp::verify() {
     return failure();
   if ((getUnit() == Unit::Fma && isBlock(getA())) || (getUnit() != Unit::Warp && isBlock(getB())))
     return emitOpError("expected this unit's operands in shared memory");
-  if (!isWarpgroup && (getAsync() || getImpreciseTerms() || getTakesTurn() || getPassesTurn()))
-    return emitOpError("expected the warpgroup unit, for async, impreciseTerms or turns");
+  if (!isWarpgroup && (getImpreciseTerms() || getTakesTurn() || getPassesTurn()))
+    return emitOpError("expected the warpgroup unit, for impreciseTerms or turns");
+  if (getUnit() == Unit::Fma && getAsync())
+    return emitOpError("expected tensor cores, for async");
   if (!getFactors().empty() &&
       (getImpreciseTerms() < shapeOf(getA()).back() ||
        llvm::count(getFactors().getTypes(), getType()) != std::ssize(getFactors())))
     return emitOpError("expected factors of the result's type, for one partial sum");
   bool isCarried = isa<scf::ForOp>((*this)->getParentOp()) && getResult().hasOneUse() &&
                    *getResult().user_begin() == (*this)->getBlock()->getTerminator();
-  return expect(*this, isCarried || !(getAsync() && getImpreciseTerms()),
-                "only its loop to take the result, with both async and impreciseTerms");
+  return expect(*this, isCarried || !getAsync() || (isWarpgroup && !getImpreciseTerms()),
+                "only its loop to take a result that the next iteration completes");
 }
 
 LogicalResult WaitDotsOp::verify() {
@@ -176,6 +178,8 @@ LogicalResult PutBoxOp::verify() {
                     (!getAxis() || isa<scf::ForOp>((*this)->getParentOp())),
                 "an axis only with a partMap, and directly in a loop");
 }
+
+LogicalResult ResizeMapOp::verify() { return expectRole(*this, Role::Producer); }
 
 LogicalResult GetOp::verify() {
   return success(succeeded(expectComputing(*this)) &&

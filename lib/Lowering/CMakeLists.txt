@@ -9,9 +9,10 @@ tilewright_compiler_library(Lowering
     SourceLines.cpp
     Threads.cpp
     Async/AsyncCopy.cpp
+    Async/ResizedMaps.cpp
     Async/Rings.cpp
     Async/Sources.cpp
-  Async/Specialize.cpp
+    Async/Specialize.cpp
     Async/StreamK.cpp
     Async/TensorCopy.cpp
     Collective/Combining.cpp

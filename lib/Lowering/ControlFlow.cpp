@@ -6,6 +6,8 @@
 
 #include "llvm/IR/MDBuilder.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tilewright::lowering {
 namespace {
 
@@ -171,16 +173,14 @@ Values Emitter::emitLoop(llvm::Value *start, llvm::Value *stop, llvm::Value *ste
 }
 
 void emit(Emitter &emitter, mlir::scf::ForOp op) {
-  LateSums late(emitter, op);
+  LateWork late(emitter, op);
   size_t extra = late.initial().size();
   auto body = [&](llvm::Value *index, ValuesRef carried) {
     Values arguments = {index};
     llvm::append_range(arguments, carried.drop_back(extra));
-    if (extra)
-      emitter.lateSums = Values(carried.take_back(extra));
+    llvm::SaveAndRestore own(emitter.lateWork, Values(carried.take_back(extra)));
     Values yielded = emitter.emitBlock(*op.getBody(), arguments);
-    if (extra)
-      yielded.append(emitter.lateSums);
+    yielded.append(emitter.lateWork);
     return yielded;
   };
   Values initial = emitter.registersOfAll(op.getInitArgs());

@@ -37,8 +37,8 @@ public:
   const Options &options;
   const LaunchPlan &plan;
   Threads threads;
-  /// The partial sums that the last iteration's dot has left running. See `LateSums`.
-  Values lateSums;
+  /// What the last iteration's dot has left for this one. See `LateWork`.
+  Values lateWork;
 
   llvm::Module &module() const { return *function.getParent(); }
   const Tuning &tuning() const { return options.gpu.tuning(); }

@@ -12,7 +12,6 @@ namespace {
 
 using namespace lowering;
 
-constexpr unsigned kTensorMapBytes = 128;
 constexpr unsigned kTensorMapAlignment = 64;
 
 uint64_t valuesPerThread(mlir::func::FuncOp kernel) {

@@ -74,6 +74,7 @@ void emit(Emitter &emitter, tile::WaitCopiesOp op);
 
 // TensorCopy.cpp
 void emit(Emitter &emitter, tile::PutBoxOp op);
+void emit(Emitter &emitter, tile::ResizeMapOp op);
 void emit(Emitter &emitter, tile::StoreBoxOp op);
 void emit(Emitter &emitter, tile::WaitStoresOp op);
 /// Waits until all but the last `pending` groups of this thread's TMA stores have left their

@@ -86,9 +86,7 @@ private:
 
   /// Whether the computing warps have enough registers if the producer's have as many.
   bool fitsBesideProducer(unsigned occupancy) const {
-    tile::Schedule shared = schedule;
-    shared.hasProducer = true;
-    shared.occupancy = occupancy;
+    tile::Schedule shared = sharedBy(occupancy);
     return shared.registersAtEntry() == shared.registerCap ||
            registersForWholeBlocks(kernel, schedule.team.threads()) +
                    tuning.registersBesideWarpDots <=
@@ -128,9 +126,16 @@ private:
   void considerLoadsOf(scf::ForOp loop) {
     // Small dots do better in many thread blocks that each copy for themselves.
     bool mayGather = llvm::any_of(ownOperationsOf<tile::MmaOp>(loop), isWarpgroupDot);
+    // Resizing a map takes microseconds, so it must at least spare the producer its gathers.
+    SmallVector<tile::LoadOp> loads = streamedLoads(loop);
+    bool mayResize =
+        mayGather && gpu.has(Feature::MapUpdates) && llvm::all_of(loads, [&](tile::LoadOp load) {
+          return std::holds_alternative<Box>(
+              findBox(load.getPointer(), load.getMask(), /*isStore=*/false, affine, loop));
+        });
     bool streams = false;
-    for (tile::LoadOp load : streamedLoads(loop))
-      streams |= consider(load, loop, mayGather);
+    for (tile::LoadOp load : loads)
+      streams |= consider(load, loop, mayGather, mayResize);
     if (!streams)
       return;
     requested = std::max(requested, requestedStages(loop, planning.options.numStages));
@@ -144,7 +149,7 @@ private:
         add({load}, loop, copiedSlotFor(load, analyses.strideInfo));
   }
 
-  bool consider(tile::LoadOp load, Operation *scope, bool mayGather) {
+  bool consider(tile::LoadOp load, Operation *scope, bool mayGather, bool mayResize = false) {
     considered.insert(load);
     if (std::optional<StringRef> obstacle = analyses.ahead.obstacleTo(load, scope)) {
       remark(load, "no-tma") << "no TMA: " << *obstacle;
@@ -152,10 +157,12 @@ private:
     }
     std::variant<Box, std::string> found = "the kernel has too many tensor maps";
     if (boxes < kMaxLoadMaps)
-      found = findBox(load.getPointer(), load.getMask(), /*isStore=*/false, affine);
+      found = findBox(load.getPointer(), load.getMask(), /*isStore=*/false, affine,
+                      mayResize ? scope : nullptr);
     if (auto *box = std::get_if<Box>(&found)) {
       add({load, *box}, scope, tileTypeFor(load, box->swizzle.innerAxis));
       ++boxes;
+      resizesMaps |= box->isResized;
       splitsSectors |=
           scope != load && affine.divisorOf(box->rowStride, Trust::Promises) < kSectorBytes;
       return true;
@@ -172,7 +179,7 @@ private:
     bool streams = scope != made.load;
     auto *channel = llvm::find_if(channels, [&](const Channel &other) {
       return other.slot == slot && other.streams == streams && other.gathers() == !made.box &&
-             other.canShareWith(made.load);
+             other.canShareWith(made);
     });
     if (channel == channels.end())
       channel = &channels.emplace_back(Channel{slot, streams});
@@ -196,20 +203,47 @@ private:
     return std::clamp<int64_t>(room / perStage, 0, planning.budget.stages);
   }
 
-  /// One warpgroup cannot keep the tensor cores busy through its own epilogue, nor two through a
-  /// softmax that takes as long as their dots.
-  bool gainsFromSecondBlock() const {
-    if (!gpu.has(Feature::MovableRegisters))
-      return schedule.team.warps <= kWarpsPerGroup && fitsBesideProducer(2);
-    return schedule.team.warps <= kWarpsPerGroup ||
-           (schedule.team.warps == 2 * kWarpsPerGroup && schedule.producerWarps == 1 &&
-            anyWithin(kernel, tile::leavesGaps) &&
-            registersForWholeBlocks(kernel, schedule.team.threads()) <=
-                planning.tuning().dots.mostRegistersWhenSharing);
+  /// The schedule if this many thread blocks shared a multiprocessor.
+  tile::Schedule sharedBy(unsigned occupancy) const {
+    tile::Schedule shared = schedule;
+    shared.hasProducer = true;
+    shared.occupancy = occupancy;
+    return shared;
   }
 
-  /// A producer that gathers takes what the consumers can spare. If they lack the registers for an
-  /// operand, the assembler runs each `wgmma` by itself.
+  /// Three or four warpgroups fill each other's gaps, where a softmax takes as long as its dots.
+  std::optional<tile::Schedule> withManyWarpgroups(unsigned stages) const {
+    if (!movesRegisters() || schedule.producerWarps > 1 || !anyWithin(kernel, tile::leavesGaps))
+      return std::nullopt;
+    const Tuning::Dots &dots = planning.tuning().dots;
+    int64_t needed = registersForWholeBlocks(kernel, schedule.team.threads()) +
+                     dots.registersBesideBlocksIfSharing;
+    unsigned groups = schedule.team.warps / kWarpsPerGroup;
+    for (unsigned blocks = dots.mostSharingWarpgroups / groups; blocks * groups > 2; --blocks) {
+      tile::Schedule shared = sharedBy(blocks);
+      while (shared.consumerRegisters() < needed &&
+             shared.producerRegisters > tuning.leastProducerRegisters)
+        shared.producerRegisters -= kRegisterStep;
+      // With three others to fill its waits, a thread block needs only two stages.
+      if (shared.consumerRegisters() >= needed &&
+          mostStagesFor(blocks) >= (blocks > 3 ? 2 : stages))
+        return shared;
+    }
+    return std::nullopt;
+  }
+
+  tile::Schedule withBestOccupancy() const {
+    if (!planning.budget.mayShareMultiprocessor || planning.facts.fitsOneWave)
+      return sharedBy(1);
+    unsigned stages = std::min(requested, tuning.enoughStages);
+    // One warpgroup cannot keep the tensor cores busy through its own epilogue.
+    bool takesSecond = schedule.team.warps <= kWarpsPerGroup && mostStagesFor(2) >= stages &&
+                       (gpu.has(Feature::MovableRegisters) || fitsBesideProducer(2));
+    return withManyWarpgroups(stages).value_or(sharedBy(takesSecond ? 2 : 1));
+  }
+
+  /// A producer that gathers or resizes takes what the consumers can spare. If they lack the
+  /// registers for an operand, the assembler runs each `wgmma` by itself.
   void shareOutRegisters() {
     auto needsAll = [](Operation *op) {
       auto mma = dyn_cast<tile::MmaOp>(op);
@@ -228,19 +262,15 @@ private:
   }
 
   unsigned chooseOccupancyAndStages() {
-    unsigned occupancy = 1;
-    if (planning.budget.mayShareMultiprocessor && !planning.facts.fitsOneWave &&
-        gainsFromSecondBlock() && mostStagesFor(2) >= std::min(requested, tuning.enoughStages))
-      occupancy = 2;
-    schedule.hasProducer = true;
-    schedule.occupancy = occupancy;
+    schedule = withBestOccupancy();
+    unsigned occupancy = schedule.occupancy;
     if (!gpu.has(Feature::MovableRegisters))
       schedule.producerRegisters = schedule.registersAtEntry();
-    else if (schedule.producerWarps > 1)
+    else if (schedule.producerWarps > 1 || (resizesMaps && occupancy == 1))
       shareOutRegisters();
     if (schedule.sharesMultiprocessor())
       remark(kernel, "shared-multiprocessor")
-          << "two thread blocks share a multiprocessor, and fill each other's gaps";
+          << occupancy << " thread blocks share a multiprocessor, and fill each other's gaps";
     // The hardware balances programs of different lengths better than a fixed order does, and
     // also those of thread blocks that share a multiprocessor, by 5%.
     bool mayTell = mustStayResident(kernel, planning.options) || hasOpaqueAssembly(kernel);
@@ -248,9 +278,9 @@ private:
     // Rows that start within a sector take TMA half as long again, which holds the dots up.
     // Otherwise multicast only adds waits: a GEMM of 1024 cubed loses an eighth. It also makes two
     // programs wait for each other, so neither may hold a lock.
-    schedule.multicasts = mayPersist && splitsSectors && gpu.has(Feature::Multicast) &&
-                          planning.facts.clusterLimit > 1 && schedule.producerWarps == 1 &&
-                          !anyWithin(kernel, polls);
+    schedule.multicasts = mayPersist && splitsSectors && !resizesMaps &&
+                          gpu.has(Feature::Multicast) && planning.facts.clusterLimit > 1 &&
+                          schedule.producerWarps == 1 && !anyWithin(kernel, polls);
     schedule.isPersistent = schedule.multicasts || (mayPersist && !planning.facts.fitsOneWave);
     if (!mayPersist && !planning.facts.fitsOneWave && !schedule.sharesMultiprocessor())
       remark(kernel, "no-persistence")
@@ -277,6 +307,7 @@ private:
   unsigned requested = 0;
   bool programsAreEven = true;
   bool splitsSectors = false;
+  bool resizesMaps = false;
 };
 
 } // namespace

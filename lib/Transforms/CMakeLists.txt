@@ -42,6 +42,7 @@ tilewright_compiler_library(Transforms
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
     Pipelining/GroupRings.cpp
+    Pipelining/HoistDots.cpp
     Pipelining/HoistLoads.cpp
     Pipelining/LoadAhead.cpp
     Pipelining/Messages.cpp
@@ -54,6 +55,7 @@ tilewright_compiler_library(Transforms
     Pipelining/ShareRepeats.cpp
     Pipelining/SkipMasks.cpp
     Pipelining/SpecializeWarps.cpp
+    Pipelining/StageInParts.cpp
     Pipelining/StoreWithTma.cpp
     Placement/AllocateShared.cpp
     Placement/AssignLayouts.cpp

@@ -29,6 +29,8 @@ constexpr llvm::StringLiteral kFixedWarps = "tile.fixed_warps";
 constexpr llvm::StringLiteral kRoundingSettled = "tile.rounding_settled";
 /// On a division of blocks: each divisor's reciprocal is taken once, and shared.
 constexpr llvm::StringLiteral kByReciprocal = "tile.by_reciprocal";
+/// On a load: it is meant to start here, long before its result is used.
+constexpr llvm::StringLiteral kHoisted = "tile.hoisted";
 /// On a loop: the user's `num_stages`.
 constexpr llvm::StringLiteral kLoopStages = "tile.num_stages";
 /// On an operation that takes shared memory: where, in bytes from the program's share.

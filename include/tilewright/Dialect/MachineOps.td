@@ -166,7 +166,8 @@ def Tile_MmaOp : Tile_MachineOp<"mma",
     `impreciseTerms` is that of `dot`, and is present only where it takes sums apart from the
     accumulator. Such an `mma` waits for its own instructions. With `async` it leaves the last of
     them running, for its next iteration or the end of its loop to add. Each partial sum is first
-    multiplied by the `factors`, of which the last is fused into the addition.
+    multiplied by the `factors`, of which the last is fused into the addition. In the same way, the
+    unit `warp` with `async` leaves its last step along K.
 
     With `takesTurn`, a warpgroup waits for its turn before it starts the dot, and with `passesTurn`
     it lets the next one go once it has. The two alternate within a block, with no barrier between.
@@ -265,9 +266,23 @@ def Tile_PutBoxOp : Tile_RingUser<"put_box", [Tile_GlobalAccessOp]> {
   }];
 }
 
+def Tile_ResizeMapOp : Tile_RingUser<"resize_map"> {
+  let summary = "Gives the ring's `put_box` a copy of tensor map number `map`, with other sizes";
+  let description = [{ It first waits for the ring's earlier boxes. `rowStride` counts bytes. }];
+  let arguments = (ins Tile_Ring:$ring, I32:$columns, I64:$rowStride, I32Attr:$map);
+  let example = [{
+    tile.specialize producer {
+      %stride = arith.extsi %i : i32 to i64
+      tile.resize_map %ring, %i, %stride {map = 0 : i32} : (!ring, i32, i64) -> ()
+    } consumer {
+    }
+  }];
+}
+
 def Tile_GetOp : Tile_RingUser<"get"> {
   let summary = "The oldest block not yet taken; from a producer, waits until it has arrived";
-  let arguments = (ins Tile_Ring:$ring);
+  let description = [{ With `again`, the oldest that was taken from a producer and not released. }];
+  let arguments = (ins Tile_Ring:$ring, UnitAttr:$again);
   let results = (outs Tile_Shared:$result);
   let example = [{ %slot = tile.get %ring : (!ring) -> !shared }];
 }

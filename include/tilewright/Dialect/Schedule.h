@@ -66,10 +66,10 @@ struct Schedule {
   bool needsGrid() const { return isPersistent || programsPerBlock > 1; }
   /// Whether the flags go together.
   bool isConsistent() const;
-  /// Whether several teams of several warpgroups share a multiprocessor. The hardware then finds
-  /// enough to overlap by itself, but registers are scarce.
+  /// Whether several teams share a multiprocessor, with more than two warpgroups between them. The
+  /// hardware then finds enough to overlap by itself, but registers are scarce.
   bool sharesMultiprocessor() const {
-    return hasProducer && occupancy > 1 && team.warps > kWarpsPerGroup;
+    return hasProducer && occupancy > 1 && occupancy * team.warps > 2 * kWarpsPerGroup;
   }
 };
 

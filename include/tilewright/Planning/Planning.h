@@ -16,8 +16,11 @@ struct Budget {
   /// No ring has more stages.
   unsigned stages;
   bool mayShareMultiprocessor = true;
-  /// Whether a matrix that is loaded once may stay in shared memory for a loop of `mma.sync`.
-  bool mayKeepOperands = true;
+  /// A matrix that is loaded once for a loop of `mma.sync` stays in registers, rather than in
+  /// shared memory, if it has at most this many bytes.
+  int64_t mostHeldBytes = 0;
+  /// The operands of a dot pass through shared memory in this many parts, one after another.
+  unsigned operandParts = 1;
 
   static Budget whole(const Gpu &gpu) { return {gpu.tuning().pipelines.mostStages}; }
   /// The next to try after this one gave `planned`, unless there is nothing left to give up.

@@ -24,6 +24,8 @@ struct ProducedLoad {
   tile::LoadOp load;
   /// For TMA. Without one, the producer *gathers* the block with `cp.async`.
   std::optional<Box> box;
+
+  bool isResized() const { return box && box->isResized; }
 };
 
 /// One ring, and the loads that share it.
@@ -34,11 +36,13 @@ struct Channel {
   std::vector<ProducedLoad> loads;
 
   bool gathers() const { return !loads.front().box; }
-  /// Blocks come out in the order in which they went in, so their uses must not nest.
-  bool canShareWith(tile::LoadOp load) const {
+  /// Blocks come out in the order in which they went in, so their uses must not nest. A resized map
+  /// belongs to its ring.
+  bool canShareWith(const ProducedLoad &one) const {
     return llvm::none_of(loads, [&](const ProducedLoad &other) {
-      return other.load->getParentOp()->isAncestor(load) ||
-             load->getParentOp()->isAncestor(other.load);
+      return one.isResized() || other.isResized() ||
+             other.load->getParentOp()->isAncestor(one.load) ||
+             one.load->getParentOp()->isAncestor(other.load);
     });
   }
 };

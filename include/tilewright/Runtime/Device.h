@@ -68,8 +68,8 @@ public:
   virtual ResourceUse resourceUse() const = 0;
 };
 
-struct alignas(sim::kTensorMapBytes) TensorMap {
-  std::array<std::byte, sim::kTensorMapBytes> bytes;
+struct alignas(kTensorMapBytes) TensorMap {
+  std::array<std::byte, kTensorMapBytes> bytes;
 };
 
 struct DeviceProperties {

@@ -38,6 +38,7 @@ enum class Feature : uint8_t {
   Fp8Conversions,
   Fp8Mma,           ///< `mma.sync` on 8-bit floats, at twice the rate of halves
   LoadMatrix,       ///< `ldmatrix`
+  MapUpdates,       ///< `tensormap.replace`. Blackwell has it only in code that is tied to one GPU.
   Mma,              ///< `mma.sync`, in the shapes that Ampere brought
   MovableRegisters, ///< `setmaxnreg`. Blackwell has it only in code that is tied to one GPU.
   Multicast,        ///< TMA into two thread blocks at once, at full speed

@@ -64,6 +64,8 @@ constexpr std::string_view nameOf(ElementKind kind) {
   return std::array{"uint", "float", "bfloat"}.at(static_cast<size_t>(kind));
 }
 
+constexpr unsigned kTensorMapBytes = 128;
+
 /// The arguments of one `cuTensorMapEncodeTiled`: no interleave, unit element steps and zero fill.
 /// Axes are listed innermost first.
 struct TensorMapRecipe {

@@ -105,11 +105,17 @@ struct Tuning {
     int64_t mostResultsWithoutWarpgroup = 12288;
     /// What two pipelined dots may take of a thread's registers, with the delayed operand.
     int64_t mostPipelinedRegisters = 176;
-    /// When two thread blocks of two warpgroups share a multiprocessor, a thread has 96 registers.
-    /// Its blocks may take this many, and the rest go to addresses and vectors.
-    int64_t mostRegistersWhenSharing = 64;
+    /// More warpgroups on a multiprocessor would leave each thread too few registers for a dot.
+    unsigned mostSharingWarpgroups = 4;
+    /// What their threads need for addresses and vectors, beside whole blocks.
+    int64_t registersBesideBlocksIfSharing = 32;
     /// The partial sums of 128 columns take 64 registers, which fit beside an accumulator of 128.
     unsigned mostPromotedColumns = 128;
+    /// Even where each warp holds all of such an operand, it takes only 32 registers.
+    int64_t smallOperandBytes = 4096;
+    /// Taking operands in parts makes up for this much shared memory, which the largest GPUs have.
+    /// Operands that need more are far too large for the registers that hold them meanwhile.
+    unsigned mostBytesInParts = 227 * 1024;
     /// How far along K each iteration of a dot without tensor cores goes.
     int64_t fmaStepsPerIteration = 4;
     /// With this many elements in each thread, a mask costs more than a test that skips it.
@@ -123,6 +129,11 @@ struct Tuning {
     /// With fewer stages, a producer cannot hide the latency of its loads.
     unsigned enoughStages = 3;
     unsigned mostStages = 8;
+    /// From here on, a slot can be held for a whole iteration at no loss, so that all of a loop's
+    /// rings share their waits. With 3 stages, that costs attention's backward pass 6%.
+    unsigned deepStages = 5;
+    /// The least that `setmaxnreg` takes.
+    unsigned leastProducerRegisters = 24;
     /// Of a producer that works out an address for each vector. A register that it spills comes
     /// back only after the copies before it, which takes a GEMM from 0.90 of cuBLAS to 0.59.
     unsigned leastGatheringRegisters = 56;

@@ -41,6 +41,8 @@ void selectDots(Kernel kernel, const Planning &planning);
 void specializeWarps(Kernel kernel, const Planning &planning);
 void multicastLoads(Kernel kernel, const Planning &planning);
 void pipelineDots(Kernel kernel, const Planning &planning);
+void hoistDots(Kernel kernel, const Planning &planning);
+void stageInParts(Kernel kernel, const Planning &planning);
 void pingPong(Kernel kernel, const Planning &planning);
 void pipelineLoads(Kernel kernel, const Planning &planning);
 void loadAhead(Kernel kernel, const Planning &planning);

@@ -1,5 +1,6 @@
 #include "tilewright/Analysis/Memory/Box.h"
 
+#include "tilewright/Analysis/Slice.h"
 #include "tilewright/Dialect/Blocks.h"
 
 using namespace mlir;
@@ -10,8 +11,9 @@ namespace {
 /// Fewer rows would start a panel in the middle of the swizzle's period.
 constexpr int64_t kMinRows = 8;
 
+/// `known` gives the terms that may go into a tensor map.
 std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t size,
-                                  AffineAnalysis &affine) {
+                                  function_ref<Polynomial(const Polynomial &)> known) {
   std::optional<Polynomial> upper;
   std::optional<Polynomial> lower;
   std::optional<Polynomial> end;
@@ -28,12 +30,12 @@ std::optional<Box::Axis> findAxis(const MaskForm &mask, unsigned axis, int64_t s
     return lower ? std::nullopt : std::optional(Box::Axis{Polynomial(), Polynomial(size)});
 
   // `position < upper` is `start + position < extent`.
-  Polynomial extent = lower ? *upper - *lower : affine.knownAtLaunch(*upper);
+  Polynomial extent = lower ? *upper - *lower : known(*upper);
   // A start that falls, as in a loop that counts down, is likely to stay above zero only if it is
   // the user's own index.
   if (!lower && (extent - *upper).hasNegativeTerm())
     extent = end.value_or(Polynomial());
-  if (!affine.isKnownAtLaunch(extent) || extent.asConstant().value_or(1) <= 0)
+  if (known(extent) != extent || extent.asConstant().value_or(1) <= 0)
     return std::nullopt;
   return Box::Axis{extent - *upper, extent, lower.has_value()};
 }
@@ -51,25 +53,55 @@ SmallVector<Bound, 0> findSlidingBounds(const MaskForm &mask, unsigned axis) {
   return bounds;
 }
 
-/// The term of `address` that is a pointer which the kernel was given.
+bool isPointerArgument(Value value) {
+  while (auto promise = value.getDefiningOp<tile::PromiseOp>())
+    value = promise->getOperand(0);
+  return isa<BlockArgument>(value) && isa<tile::PointerType>(value.getType()) &&
+         isa<func::FuncOp>(value.getParentBlock()->getParentOp());
+}
+
+/// The unknowns that are terms of the address by themselves, as its pointer is.
+SmallVector<unsigned> plainTermsOf(const Polynomial &address) {
+  SmallVector<unsigned> numbers;
+  for (const auto &[factors, coefficient] : address.terms())
+    if (factors.size() == 1 && coefficient == 1)
+      numbers.push_back(factors[0]);
+  return numbers;
+}
+
 std::optional<Polynomial> findPointerArgument(const Polynomial &address, AffineAnalysis &affine) {
-  Polynomial known = affine.knownAtLaunch(address);
-  for (const auto &[factors, coefficient] : known.terms()) {
-    if (factors.size() != 1 || coefficient != 1)
-      continue;
-    Value value = affine.unknown(factors[0]);
-    while (auto promise = value.getDefiningOp<tile::PromiseOp>())
-      value = promise->getOperand(0);
-    if (isa<BlockArgument>(value) && isa<tile::PointerType>(value.getType()))
-      return Polynomial::unknown(factors[0]);
+  for (unsigned number : plainTermsOf(address))
+    if (isPointerArgument(affine.unknown(number)))
+      return Polynomial::unknown(number);
+  return std::nullopt;
+}
+
+/// An argument from which the address's pointer was loaded.
+std::optional<Polynomial> findTable(const Polynomial &address, AffineAnalysis &affine) {
+  for (unsigned number : plainTermsOf(address)) {
+    Value term = affine.unknown(number);
+    Slice slice(term.getParentRegion()->getParentOfType<func::FuncOp>(), isPointerArgument);
+    for (Value table : llvm::make_filter_range(slice.add(term).given(), isPointerArgument))
+      if (std::optional<AffineForm> form = affine.formOf(table))
+        return form->first;
   }
   return std::nullopt;
 }
 
 } // namespace
 
+Polynomial knownBefore(Operation *scope, const Polynomial &polynomial, AffineAnalysis &affine) {
+  return polynomial.termsOver([&](unsigned number) {
+    return !scope->isAncestor(affine.unknown(number).getParentRegion()->getParentOp());
+  });
+}
+
 std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
-                                       AffineAnalysis &affine) {
+                                       AffineAnalysis &affine, Operation *loop) {
+  auto atLaunch = [&](const Polynomial &terms) { return affine.knownAtLaunch(terms); };
+  auto beforeLoop = [&](const Polynomial &terms) {
+    return loop ? knownBefore(loop, terms, affine) : atLaunch(terms);
+  };
   Shape shape = tile::shapeOf(pointer);
   int64_t bytes = tile::pointeeBytesOf(pointer);
   if (shape.size() != 2)
@@ -95,12 +127,15 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
   if (shape[innerAxis] * bytes < kBoxAlignment || shape[outerAxis] < kMinRows)
     return "the block is too thin";
   Polynomial rowStride = strides[outerAxis].value_or(Polynomial());
-  if (rowStride.isZero() || !affine.isKnownAtLaunch(rowStride))
+  if (rowStride.isZero() ||
+      (atLaunch(rowStride) != rowStride && beforeLoop(rowStride) != rowStride))
     return "the row stride is not known at launch";
 
   MaskForm maskForm = affine.maskFormOf(mask);
-  std::optional<Box::Axis> inner = findAxis(maskForm, innerAxis, shape[innerAxis], affine);
-  std::optional<Box::Axis> outer = findAxis(maskForm, outerAxis, shape[outerAxis], affine);
+  std::optional<Box::Axis> inner = findAxis(maskForm, innerAxis, shape[innerAxis], atLaunch);
+  if (!inner)
+    inner = findAxis(maskForm, innerAxis, shape[innerAxis], beforeLoop);
+  std::optional<Box::Axis> outer = findAxis(maskForm, outerAxis, shape[outerAxis], atLaunch);
   SmallVector<Bound, 0> slidingBounds;
   if (!outer)
     slidingBounds = findSlidingBounds(maskForm, outerAxis);
@@ -109,16 +144,23 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
   if (!maskForm.isComplete || !inner || !outer)
     return "the mask is not a last row, and a last column that is known at launch";
 
+  bool isResized = !affine.isKnownAtLaunch(rowStride) || !affine.isKnownAtLaunch(inner->extent);
+  if (isResized &&
+      (beforeLoop(rowStride) != rowStride || beforeLoop(inner->extent) != inner->extent))
+    return "the row stride or the last column is worked out within the loop";
+
   Polynomial corner = address->first - inner->start * bytes - outer->start * rowStride;
-  std::optional<Polynomial> base = findPointerArgument(corner, affine);
+  std::optional<Polynomial> own = findPointerArgument(corner, affine);
+  std::optional<Polynomial> base = own ? own : findTable(corner, affine);
   if (!base)
-    return "the base is not one of the kernel's arguments";
+    return "the base is not one of the kernel's arguments, or loaded from one";
   Polynomial offset = corner - *base;
 
-  // A store clips the inner edge only to 16 bytes.
+  // The launcher checks a table. A store clips the inner edge only to 16 bytes.
   SmallVector<Polynomial, 0> promised;
-  for (const Polynomial &distance : {*base, offset, rowStride, inner->start * bytes,
-                                     isStore ? inner->extent * bytes : Polynomial()}) {
+  for (const Polynomial &distance :
+       {own.value_or(Polynomial()), own ? offset : corner, rowStride, inner->start * bytes,
+        isStore ? inner->extent * bytes : Polynomial()}) {
     if (affine.divisorOf(distance, Trust::Promises) < kBoxAlignment)
       return "the rows are not known to be aligned to 16 bytes";
     if (affine.divisorOf(distance, Trust::Proofs) < kBoxAlignment)
@@ -142,7 +184,8 @@ std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
              address->floors,
              spans,
              promised,
-             slidingBounds};
+             slidingBounds,
+             isResized};
 }
 
 } // namespace tilewright

@@ -4,6 +4,7 @@
 #include "tilewright/Analysis/Resources/Scratch.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Layout/TileSwizzle.h"
+#include "tilewright/Support/LaunchPlan.h"
 
 using namespace mlir;
 
@@ -27,6 +28,8 @@ SharedNeed sharedNeedOf(Operation *op, Team team) {
   if (auto store = dyn_cast<tile::StoreBoxOp>(op))
     return {team.warps * store.getBuffers() * store.getChunk().getBytes(),
             alignmentOf(store.getChunk()), true};
+  if (isa<tile::ResizeMapOp>(op))
+    return {kTensorMapBytes, kTensorMapBytes, true};
   if (isa<tile::SpecializeOp>(op)) {
     unsigned slots = 0;
     for (tile::RingOp ring : op->getBlock()->getOps<tile::RingOp>())

@@ -42,37 +42,60 @@ int64_t bytesHeldAcross(Operation *reduction) {
   return bytes;
 }
 
-/// The blocks that exist as a whole in `scope`, apart from those of the scopes around and within.
-SetVector<Value> wholeBlocksIn(Block &scope) {
-  SetVector<Value> blocks;
-  if (isa<LoopLikeOpInterface>(scope.getParentOp())) {
-    blocks.insert_range(scope.getArguments());
-    getUsedValuesDefinedAbove(*scope.getParent(), *scope.getParent(), blocks);
-  }
-  // What goes to shared memory, or takes a carried block's place, needs no registers of its own.
-  for (Operation &op : scope)
-    if (isa<tile::MmaOp, tile::LoadOp>(op) &&
-        !llvm::all_of(op.getUsers(), llvm::IsaPred<tile::ToSharedOp, scf::YieldOp>))
-      blocks.insert(op.getResult(0));
-  return blocks;
-}
-
 } // namespace
 
-int64_t registersForWholeBlocks(func::FuncOp kernel, unsigned threads) {
+bool outlives(Value block, Operation *op) {
+  llvm::SetVector<Value> derived;
+  derived.insert(block);
+  for (size_t next = 0; next < derived.size(); ++next) {
+    for (Operation *user : derived[next].getUsers()) {
+      user = op->getBlock()->findAncestorOpInBlock(*user);
+      if (op->isBeforeInBlock(user))
+        return true;
+      for (Value result : user == op ? ValueRange() : user->getResults())
+        if (tile::elementsOf(result) >= tile::elementsOf(block) && !isa<tile::MmaOp>(user))
+          derived.insert(result);
+    }
+  }
+  return false;
+}
+
+int64_t registersForWholeBlocks(Operation *scope, unsigned threads) {
   FormulaAnalysis formulas;
   auto isFormula = [&](Value block) {
     auto convert = block.getDefiningOp<tile::ConvertOp>();
     return formulas.contains(convert ? convert.getSource() : block);
   };
+  auto registersOf = [&](Value block) -> int64_t {
+    int64_t own = tile::isBlock(block) ? tile::bytesOf(block) / kRegisterBytes / threads : 0;
+    return own >= kLeastWholeRegisters && !isFormula(block) ? own : 0;
+  };
   int64_t most = 0;
-  kernel.walk([&](Block *scope) {
-    int64_t count = 0;
-    for (Value block : wholeBlocksIn(*scope))
-      if (int64_t own = tile::isBlock(block) ? tile::bytesOf(block) / kRegisterBytes / threads : 0;
-          own >= kLeastWholeRegisters && !isFormula(block))
-        count += own;
-    most = std::max(most, count);
+  scope->walk([&](Block *body) {
+    SetVector<Value> kept;
+    if (isa<LoopLikeOpInterface>(body->getParentOp())) {
+      kept.insert_range(body->getArguments());
+      getUsedValuesDefinedAbove(*body->getParent(), *body->getParent(), kept);
+    }
+    // The assembler starts loads early, but a dot's result may take the place of an earlier one.
+    SmallVector<Value> products;
+    int64_t mostOfProducts = 0;
+    for (Operation &op : *body) {
+      // What goes to shared memory, or takes a carried block's place, needs no registers of its
+      // own.
+      if (llvm::all_of(op.getUsers(), llvm::IsaPred<tile::ToSharedOp, scf::YieldOp>))
+        continue;
+      if (isa<tile::LoadOp>(op))
+        kept.insert(op.getResult(0));
+      if (auto mma = dyn_cast<tile::MmaOp>(op)) {
+        llvm::erase_if(products, [&](Value product) { return !outlives(product, mma); });
+        products.push_back(mma);
+        int64_t operand = kept.contains(mma.getA()) ? 0 : registersOf(mma.getA());
+        mostOfProducts = std::max(mostOfProducts,
+                                  operand + llvm::sum_of(llvm::map_range(products, registersOf)));
+      }
+    }
+    most = std::max(most, mostOfProducts + llvm::sum_of(llvm::map_range(kept, registersOf)));
   });
   return most;
 }

@@ -28,7 +28,8 @@ tile::RingOp firstOfGroup(mlir::Value value) {
 bool followsInGroup(mlir::Operation *op) {
   mlir::Value ring = op->getOperand(0);
   return std::any_of(op->getBlock()->begin(), op->getIterator(), [&](mlir::Operation &earlier) {
-    return isa<tile::PutOp, tile::PutBoxOp, tile::GetOp>(earlier) &&
+    auto get = dyn_cast<tile::GetOp>(earlier);
+    return (get ? !get.getAgain() : isa<tile::PutOp, tile::PutBoxOp>(earlier)) &&
            earlier.getOperand(0) != ring &&
            firstOfGroup(earlier.getOperand(0)) == firstOfGroup(ring);
   });
@@ -89,9 +90,7 @@ void Rings::initializeBarriers(llvm::Value *memory) {
     multicastBarriers = allocate(kMulticastBarriers, 1);
     meetings = newCursor(0);
   }
-  llvm::Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
-                                           builder.CreateIsNull(emitter.threads.lane()));
-  emitter.emitIf(isFirst, [&] {
+  emitter.emitIf(isFirstProducer(), [&] {
     for (auto [barrier, arrivals] : barriers)
       emitPtx(builder, "mbarrier.init.shared::cta.b64 [$0], $1;",
               {barrier, builder.getInt32(arrivals)});
@@ -133,6 +132,26 @@ llvm::Value *Rings::memoryOf(mlir::Value ring, llvm::Value *slot) {
   return nth(memories[ring], slot, slotStride(cast<tile::RingType>(ring.getType())));
 }
 
+void Rings::arriveForUnused(mlir::Operation *put, llvm::Value *full) {
+  Builder &builder = emitter.builder;
+  tile::RingOp first = firstOfGroup(put->getOperand(0));
+  for (tile::RingOp ring : first->getBlock()->getOps<tile::RingOp>()) {
+    if (firstOfGroup(ring) != first || llvm::any_of(ring->getUsers(), [&](mlir::Operation *user) {
+          return user->getBlock() == put->getBlock() && !isa<tile::ResizeMapOp>(user);
+        }))
+      continue;
+    llvm::Value *fills = llvm::any_of(ring->getUsers(), llvm::IsaPred<tile::PutOp>)
+                             ? builder.getTrue()
+                             : isFirstProducer();
+    emitPtx(builder, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", {full, fills});
+  }
+}
+
+llvm::Value *Rings::isFirstProducer() {
+  return emitter.builder.CreateAnd(emitter.threads.isProducerWarp(0),
+                                   emitter.builder.CreateIsNull(emitter.threads.lane()));
+}
+
 Rings::Slot Rings::put(mlir::Operation *op) {
   Builder &builder = emitter.builder;
   const State &state = stateOf(op->getOperand(0));
@@ -143,6 +162,7 @@ Rings::Slot Rings::put(mlir::Operation *op) {
       wait(nth(state.emptyBarriers, next, kMemoryBarrierBytes), phase);
       // One lane fills the slot, and must not get a whole round ahead of one that still waits.
       emitter.threads.warpBarrier();
+      arriveForUnused(op, nth(state.fullBarriers, next, kMemoryBarrierBytes));
     }
   }
   llvm::Value *slot = builder.CreateLoad(builder.getInt32Ty(), state.filling);
@@ -150,9 +170,25 @@ Rings::Slot Rings::put(mlir::Operation *op) {
           state.fullBarriers ? nth(state.fullBarriers, slot, kMemoryBarrierBytes) : nullptr};
 }
 
+void Rings::awaitPuts(mlir::Value ring) {
+  Builder &builder = emitter.builder;
+  const State &state = stateOf(ring);
+  llvm::Type *word = builder.getInt32Ty();
+  llvm::Value *next = builder.CreateLoad(word, state.put.slot);
+  llvm::Value *phase = builder.CreateLoad(word, state.put.phase);
+  for (unsigned number : llvm::seq(state.stages)) {
+    llvm::Value *slot = builder.getInt32(number);
+    llvm::Value *isOfThisRound = builder.CreateZExt(builder.CreateICmpULT(slot, next), word);
+    wait(nth(state.fullBarriers, slot, kMemoryBarrierBytes),
+         builder.CreateXor(phase, isOfThisRound));
+  }
+}
+
 llvm::Value *Rings::get(mlir::Operation *op) {
   Builder &builder = emitter.builder;
   const State &state = stateOf(op->getOperand(0));
+  if (auto get = dyn_cast<tile::GetOp>(op); get && get.getAgain())
+    return memoryOf(get.getRing(), builder.CreateLoad(builder.getInt32Ty(), state.release.slot));
   if (!followsInGroup(op)) {
     auto [next, phase] = advance(state.stages, state.get, builder.getTrue());
     builder.CreateStore(next, state.reading);

@@ -7,12 +7,15 @@
 #pragma once
 
 #include "Emitter.h"
+#include "ResizedMaps.h"
 
 namespace tilewright::lowering {
 
 class Rings {
 public:
-  explicit Rings(Emitter &emitter) : emitter(emitter) {}
+  explicit Rings(Emitter &emitter) : resizedMaps(emitter), emitter(emitter) {}
+
+  ResizedMaps resizedMaps;
 
   void create(tile::RingOp ring);
   /// Places the barriers of all rings so far at `memory`, for every thread of the thread block.
@@ -25,6 +28,8 @@ public:
   };
   /// The slot that `op` fills, once it is free. Its first operand is the ring.
   Slot put(mlir::Operation *op);
+  /// Waits until all that was put into the ring has arrived.
+  void awaitPuts(mlir::Value ring);
   /// The memory of the slot that `op` reads, once it is full.
   llvm::Value *get(mlir::Operation *op);
   /// Whether all of the producer's warps fill the ring, or another of its group.
@@ -71,6 +76,9 @@ private:
                                                   llvm::Value *condition);
   llvm::Value *nth(llvm::Value *first, llvm::Value *slot, unsigned stride);
   llvm::Value *memoryOf(mlir::Value ring, llvm::Value *slot);
+  /// Makes the arrivals of the group's rings that the block of `put` does not fill.
+  void arriveForUnused(mlir::Operation *put, llvm::Value *full);
+  llvm::Value *isFirstProducer();
   void wait(llvm::Value *barrier, llvm::Value *phase);
 
   Emitter &emitter;

@@ -38,7 +38,9 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
       emitPtx(builder, "setmaxnreg.dec.sync.aligned.u32 $0;",
               builder.getInt32(schedule.producerRegisters));
     emitter.emitIf(schedule.producerWarps > 1 ? builder.getTrue() : threads.isProducerWarp(0), [&] {
-      threads.forEachProgram([&] { emitter.emitBlock(op.getProducer().front(), {}); });
+      emitter.rings().resizedMaps.claimFor(op, [&] {
+        threads.forEachProgram([&] { emitter.emitBlock(op.getProducer().front(), {}); });
+      });
       if (anyWithin(op, llvm::IsaPred<tile::PutOp>))
         emitPtx(builder, "cp.async.wait_all;");
     });

@@ -18,9 +18,9 @@ void emitInOneLane(Builder &builder, const std::string &instruction, ValuesRef o
 }
 
 /// The tensor map, then the coordinates of the box that starts at `column` and `row` in the block.
-Values boxOperands(Emitter &emitter, unsigned map, mlir::ValueRange coordinates,
+Values boxOperands(Emitter &emitter, llvm::Value *map, mlir::ValueRange coordinates,
                    llvm::Value *column, llvm::Value *row) {
-  Values operands = {emitter.tensorMap(map)};
+  Values operands = {map};
   operands.append(emitter.registersOfAll(coordinates));
   operands[1] = emitter.builder.CreateAdd(operands[1], column);
   operands[2] = emitter.builder.CreateAdd(operands[2], row);
@@ -87,7 +87,8 @@ private:
       return applyMap(builder, corners.then(dropBits(indexBits(shape), ~axisMask(shape, axis))),
                       number);
     };
-    Values operands = boxOperands(emitter, map, op.getCoordinates(), position(innerAxis),
+    llvm::Value *resized = emitter.rings().resizedMaps.mapOf(op.getRing());
+    Values operands = boxOperands(emitter, resized ? resized : emitter.tensorMap(map), op.getCoordinates(), position(innerAxis),
                                   position(1 - innerAxis));
     llvm::Value *offset =
         builder.CreateShl(applyMap(builder, corners.then(type.getOffsets()), number),
@@ -162,7 +163,7 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
   Builder &builder = emitter.builder;
   int64_t columns = tile::shapeOf(op.getValue())[1];
   Values operands =
-      boxOperands(emitter, op.getMap(), op.getCoordinates(), builder.CreateAnd(origin, columns - 1),
+      boxOperands(emitter, emitter.tensorMap(op.getMap()), op.getCoordinates(), builder.CreateAnd(origin, columns - 1),
                   builder.CreateLShr(origin, bitsOf(columns)));
   operands.push_back(buffer);
   unsigned rank = op.getCoordinates().size();
@@ -201,6 +202,10 @@ void emit(Emitter &emitter, tile::PutBoxOp op) {
     return rings.inFirstWarp([&] { putBox(emitter, op, rings.put(op)); });
   Rings::Slot slot = rings.put(op);
   rings.inFirstWarp([&] { putBox(emitter, op, slot); });
+}
+
+void emit(Emitter &emitter, tile::ResizeMapOp op) {
+  emitter.rings().inFirstWarp([&] { emitter.rings().resizedMaps.resize(op); });
 }
 
 void emit(Emitter &emitter, tile::StoreBoxOp op) {

@@ -267,7 +267,9 @@ void emit(Emitter &emitter, tile::LoadOp op) {
   std::string opcode = "ld.global" + hint;
   if (op.getIsVolatile())
     opcode = "ld.volatile.global";
-  else if (op.getCache() == tile::Cache::Default && emitter.isReadOnly(op.getPointer()))
+  // The assembler would sink a non-coherent load to its use, even past barriers.
+  else if (op.getCache() == tile::Cache::Default && emitter.isReadOnly(op.getPointer()) &&
+           !op->hasAttr(tile::kHoisted))
     opcode = "ld.global.nc" + hint;
 
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {

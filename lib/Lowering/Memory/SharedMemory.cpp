@@ -1,6 +1,6 @@
 #include "SharedMemory.h"
 
-#include "Elementwise/Arithmetic.h"
+#include "Mma/Mma.h"
 #include "Operations.h"
 #include "tilewright/Layout/SharedAccess.h"
 
@@ -156,7 +156,7 @@ void emit(Emitter &emitter, tile::ToSharedOp op) {
 
 void emit(Emitter &emitter, tile::FromSharedOp op) {
   emitter.define(op, loadShared(emitter, SharedBlock::of(emitter, op.getSource()),
-                                emitter.layout(op), nullptr, LinearMap(splitBits(pairBitOf(op)))));
+                                emitter.layout(op), nullptr, wantedOrderOf(op)));
 }
 
 } // namespace tilewright::lowering

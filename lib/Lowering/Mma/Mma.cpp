@@ -1,6 +1,8 @@
 #include "Mma.h"
 
+#include "Elementwise/Arithmetic.h"
 #include "tilewright/Dialect/RealSizes.h"
+#include "tilewright/Dialect/Turns.h"
 #include "tilewright/Layout/Fragments.h"
 
 namespace tilewright::lowering {
@@ -21,6 +23,26 @@ llvm::StringRef MmaOperand::typeName() const {
   return "tf32";
 }
 
+llvm::SmallVector<uint32_t, 2> MmaOperand::fragmentRows() const {
+  if (axisOfK + 1 < shape.size())
+    return {0};
+  return {0, along(shape, axisOfK - 1, kFragmentRows / 2)};
+}
+
+LinearMap MmaOperand::fragmentOrder() const {
+  std::vector<uint32_t> bits = splitBits(atK(4 / elementBytes - 1));
+  llvm::append_range(bits, llvm::drop_begin(fragmentRows()));
+  bits.push_back(atK(kFragmentBytesOfK / elementBytes / 2));
+  return LinearMap(std::move(bits));
+}
+
+LinearMap wantedOrderOf(mlir::Value block) {
+  for (mlir::OpOperand &use : block.getUses())
+    if (auto mma = dyn_cast<tile::MmaOp>(use.getOwner()); mma && use.getOperandNumber() < 2)
+      return MmaOperand(mma, use.getOperandNumber()).fragmentOrder();
+  return LinearMap(splitBits(pairBitOf(block)));
+}
+
 unsigned realK(tile::MmaOp op) {
   auto k = op->getAttrOfType<mlir::IntegerAttr>(tile::kRealK);
   return k ? k.getInt() : tile::shapeOf(op.getA()).back();
@@ -32,11 +54,11 @@ unsigned realColumns(tile::MmaOp op) {
 }
 
 Values fragmentWords(Builder &builder, const MmaOperand &operand, const Layout &layout,
-                     ValuesRef registers, uint32_t origin, llvm::ArrayRef<uint32_t> rows) {
+                     ValuesRef registers, uint32_t origin) {
   unsigned perWord = 4 / operand.elementBytes;
   Values elements;
   for (unsigned half : {0U, kFragmentBytesOfK / operand.elementBytes / 2})
-    for (uint32_t row : rows)
+    for (uint32_t row : operand.fragmentRows())
       for (unsigned k : llvm::seq(perWord))
         elements.push_back(registers[layout.registerOf(origin | row | operand.atK(half + k))]);
   Values words = packWords(builder, elements);
@@ -51,6 +73,24 @@ std::array<uint32_t, 4> accumulatorOffsets(Shape result) {
   uint32_t nextColumn = along(result, result.size() - 1, 1);
   uint32_t lowerRow = along(result, result.size() - 2, kFragmentRows / 2);
   return {0, nextColumn, lowerRow, lowerRow | nextColumn};
+}
+
+LateWork::LateWork(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
+  for (tile::MmaOp mma : loop.getOps<tile::MmaOp>()) {
+    if (!mma.getAsync() || tile::mayRunAhead(mma))
+      continue;
+    dot = mma;
+    neutral = (mma.getUnit() == tile::Unit::Warp ? neutralFragments : neutralPartialSums)(emitter, mma);
+  }
+}
+
+void LateWork::finish(ValuesRef last) const {
+  if (!dot)
+    return;
+  mlir::Value result = dot->getParentOp()->getResult(dot->use_begin()->getOperandNumber());
+  Values sums = emitter.registers(result);
+  (tile::MmaOp(dot).getUnit() == tile::Unit::Warp ? addFragments : addPartialSums)(emitter, dot, last, sums);
+  emitter.define(result, sums);
 }
 
 } // namespace tilewright::lowering

@@ -14,6 +14,10 @@ struct MmaOperand {
   uint32_t atK(unsigned k) const { return along(shape, axisOfK, k); }
   /// The operand's part of a tensor-core instruction's name.
   llvm::StringRef typeName() const;
+  /// The index offsets of a fragment's rows, of which `b` has one.
+  llvm::SmallVector<uint32_t, 2> fragmentRows() const;
+  /// The index bits of a fragment's elements, as `fragmentWords` lists them.
+  LinearMap fragmentOrder() const;
 
   mlir::Value value;
   Shape shape;
@@ -23,26 +27,30 @@ struct MmaOperand {
   LinearMap fromResult;
 };
 
+/// The index bits along which a block's registers should come from shared memory side by side. An
+/// instruction takes a fragment only from neighbours, so any other order costs a move for each word.
+LinearMap wantedOrderOf(mlir::Value block);
+
 /// How much of K, and how many columns of the result, are not padding.
 unsigned realK(tile::MmaOp op);
 unsigned realColumns(tile::MmaOp op);
 
 /// The words that a tensor-core instruction takes from each thread for the fragment at `origin`:
-/// for each half of K, one word for each of `rows` (index offsets).
+/// for each half of K, one word for each of its rows.
 Values fragmentWords(Builder &builder, const MmaOperand &operand, const Layout &layout,
-                     ValuesRef registers, uint32_t origin, llvm::ArrayRef<uint32_t> rows);
+                     ValuesRef registers, uint32_t origin);
 
 /// The index offsets of a thread's four accumulators in a 16 x 8 tile, in the hardware's order.
 std::array<uint32_t, 4> accumulatorOffsets(Shape result);
 
-/// An asynchronous `wgmma` with partial sums leaves the last of them running, so that it covers the
-/// waits and the address arithmetic that start the next iteration. Its loop carries these registers
-/// beside its own values, and adds them to the accumulator at the end.
-class LateSums {
+/// A dot may leave the last of its work to its next iteration, where that covers the waits and the
+/// address arithmetic: a `wgmma` the addition of its last partial sums, and an `mma.sync` its last
+/// step along K. The loop carries the registers for that beside its own values.
+class LateWork {
 public:
-  LateSums(Emitter &emitter, mlir::scf::ForOp loop);
+  LateWork(Emitter &emitter, mlir::scf::ForOp loop);
 
-  /// What the first iteration adds. Empty if the loop has no such dot.
+  /// What the first iteration works on, to no effect. Empty if the loop has no such dot.
   ValuesRef initial() const { return neutral; }
   /// Call this when the loop's results are defined.
   void finish(ValuesRef last) const;
@@ -52,5 +60,10 @@ private:
   tile::MmaOp dot;
   Values neutral;
 };
+
+Values neutralPartialSums(Emitter &emitter, tile::MmaOp op);
+void addPartialSums(Emitter &emitter, tile::MmaOp op, ValuesRef partial, Values &sums);
+Values neutralFragments(Emitter &emitter, tile::MmaOp op);
+void addFragments(Emitter &emitter, tile::MmaOp op, ValuesRef fragments, Values &sums);
 
 } // namespace tilewright::lowering

@@ -42,11 +42,7 @@ public:
         layout((number == 0 ? operandA : operandB)(tile::layoutOf(op.getResult()),
                                                    tile::shapeOf(op.getResult()), operand.shape,
                                                    operand.elementBytes)) {
-    if (number == 0)
-      rows.push_back(along(operand.shape, operand.axisOfK - 1, kFragmentRows / 2));
-    if (tile::isBlock(operand.value))
-      registers = emitter.registers(operand.value);
-    else
+    if (!tile::isBlock(operand.value))
       layout.registerMask &= ~axisMask(operand.shape, operand.axisOfK) |
                              operand.atK(kFragmentBytesOfK / operand.elementBytes - 1);
   }
@@ -54,41 +50,66 @@ public:
   void moveTo(unsigned newDepth) {
     k = operand.atK(newDepth);
     words.clear();
-    if (!tile::isBlock(operand.value))
-      registers = loadShared(emitter, SharedBlock::of(emitter, operand.value), layout,
-                             emitter.builder.getInt32(k), fragmentOrder());
+    wideWords.clear();
+    registers = tile::isBlock(operand.value)
+                    ? emitter.registers(operand.value)
+                    : loadShared(emitter, SharedBlock::of(emitter, operand.value), layout,
+                                 emitter.builder.getInt32(k), operand.fragmentOrder());
   }
 
-  /// The words for the result's tile at `tile`.
+  /// The words for the result's tile at `tile`, as the instruction takes them.
   Values of(uint32_t tile) {
-    uint32_t origin = operand.fromResult(tile) | k;
-    Values &found = words[origin];
-    if (!found.empty())
-      return found;
-    found = fragmentWords(emitter.builder, operand, layout, registers, origin, rows);
-    if (needsWidening(operand.value, emitter.options.gpu))
-      found = widened(emitter, found, tile::elementTypeOf(operand.value));
+    if (!needsWidening(operand.value, emitter.options.gpu))
+      return wordsAt(operand.fromResult(tile));
+    Values &found = wideWords[operand.fromResult(tile)];
+    if (found.empty())
+      found = widened(emitter, wordsAt(operand.fromResult(tile)), tile::elementTypeOf(operand.value));
     return found;
+  }
+
+  /// Appends this step's words for all of `tiles`.
+  void save(llvm::ArrayRef<uint32_t> tiles, Values &saved) {
+    for (uint32_t origin : originsOf(tiles))
+      saved.append(wordsAt(origin));
+  }
+
+  /// Takes what `save` gave off the front of `saved`.
+  void restore(llvm::ArrayRef<uint32_t> tiles, ValuesRef &saved) {
+    for (uint32_t origin : originsOf(tiles)) {
+      words[origin] = Values(saved.take_front(wordsPerFragment()));
+      saved = saved.drop_front(wordsPerFragment());
+    }
+  }
+
+  size_t savedSize(llvm::ArrayRef<uint32_t> tiles) const {
+    return originsOf(tiles).size() * wordsPerFragment();
   }
 
   const MmaOperand &description() const { return operand; }
 
 private:
-  /// The index bits of a fragment's elements, as `fragmentWords` lists them.
-  LinearMap fragmentOrder() const {
-    std::vector<uint32_t> bits = splitBits(operand.atK(4 / operand.elementBytes - 1));
-    llvm::append_range(bits, llvm::drop_begin(rows));
-    bits.push_back(operand.atK(kFragmentBytesOfK / operand.elementBytes / 2));
-    return LinearMap(std::move(bits));
+  size_t wordsPerFragment() const { return 2 * operand.fragmentRows().size(); }
+
+  llvm::SetVector<uint32_t> originsOf(llvm::ArrayRef<uint32_t> tiles) const {
+    llvm::SetVector<uint32_t> origins;
+    origins.insert_range(llvm::map_range(tiles, operand.fromResult));
+    return origins;
+  }
+
+  Values wordsAt(uint32_t origin) {
+    Values &found = words[origin];
+    if (found.empty())
+      found = fragmentWords(emitter.builder, operand, layout, registers, origin | k);
+    return found;
   }
 
   Emitter &emitter;
   MmaOperand operand;
   Layout layout;
-  llvm::SmallVector<uint32_t, 2> rows = {0};
   Values registers;
   uint32_t k = 0;
   llvm::DenseMap<uint32_t, Values> words;
+  llvm::DenseMap<uint32_t, Values> wideWords;
 };
 
 /// The instructions that add the product of two fragments to a tile. Operands 0 to 3 are its sums,
@@ -124,27 +145,58 @@ std::string instructionsFor(const MmaOperand &a, const MmaOperand &b, const Gpu 
   return llvm::join(parts, "\n\t");
 }
 
-} // namespace
+class WarpDot {
+public:
+  WarpDot(Emitter &emitter, tile::MmaOp op)
+      : emitter(emitter), op(op), layout(tile::layoutOf(op.getResult())), a(emitter, op, 0),
+        b(emitter, op, 1), offsets(accumulatorOffsets(tile::shapeOf(op.getResult()))),
+        text(instructionsFor(a.description(), b.description(), emitter.options.gpu)) {
+    LinearMap all(splitBits(layout.registerMask & ~offsets.back()));
+    for (uint32_t tile : llvm::map_range(llvm::seq(all.size()), all))
+      if (tile % tile::shapeOf(op.getResult()).back() < realColumns(op))
+        tiles.push_back(tile);
+  }
 
-void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
-  const Layout &layout = tile::layoutOf(op.getResult());
-  Fragments a(emitter, op, 0);
-  Fragments b(emitter, op, 1);
-  unsigned step = kFragmentBytesOfK / a.description().elementBytes;
-  std::string text = instructionsFor(a.description(), b.description(), emitter.options.gpu);
-  // Ada keeps a sum of 8-bit floats in 14 bits, so each instruction starts from zero.
-  bool startsAfresh =
-      tile::elementTypeOf(op.getA()).isFloat(8) && !needsWidening(op.getA(), emitter.options.gpu);
-
-  std::array<uint32_t, 4> offsets = accumulatorOffsets(tile::shapeOf(op.getResult()));
-  LinearMap tiles(splitBits(layout.registerMask & ~offsets.back()));
-  Values sums = emitter.registers(op.getAccumulator());
-  for (unsigned k = 0; k < realK(op); k += step) {
-    a.moveTo(k);
-    b.moveTo(k);
-    for (uint32_t tile : llvm::map_range(llvm::seq(tiles.size()), tiles)) {
-      if (tile % tile::shapeOf(op.getResult()).back() >= realColumns(op))
+  void emit() {
+    unsigned step = kFragmentBytesOfK / a.description().elementBytes;
+    Values sums = emitter.registers(op.getAccumulator());
+    for (unsigned k = 0; k < realK(op); k += step) {
+      a.moveTo(k);
+      b.moveTo(k);
+      if (!op.getAsync()) {
+        multiply(sums);
         continue;
+      }
+      // Each step's fragments are on their way while the step before runs.
+      Values next;
+      a.save(tiles, next);
+      b.save(tiles, next);
+      WarpDot(emitter, op).multiplySaved(std::exchange(emitter.lateWork, next), sums);
+    }
+    emitter.define(op, sums);
+  }
+
+  /// Fragments whose products are all -0, which changes no sum.
+  Values neutral() {
+    mlir::Type element = tile::elementTypeOf(op.getA());
+    llvm::APInt signs = llvm::APInt::getSplat(32, llvm::APInt::getSignMask(element.getIntOrFloatBitWidth()));
+    Values words(a.savedSize(tiles), emitter.builder.getInt(signs));
+    words.append(b.savedSize(tiles), emitter.builder.getInt32(0));
+    return words;
+  }
+
+  void multiplySaved(ValuesRef saved, Values &sums) {
+    a.restore(tiles, saved);
+    b.restore(tiles, saved);
+    multiply(sums);
+  }
+
+private:
+  void multiply(Values &sums) {
+    // Ada keeps a sum of 8-bit floats in 14 bits, so each instruction starts from zero.
+    bool startsAfresh =
+        tile::elementTypeOf(op.getA()).isFloat(8) && !needsWidening(op.getA(), emitter.options.gpu);
+    for (uint32_t tile : tiles) {
       auto regs =
           llvm::map_to_vector(offsets, [&](uint32_t o) { return layout.registerOf(tile | o); });
       emitter.countValues(1);
@@ -163,7 +215,26 @@ void emitWarpMma(Emitter &emitter, tile::MmaOp op) {
                          : value;
     }
   }
-  emitter.define(op, sums);
+
+  Emitter &emitter;
+  tile::MmaOp op;
+  const Layout &layout;
+  Fragments a;
+  Fragments b;
+  std::array<uint32_t, 4> offsets;
+  std::string text;
+  /// The index at which each 16 x 8 tile of the result starts.
+  llvm::SmallVector<uint32_t> tiles;
+};
+
+} // namespace
+
+void emitWarpMma(Emitter &emitter, tile::MmaOp op) { WarpDot(emitter, op).emit(); }
+
+Values neutralFragments(Emitter &emitter, tile::MmaOp op) { return WarpDot(emitter, op).neutral(); }
+
+void addFragments(Emitter &emitter, tile::MmaOp op, ValuesRef fragments, Values &sums) {
+  WarpDot(emitter, op).multiplySaved(fragments, sums);
 }
 
 } // namespace tilewright::lowering

@@ -205,7 +205,7 @@ private:
     unsigned terms = std::max<unsigned>(step, llvm::alignDown(*op.getImpreciseTerms(), step));
     Values partial;
     if (op.getAsync()) {
-      partial = emitter.lateSums;
+      partial = emitter.lateWork;
       pinOrder(builder, descriptors);
     }
     uint32_t running = lastTile();
@@ -221,7 +221,7 @@ private:
       }
     }
     if (op.getAsync())
-      emitter.lateSums = partial;
+      emitter.lateWork = partial;
     else
       addRunning();
     return sums;
@@ -246,8 +246,7 @@ private:
                                 first->distanceTo(aOrigin));
         } else {
           aText = operandList(registers.size() + operands.size(), 4);
-          operands.append(fragmentWords(builder, a, tile::layoutOf(a.value), aRegisters, aOrigin,
-                                        {0, along(a.shape, a.axisOfK - 1, kFragmentRows / 2)}));
+          operands.append(fragmentWords(builder, a, tile::layoutOf(a.value), aRegisters, aOrigin));
         }
         text += llvm::formatv("\tadd.s64 b, ${0}, {1};\n", registers.size(),
                               second.distanceTo(b.fromResult(tile) | b.atK(k)));
@@ -302,22 +301,12 @@ private:
 
 void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op) { WarpgroupDot(emitter, op).emit(); }
 
-LateSums::LateSums(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
-  for (tile::MmaOp mma : loop.getOps<tile::MmaOp>()) {
-    if (!mma.getAsync() || !mma.getImpreciseTerms())
-      continue;
-    dot = mma;
-    neutral = WarpgroupDot(emitter, mma).lastPartialSums().neutral();
-  }
+Values neutralPartialSums(Emitter &emitter, tile::MmaOp op) {
+  return WarpgroupDot(emitter, op).lastPartialSums().neutral();
 }
 
-void LateSums::finish(ValuesRef last) const {
-  if (!dot)
-    return;
-  mlir::Value result = dot->getParentOp()->getResult(dot->use_begin()->getOperandNumber());
-  Values sums = emitter.registers(result);
-  WarpgroupDot(emitter, dot).lastPartialSums().add(last, sums);
-  emitter.define(result, sums);
+void addPartialSums(Emitter &emitter, tile::MmaOp op, ValuesRef partial, Values &sums) {
+  WarpgroupDot(emitter, op).lastPartialSums().add(partial, sums);
 }
 
 void emit(Emitter &emitter, tile::WaitDotsOp op) {

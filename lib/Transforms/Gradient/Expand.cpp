@@ -72,16 +72,6 @@ Values combined(LocatedBuilder &builder, Operation *op, Values first, const Valu
   return Vectorizer(builder, first.front()).run(op->getRegion(0).front(), first);
 }
 
-/// The lower and the upper half of the middle axis of three.
-std::pair<Value, Value> halvesOf(LocatedBuilder &builder, Value block) {
-  Shape shape = tile::shapeOf(block);
-  Value pairs = reshaped(builder, block, {shape[0], 2, shape[1] / 2 * shape[2]});
-  pairs = reshaped(builder, transposed(builder, pairs), {shape[0], shape[1] / 2, shape[2], 2});
-  Type half = RankedTensorType::get({shape[0], shape[1] / 2, shape[2]}, tile::elementTypeOf(block));
-  auto split = tile::SplitOp::create(builder, half, half, pairs);
-  return {split.getFirst(), split.getSecond()};
-}
-
 /// A reduction of one element never calls its combiner, so any that suits the type will do.
 Value onlyElementOf(LocatedBuilder &builder, Value block) {
   Type element = tile::elementTypeOf(block);
@@ -101,7 +91,7 @@ Values expandReduce(LocatedBuilder &builder, tile::ReduceOp op) {
   for (; size > 1; size /= 2) {
     Values uppers;
     for (Value &block : blocks)
-      std::tie(block, uppers.emplace_back()) = halvesOf(builder, block);
+      std::tie(block, uppers.emplace_back()) = halvesAlong(builder, block, 1);
     blocks = combined(builder, op, blocks, uppers);
   }
   for (auto [block, result] : llvm::zip(blocks, op.getResults()))

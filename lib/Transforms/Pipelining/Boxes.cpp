@@ -8,19 +8,11 @@ namespace tilewright {
 namespace {
 
 constexpr int64_t kMaxStride = (int64_t{1} << 40) - 1;
-/// A coordinate cannot be negative without being clipped, so a negative offset needs the matrix to
-/// be moved back first. Strides are unsigned, but TMA works out addresses modulo 2^64. No manual
-/// promises that; an H100 does it. So 2^30 steps of 2^34 - 16 bytes go back 16 GiB.
-constexpr int64_t kSetbackSteps = int64_t{1} << 30;
-constexpr int64_t kSetbackStride = (int64_t{1} << 34) - kBoxAlignment;
-constexpr int64_t kSetback = kSetbackSteps * kBoxAlignment;
+/// An offset is two digits of this many bits, in units of 16 bytes. A negative one wraps around, as
+/// TMA works out addresses modulo 2^64. No manual promises that; an H100 does it.
+constexpr unsigned kDigitBits = 30;
 
 bool hasOffset(const Box &box) { return !box.offset.isZero() || !box.slidingBounds.empty(); }
-
-/// How far a fourth axis moves the matrix back, so that the third can give negative offsets.
-int64_t setbackOf(const Box &box) {
-  return box.offset.hasNegativeTerm() || !box.slidingBounds.empty() ? kSetback : 0;
-}
 
 /// Adds the map to the kernel's, unless it is there.
 unsigned numberOf(const TensorMapRecipe &map, tile::LaunchNeeds &needs) {
@@ -32,23 +24,23 @@ unsigned numberOf(const TensorMapRecipe &map, tile::LaunchNeeds &needs) {
 
 unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, AffineAnalysis &affine,
                       tile::LaunchNeeds &needs, ElementKind kind) {
+  // What a program will replace only has to be valid.
+  auto unlessResized = [&](const Polynomial &size) {
+    return box.isResized ? constantExpression(kBankRowBytes) : affine.expressionOf(size);
+  };
   TensorMapRecipe map{
       affine.expressionOf(box.base),
       elementBytes,
-      {affine.expressionOf(box.inner.extent), affine.expressionOf(box.outer.extent)},
-      {affine.expressionOf(box.rowStride)},
+      {unlessResized(box.inner.extent), affine.expressionOf(box.outer.extent)},
+      {unlessResized(box.rowStride)},
       {box.swizzle.panelBytes / elementBytes, rows},
       box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0,
       kind};
-  auto addAxis = [&](int64_t stride) {
-    map.extents.push_back(constantExpression(kMaxBoxCoordinate));
-    map.strides.push_back(constantExpression(stride));
+  for (unsigned digit : llvm::seq(hasOffset(box) ? 2 : 0)) {
+    map.extents.push_back(constantExpression(int64_t{1} << kDigitBits));
+    map.strides.push_back(constantExpression(int64_t{kBoxAlignment} << digit * kDigitBits));
     map.box.push_back(1);
-  };
-  if (hasOffset(box))
-    addAxis(kBoxAlignment);
-  if (setbackOf(box))
-    addAxis(kSetbackStride);
+  }
   // `LaunchPlan::simplify` drops repeated conditions.
   needs.conditions.push_back({map.base, 1, INT64_MAX, kBoxAlignment});
   needs.conditions.push_back({map.extents[0], 1, kMaxBoxCoordinate});
@@ -113,7 +105,7 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
   };
 
   Value firstRow = valueOf(box.outer.start);
-  Value offset = valueOf(box.offset + Polynomial(setbackOf(box)));
+  Value offset = valueOf(box.offset);
   if (!box.slidingBounds.empty()) {
     Value zero = integer(builder, wide, 0);
     Value inside = valueOf(box.outer.extent);
@@ -130,12 +122,21 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
   }
   addCoordinate(valueOf(box.inner.start), box.inner.clipsBelow);
   addCoordinate(firstRow, box.outer.clipsBelow);
-  if (hasOffset(box))
-    addCoordinate(
-        arith::ShRSIOp::create(builder, offset, integer(builder, wide, bitsOf(kBoxAlignment))),
-        false);
-  if (setbackOf(box))
-    operands.coordinates.push_back(integer(builder, builder.getI32Type(), kSetbackSteps));
+  for (unsigned digit : llvm::seq(hasOffset(box) ? 2 : 0)) {
+    Value shifted = arith::ShRUIOp::create(
+        builder, offset, integer(builder, wide, bitsOf(kBoxAlignment) + digit * kDigitBits));
+    Value narrow = arith::TruncIOp::create(builder, builder.getI32Type(), shifted);
+    operands.coordinates.push_back(
+        arith::AndIOp::create(builder, narrow, integerLike(builder, narrow, (1 << kDigitBits) - 1)));
+  }
+  SmallVector<Value> conditions = box.conditions;
+  if (box.isResized) {
+    Value columns = valueOf(box.inner.extent);
+    require(arith::CmpIPredicate::sle, columns, integer(builder, wide, kMaxBoxCoordinate));
+    requireWithin(valueOf(box.rowStride), 1, kMaxStride);
+    conditions.push_back(arith::CmpIOp::create(builder, arith::CmpIPredicate::sgt, columns,
+                                               integer(builder, wide, 0)));
+  }
 
   for (const Edge &edge : box.edges) {
     needs.conditions.push_back({affine.expressionOf(edge.limit), 1, INT32_MAX, edge.size});
@@ -168,10 +169,35 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
 
   // A block that is masked off as a whole starts past the last row.
   Value &row = operands.coordinates[1];
-  for (Value condition : box.conditions)
+  for (Value condition : conditions)
     row = arith::SelectOp::create(builder, condition, row,
                                   integer(builder, row.getType(), kMaxBoxCoordinate));
   return operands;
+}
+
+tile::ResizeMapOp resizeMap(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine) {
+  auto isKnownBefore = [&](Operation *scope) {
+    return !isa<func::FuncOp>(scope) &&
+           llvm::all_of(std::array{box.inner.extent, box.rowStride}, [&](const Polynomial &size) {
+             return knownBefore(scope, size, affine) == size;
+           });
+  };
+  Operation *place = put;
+  while (isKnownBefore(place->getParentOp()))
+    place = place->getParentOp();
+  LocatedBuilder builder(put.getLoc(), place);
+  // No box is loaded from a map whose sizes were out of range, but it must still be valid.
+  auto within = [&](const Polynomial &size, int64_t least, int64_t most) -> Value {
+    Value value = evaluate(builder, size, affine);
+    value = arith::MaxSIOp::create(builder, value, integerLike(builder, value, least));
+    value = arith::MinSIOp::create(builder, value, integerLike(builder, value, most));
+    return arith::AndIOp::create(builder, value, integerLike(builder, value, -least));
+  };
+  Value columns = arith::TruncIOp::create(builder, builder.getI32Type(),
+                                          within(box.inner.extent, 1, kMaxBoxCoordinate));
+  remark(put, "resized-map") << "its tensor map gets its stride and its width in the kernel";
+  return tile::ResizeMapOp::create(builder, put.getRing(), columns,
+                                   within(box.rowStride, kBoxAlignment, kMaxStride), put.getMap());
 }
 
 void keepZeros(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine, const Tuning &tuning,

@@ -24,6 +24,9 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
                      AffineAnalysis &affine, tile::LaunchNeeds &needs,
                      ElementKind kind = ElementKind::Unsigned);
 
+/// For a box that is resized: does so outside as many loops as possible.
+tile::ResizeMapOp resizeMap(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine);
+
 /// If a loop's puts all reach equally far past the matrix's end, lets them keep the zeros that are
 /// in the ring. TMA takes longer over those than over real rows: 5% of a GEMM with 4,100 rows.
 void keepZeros(tile::PutBoxOp put, const Box &box, AffineAnalysis &affine, const Tuning &tuning,

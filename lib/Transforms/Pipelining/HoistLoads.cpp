@@ -81,6 +81,7 @@ void startLoadsBefore(Operation *anchor, int64_t room, AliasAnalysis &aliases) {
     if (moved.empty() || moved.front() == anchor)
       continue;
     room -= bytes;
+    load->setAttr(tile::kHoisted, UnitAttr::get(load.getContext()));
     for (Operation *op : moved)
       op->moveBefore(anchor);
   }

@@ -8,11 +8,14 @@
 //         acc = mma(x, y, acc)           ->          acc = mma async(x, y, acc); wait(pending 1)
 //         release(ring)                              if i > 0: release(ring)
 //                                                if n > 0: acc = wait(acc); release(ring)
+//
+// An `mma.sync` that only accumulates leaves its last step along K to the next iteration.
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Dialect/Turns.h"
+#include "tilewright/Layout/Fragments.h"
 #include "tilewright/Transforms/Passes.h"
 
 #include <deque>
@@ -100,15 +103,24 @@ private:
       Value result = dot.mma->getResult(0);
       bool accumulates = asWarpgroupMma(op) && op->getOperand(2) == result && result.hasOneUse();
       // A ring's next block may need the slot that this dot still holds.
-      bool holdsUp = isa<tile::GetOp>(op) && llvm::any_of(dot.releases, [&](tile::ReleaseOp r) {
+      auto get = dyn_cast<tile::GetOp>(op);
+      bool holdsUp = get && !get.getAgain() && llvm::any_of(dot.releases, [&](tile::ReleaseOp r) {
                        return r.getRing() == op->getOperand(0);
                      });
       bool isUsed =
           llvm::any_of(result.getUsers(), [&](Operation *user) { return op->isAncestor(user); });
-      if (holdsUp || (isUsed && !accumulates))
+      if (holdsUp || replacesOperandOf(op, dot.mma) || (isUsed && !accumulates))
         needed = position + 1;
     }
     return needed;
+  }
+
+  /// Whether `op` gives the dot's first operand for the next iteration, in the same registers.
+  bool replacesOperandOf(Operation *op, tile::MmaOp mma) const {
+    auto operand = dyn_cast<BlockArgument>(mma.getA());
+    auto loop = dyn_cast<scf::ForOp>(block.getParentOp());
+    return loop && operand && operand.getOwner() == &block &&
+           loop.getTiedLoopYieldedValue(operand)->get().getDefiningOp() == op;
   }
 
   /// The results of the oldest `count` dots, but for those that a running dot accumulates on.
@@ -204,6 +216,18 @@ private:
   std::deque<Running> running;
 };
 
+/// After the barrier that starts an iteration, all warps wait for their first fragments at once.
+/// The last step of the iteration before can fill that time, as its fragments are in registers.
+bool gainsFromLateStep(tile::MmaOp mma, scf::ForOp loop) {
+  auto total = dyn_cast<BlockArgument>(mma.getAccumulator());
+  return mma.getUnit() == tile::Unit::Warp && !loop.getOps<tile::WaitCopiesOp>().empty() &&
+         llvm::hasSingleElement(ownOperationsOf<tile::MmaOp>(loop)) &&
+         !tile::elementTypeOf(mma.getA()).isFloat(8) &&
+         tile::shapeOf(mma).last(2).front() >= kWarpgroupRows && total &&
+         total.getOwner() == loop.getBody() && total.hasOneUse() && mma->hasOneUse() &&
+         loop.getTiedLoopYieldedValue(total)->get() == mma;
+}
+
 } // namespace
 
 void overlapDots(Kernel kernel, const Planning &) {
@@ -211,6 +235,8 @@ void overlapDots(Kernel kernel, const Planning &) {
   kernel.walk([&](tile::MmaOp mma) {
     if (mma.getUnit() == tile::Unit::Warpgroup)
       blocks.insert(mma->getBlock());
+    else if (auto loop = dyn_cast<scf::ForOp>(mma->getParentOp()))
+      mma.setAsync(gainsFromLateStep(mma, loop));
   });
   for (Block *block : blocks)
     Scheduler(*block, tile::Schedule::of(kernel).team).run();

@@ -26,7 +26,12 @@ void pingPong(Kernel kernel, const Planning &) {
       // Adding up partial sums is such work too.
       if (!tile::leavesGaps(mma) && !mma.getImpreciseTerms())
         continue;
-      mma.setTakesTurn(true);
+      // Dots that `hoist-dots` put in a row share a turn.
+      auto before = dyn_cast_or_null<tile::MmaOp>(mma->getPrevNode());
+      if (before && before.getPassesTurn() && tile::leavesGaps(before) && tile::leavesGaps(mma))
+        before.setPassesTurn(false);
+      else
+        mma.setTakesTurn(true);
       mma.setPassesTurn(true);
       remark(mma, "ping-pong") << "the warpgroups take turns at this dot";
     }

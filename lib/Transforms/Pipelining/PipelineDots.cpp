@@ -1,5 +1,5 @@
-// In a loop whose first dots feed its last through other work, as in attention, delays the last
-// dot by one iteration. All then start together, and that work runs while the last does.
+// In a loop whose first dots feed its last through other work, as in attention, delays the last by
+// one iteration. All then start together, and that work runs while the last do.
 //
 //     for i in range(n):               s = mma(q, k(0)); p, acc = work(s, acc)
 //         s = mma(q, k(i))             for i in range(1, n):
@@ -8,8 +8,8 @@
 //                                          p, acc = work(s, acc)
 //                                      acc = mma(p, v(n - 1), acc)
 //
-// Rings hand out their blocks in order, so the delayed `get` needs no index. Several warpgroups
-// take turns at starting them.
+// Rings hand out their blocks in order, so a delayed `get` needs no index. A block that the first
+// dots read too stays in its slot for one more iteration. Several warpgroups take turns.
 
 #include "Utils/Build.h"
 #include "tilewright/Analysis/Index/Affine.h"
@@ -22,14 +22,29 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
+struct Tail {
+  tile::MmaOp dot;
+  /// What gives its second operand, from the `get` on.
+  SmallVector<Operation *> sources;
+  /// Whether nothing else uses that block.
+  bool ownsBlock;
+
+  /// The number of the carried value that it computes.
+  unsigned carried() const { return dot->use_begin()->getOperandNumber(); }
+};
+
 struct Chain {
-  /// The dots before the tail. Each but the last only gives the next its accumulator.
+  /// The dots before the tails. Each gives the next its accumulator, or stands right before it.
   SmallVector<tile::MmaOp> heads;
-  tile::MmaOp tail;
-  /// The tail with the operations on its ring, in order.
-  SmallVector<Operation *> delayed;
-  /// The carried value that the tail computes.
-  unsigned carried;
+  SmallVector<Tail, 2> tails;
+  /// Of the rings that the tails read.
+  SmallVector<Operation *> releases;
+
+  bool isDelayed(Operation *op) const {
+    return llvm::is_contained(releases, op) || llvm::any_of(tails, [&](const Tail &tail) {
+             return op == tail.dot || (tail.ownsBlock && llvm::is_contained(tail.sources, op));
+           });
+  }
 };
 
 int64_t registersOf(Value block, Team team) { return tile::bytesOf(block) / 4 / team.threads(); }
@@ -41,38 +56,68 @@ bool runsAtMostOnce(scf::ForOp loop, AffineAnalysis &affine) {
   return start && stop && (stop->first - start->first).asConstant().value_or(INT64_MAX) <= step;
 }
 
-std::optional<Chain> findChain(scf::ForOp loop, Team team, const Tuning &tuning) {
-  auto dots = llvm::to_vector(loop.getOps<tile::MmaOp>());
-  if (dots.size() < 2 || !llvm::all_of(dots, tile::mayRunAhead) ||
-      !loop.getOps<tile::WaitCopiesOp>().empty())
-    return std::nullopt;
-  tile::MmaOp tail = dots.pop_back_val();
-  for (auto [dot, next] : llvm::zip(dots, llvm::drop_begin(dots)))
-    if (!dot->hasOneUse() || next.getAccumulator() != dot)
-      return std::nullopt;
-  Chain chain{dots, tail};
-  Value operand = chain.tail.getA();
-  if (!tile::isBlock(operand) || !chain.tail->hasOneUse() ||
-      *chain.tail->user_begin() != loop.getBody()->getTerminator() ||
-      registersOf(dots.back(), team) + registersOf(chain.tail, team) + registersOf(operand, team) >
-          tuning.dots.mostPipelinedRegisters)
-    return std::nullopt;
-  chain.carried = chain.tail->use_begin()->getOperandNumber();
-  for (Operation *user : loop.getRegionIterArg(chain.carried).getUsers())
-    if (!dots.back()->isBeforeInBlock(loop.getBody()->findAncestorOpInBlock(*user)))
-      return std::nullopt;
+/// Whether each warpgroup has whole rows, so that nothing between the dots needs a barrier.
+bool splitsByRows(tile::MmaOp mma) {
+  Shape shape = tile::shapeOf(mma.getResult());
+  const LinearMap &warps = mma.getLayout().getLayout().warps;
+  return !warps.ignoredBits() && !(warps.reach() & axisMask(shape, shape.size() - 1));
+}
 
-  chain.delayed = {chain.tail};
-  for (Value shared = chain.tail.getB(); !isa<tile::GetOp>(chain.delayed.front());) {
+std::optional<Tail> asTail(tile::MmaOp dot, scf::ForOp loop, const Tuning &tuning) {
+  if (!tile::isBlock(dot.getA()) || !dot->hasOneUse() ||
+      *dot->user_begin() != loop.getBody()->getTerminator())
+    return std::nullopt;
+  Tail tail{dot, {}, /*ownsBlock=*/true};
+  for (Value shared = dot.getB(); !isa<tile::RingType>(shared.getType());) {
     Operation *op = shared.getDefiningOp();
-    if (!isa<tile::ViewOp, tile::GetOp>(op) || op->getParentOp() != loop || !shared.hasOneUse())
+    if (!isa<tile::ViewOp, tile::GetOp>(op) || op->getParentOp() != loop)
       return std::nullopt;
-    chain.delayed.insert(chain.delayed.begin(), op);
+    tail.sources.insert(tail.sources.begin(), op);
+    tail.ownsBlock &= shared.hasOneUse();
     shared = op->getOperand(0);
   }
+  unsigned stages = cast<tile::RingOp>(holderOf(dot.getB())).getType().getStages();
+  return tail.ownsBlock || stages >= tuning.pipelines.enoughStages ? std::optional(tail)
+                                                                   : std::nullopt;
+}
+
+std::optional<Chain> findChain(scf::ForOp loop, Team team, const Tuning &tuning) {
+  auto dots = llvm::to_vector(loop.getOps<tile::MmaOp>());
+  if (!llvm::all_of(dots, tile::mayRunAhead) || !llvm::all_of(dots, splitsByRows) ||
+      !loop.getOps<tile::WaitCopiesOp>().empty())
+    return std::nullopt;
+  Chain chain;
+  int64_t registers = 0;
+  for (; dots.size() > 1; dots.pop_back()) {
+    std::optional<Tail> tail = asTail(dots.back(), loop, tuning);
+    if (!tail)
+      break;
+    chain.tails.insert(chain.tails.begin(), *tail);
+    registers += registersOf(tail->dot, team) + registersOf(tail->dot.getA(), team);
+  }
+  if (chain.tails.empty())
+    return std::nullopt;
+  chain.heads = dots;
+  registers += registersOf(dots.back(), team);
+  for (auto [dot, next] : llvm::zip(dots, llvm::drop_begin(dots))) {
+    if (dot->hasOneUse() && next.getAccumulator() == dot)
+      continue;
+    if (dot->getNextNode() != next)
+      return std::nullopt;
+    registers += registersOf(dot, team);
+  }
+  if (registers > tuning.dots.mostPipelinedRegisters)
+    return std::nullopt;
+
+  for (const Tail &tail : chain.tails)
+    for (Operation *user : loop.getRegionIterArg(tail.carried()).getUsers())
+      if (!dots.back()->isBeforeInBlock(loop.getBody()->findAncestorOpInBlock(*user)))
+        return std::nullopt;
   for (tile::ReleaseOp release : loop.getOps<tile::ReleaseOp>())
-    if (release.getRing() == holderOf(chain.tail.getB())->getResult(0))
-      chain.delayed.push_back(release);
+    if (llvm::any_of(chain.tails, [&](const Tail &tail) {
+          return tail.sources.front()->getOperand(0) == release.getRing();
+        }))
+      chain.releases.push_back(release);
   return chain;
 }
 
@@ -82,16 +127,16 @@ public:
       : loop(loop), chain(std::move(chain)), takesTurns(takesTurns), builder(loop.getLoc(), loop) {}
 
   void run() {
-    // The operand's last conversion waits until the registers of the one before it are free.
-    if (Operation *last = chain.tail.getA().getDefiningOp();
-        last && last->getParentOp() == loop && last->hasOneUse() && isMemoryEffectFree(last))
-      last->moveBefore(chain.tail);
+    // An operand's last conversion waits until the registers of the one before it are free.
+    for (Tail &tail : chain.tails)
+      if (Operation *last = tail.dot.getA().getDefiningOp();
+          last && last->getParentOp() == loop && last->hasOneUse() && isMemoryEffectFree(last))
+        last->moveBefore(loop.getBody()->getTerminator());
 
-    // The delayed operations also run after the loop, and need their constants there.
-    for (Operation *op : chain.delayed)
-      for (Value operand : op->getOperands())
-        if (tile::constantOf(operand) && !loop.isDefinedOutsideOfLoop(operand))
-          operand.getDefiningOp()->moveBefore(loop);
+    // The releases also run after the loop, and need their constants there.
+    for (Operation *release : chain.releases)
+      if (Value condition = release->getOperand(1); !loop.isDefinedOutsideOfLoop(condition))
+        condition.getDefiningOp()->moveBefore(loop);
 
     scf::IfOp guard = ifRuns(builder, loop);
     SmallVector<Value> state = cloneIteration(loop.getLowerBound(), loop.getInitArgs(), false);
@@ -104,8 +149,9 @@ public:
 
     builder.setInsertionPointAfter(steady);
     state = steady.getResults();
-    state[chain.carried] = cloneDelayed(state);
-    scf::YieldOp::create(builder, ValueRange(state).drop_back());
+    for (auto [tail, dot] : llvm::zip_equal(chain.tails, cloneDelayed(state)))
+      state[tail.carried()] = dot;
+    scf::YieldOp::create(builder, ValueRange(state).drop_back(chain.tails.size()));
     loop.replaceAllUsesWith(guard);
     loop.erase();
   }
@@ -117,15 +163,23 @@ private:
                                  arith::MinUIOp::create(builder, span, loop.getStep()));
   }
 
-  /// Between iterations, the state holds the tail's accumulator in the place of its result, and
-  /// its first operand at the end.
-  tile::MmaOp cloneDelayed(ValueRange state) {
-    IRMapping copies;
-    copies.map(chain.tail.getA(), state.back());
-    copies.map(chain.tail.getAccumulator(), state[chain.carried]);
-    for (Operation *op : chain.delayed)
-      builder.clone(*op, copies);
-    return copies.lookup(chain.tail.getResult()).getDefiningOp<tile::MmaOp>();
+  /// Between iterations, the state holds each tail's accumulator in the place of its result, and
+  /// their first operands at the end.
+  SmallVector<tile::MmaOp> cloneDelayed(ValueRange state) {
+    SmallVector<tile::MmaOp> dots;
+    for (auto [tail, operand] : llvm::zip_equal(chain.tails, state.take_back(chain.tails.size()))) {
+      IRMapping copies;
+      for (Operation *op : tail.sources)
+        if (auto get = dyn_cast<tile::GetOp>(builder.clone(*op, copies)))
+          get.setAgain(!tail.ownsBlock);
+      auto dot = cast<tile::MmaOp>(builder.clone(*tail.dot, copies));
+      dot.getAMutable().assign(operand);
+      dot.getAccumulatorMutable().assign(state[tail.carried()]);
+      dots.push_back(dot);
+    }
+    for (Operation *release : chain.releases)
+      builder.clone(*release);
+    return dots;
   }
 
   SmallVector<Value> cloneIteration(Value index, ValueRange state, bool finishesPrevious) {
@@ -133,20 +187,23 @@ private:
     copies.map(loop.getInductionVar(), index);
     copies.map(loop.getRegionIterArgs(), state);
     for (Operation &op : loop.getBody()->without_terminator()) {
-      if (llvm::is_contained(chain.delayed, &op))
+      if (chain.isDelayed(&op))
         continue;
       Operation *copy = builder.clone(op, copies);
       if (&op == chain.heads.front())
         cast<tile::MmaOp>(copy).setTakesTurn(takesTurns && finishesPrevious);
       if (&op != chain.heads.back() || !finishesPrevious)
         continue;
-      tile::MmaOp previous = cloneDelayed(state);
-      copies.map(loop.getRegionIterArg(chain.carried), previous.getResult());
-      previous.setPassesTurn(takesTurns);
+      SmallVector<tile::MmaOp> previous = cloneDelayed(state);
+      for (auto [tail, dot] : llvm::zip_equal(chain.tails, previous))
+        copies.map(loop.getRegionIterArg(tail.carried()), dot.getResult());
+      previous.back().setPassesTurn(takesTurns);
     }
     SmallVector<Value> next(loop.getYieldedValues());
-    next[chain.carried] = chain.tail.getAccumulator();
-    next.push_back(chain.tail.getA());
+    for (Tail &tail : chain.tails) {
+      next[tail.carried()] = tail.dot.getAccumulator();
+      next.push_back(tail.dot.getA());
+    }
     return llvm::map_to_vector(next, [&](Value value) { return copies.lookupOrDefault(value); });
   }
 
@@ -155,13 +212,6 @@ private:
   bool takesTurns;
   LocatedBuilder builder;
 };
-
-/// Whether each warpgroup has whole rows, so that nothing between the two dots needs a barrier.
-bool splitsByRows(tile::MmaOp mma) {
-  Shape shape = tile::shapeOf(mma.getResult());
-  const LinearMap &warps = mma.getLayout().getLayout().warps;
-  return !warps.ignoredBits() && !(warps.reach() & axisMask(shape, shape.size() - 1));
-}
 
 } // namespace
 
@@ -178,21 +228,23 @@ void pipelineDots(Kernel kernel, const Planning &planning) {
   });
   for (scf::ForOp loop : loops) {
     std::optional<Chain> chain = findChain(loop, schedule.team, planning.tuning());
-    if (!chain || !llvm::all_of(chain->heads, splitsByRows) || !splitsByRows(chain->tail)) {
+    if (!chain) {
       if (llvm::range_size(loop.getOps<tile::MmaOp>()) > 1)
         remark(loop, "no-pipelined-dots")
             << "no dot runs an iteration late: that takes wgmma that fit in registers, the last "
-               "with a second operand of its own that the producer loads";
+               "with a second operand that the producer loads";
       continue;
     }
-    remark(chain->tail, "pipelined-dots")
-        << "runs one iteration late, under the work on the next one's first dot";
+    for (const Tail &tail : chain->tails)
+      remark(tail.dot, "pipelined-dots")
+          << "runs one iteration late, under the work on the next one's first dot";
     bool takesTurns = schedule.team.warps > kWarpsPerGroup;
     if (takesTurns)
       remark(chain->heads.front(), "ping-pong")
           << "the warpgroups take turns at this dot and the late one";
     DotPipeliner(loop, *chain, takesTurns).run();
   }
+  eraseDeadCode(kernel);
 }
 
 } // namespace tilewright

@@ -10,6 +10,7 @@
 // product up while the next is under way.
 
 #include "Utils/Build.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Slice.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Planning/Streams.h"
@@ -78,6 +79,7 @@ class Selector {
 public:
   Selector(Kernel kernel, const Planning &planning)
       : gpu(planning.options.gpu), budget(planning.budget),
+        fusesMultiplyAdd(planning.options.fuseMultiplyAdd),
         warps(tile::Schedule::of(kernel).team.warps), strideInfo(kernel) {
     // A reduction of something else, such as a row of scales, is no concern of a dot's.
     unsigned crossings = 0;
@@ -105,6 +107,8 @@ public:
     }
     remark(dot, "dot") << "dot: " << description;
 
+    if (fusesMultiplyAdd && needsPromotion(dot, unit))
+      fuseScaledAccumulator(dot);
     bool promotes = needsPromotion(dot, unit);
     std::optional<Scaling> scaling =
         unit == tile::Unit::Warpgroup && !promotes ? Scaling::of(dot) : std::nullopt;
@@ -119,7 +123,7 @@ public:
       bool dividesColumns = layout.warps.reach() & axisMask(result, result.size() - 1);
       bool isFresh = !a.isLoaded() && a.source.getParentBlock() == dot->getBlock() &&
                      !(wholeRows && (a.transpose || dividesColumns));
-      if (!a.isLoaded())
+      if (!a.isLoaded() || loopAround(a.source.getDefiningOp()) != loopAround(dot))
         transposeForWarpgroup(a);
       transposeForWarpgroup(b);
       if (!isFresh && a.suitsWarpgroup())
@@ -130,7 +134,8 @@ public:
         a = Operand(first = toHalf(builder, first), true, strideInfo);
         b = Operand(second = toHalf(builder, second), false, strideInfo);
       }
-      bool mayStage = budget.mayKeepOperands || a.source.getParentBlock() == dot->getBlock();
+      bool mayStage = tile::bytesOf(a.source) > budget.mostHeldBytes ||
+                      a.source.getParentBlock() == dot->getBlock();
       if (unit == tile::Unit::Fma || (a.isLoaded() && mayStage))
         first = toShared(builder, a);
       if (unit == tile::Unit::Fma || b.isLoaded())
@@ -188,6 +193,20 @@ private:
     std::optional<uint32_t> terms = dot.getImpreciseTerms();
     return terms && unit == tile::Unit::Warpgroup &&
            (*terms < tile::shapeOf(dot.getA()).back() || !tile::isAllZero(dot.getAccumulator()));
+  }
+
+  /// One partial sum is added outside the tensor cores anyway, and that can also scale what it is
+  /// added to, as attention does: `dot(a, b, x * y)` becomes `fma(x, y, dot(a, b))`.
+  static void fuseScaledAccumulator(tile::DotOp dot) {
+    auto scaled = dot.getAccumulator().getDefiningOp<arith::MulFOp>();
+    if (!scaled || !scaled->hasOneUse() ||
+        dot.getImpreciseTerms() < tile::shapeOf(dot.getA()).back())
+      return;
+    LocatedBuilder builder(dot.getLoc(), dot);
+    dot.getAccumulatorMutable().assign(floatLike(builder, scaled, 0));
+    builder.setInsertionPointAfter(dot);
+    auto sum = math::FmaOp::create(builder, scaled.getLhs(), scaled.getRhs(), dot);
+    dot.getResult().replaceAllUsesExcept(sum, sum);
   }
 
   static bool isFloat8(Value value) {
@@ -253,6 +272,7 @@ private:
 
   const Gpu &gpu;
   Budget budget;
+  bool fusesMultiplyAdd;
   unsigned warps;
   StrideAnalysis strideInfo;
   bool wholeRows;

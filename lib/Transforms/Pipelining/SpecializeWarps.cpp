@@ -172,7 +172,10 @@ private:
         builder, ring, load.getPointer(), load.getMask(), operands.fits,
         /*multicast=*/boolean(builder, false), /*length=*/integer(builder, builder.getI32Type(), 0),
         operands.coordinates, operands.map, /*axis=*/nullptr, /*partMap=*/nullptr);
-    keepZeros(put, box, affine, tuning, needs);
+    if (box.isResized)
+      addForProducer(resizeMap(put, box, affine));
+    else
+      keepZeros(put, box, affine, tuning, needs);
     return put;
   }
 

@@ -84,9 +84,11 @@ public:
       : loop(loop), found(recurrence), builder(found.reduce.getLoc(), found.reduce),
         axis(found.reduce.getAxis()), parts(found.reduce.getOperand(0)) {}
 
-  /// Tensor cores give each of four lanes two columns in every eight.
-  void keepPartOfEachLane() {
-    foldAlongAxis(kFragmentColumns, /*anyOrder=*/true);
+  /// Tensor cores give each of four lanes two columns in every eight. In a short block, the warps
+  /// divide the columns too.
+  void keepPartOfEachLane(int64_t mostParts) {
+    if (tile::shapeOf(parts).front() >= kWarpgroupRows || tile::elementsOf(parts) > 2 * mostParts)
+      foldAlongAxis(kFragmentColumns, /*anyOrder=*/true);
     combine(2, 1, /*anyOrder=*/true);
   }
 
@@ -205,7 +207,7 @@ void deferReductions(Kernel kernel, const Planning &planning) {
       Deferral deferral(loop, *found);
       if (comesFromDot(terms) && found->reduce.getAxis() + 1 == shape.size() &&
           shape.back() >= kFragmentColumns)
-        deferral.keepPartOfEachLane();
+        deferral.keepPartOfEachLane(mostParts);
       else if (shape.size() == 1 && blocks == 1)
         deferral.foldAlongAxis(threads * longestVector);
       else if (tile::elementsOf(terms) > mostParts)

@@ -71,6 +71,18 @@ Value transposed(LocatedBuilder &builder, Value block) {
       RankedTensorType::get(shape, tile::elementTypeOf(block)), block, order);
 }
 
+std::pair<Value, Value> halvesAlong(LocatedBuilder &builder, Value block, unsigned axis) {
+  auto half = llvm::to_vector(tile::shapeOf(block));
+  half[axis] /= 2;
+  int64_t inner = llvm::product_of(ArrayRef(half).drop_front(axis));
+  Value pairs = reshaped(builder, block, {tile::elementsOf(block) / 2 / inner, 2, inner});
+  Type type = RankedTensorType::get(half, tile::elementTypeOf(block));
+  half.push_back(2);
+  auto split = tile::SplitOp::create(builder, type, type,
+                                     reshaped(builder, transposed(builder, pairs), half));
+  return {split.getFirst(), split.getSecond()};
+}
+
 Value scalarOf(LocatedBuilder &builder, Value block) {
   if (auto splat = block.getDefiningOp<tile::SplatOp>())
     return splat.getSource();

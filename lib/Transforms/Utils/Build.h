@@ -40,6 +40,10 @@ std::pair<mlir::Value, mlir::Value> broadcastTogether(LocatedBuilder &builder, m
 /// With its last two axes swapped.
 mlir::Value transposed(LocatedBuilder &builder, mlir::Value block);
 
+/// The lower and the upper half along `axis`.
+std::pair<mlir::Value, mlir::Value> halvesAlong(LocatedBuilder &builder, mlir::Value block,
+                                                unsigned axis);
+
 /// The scalar that fills a block, if it is a splat or a constant.
 mlir::Value scalarOf(LocatedBuilder &builder, mlir::Value block);
 

@@ -104,7 +104,7 @@ def test_a_matrix_may_start_before_its_tensor(back):
     expected[64:rows] = product(a[64 - back :], b)
     assert torch.equal(out, expected)
     assert "cp.async.c" not in kernel.asm["ptx"]
-    assert ("tensor.4d" in kernel.asm["ptx"]) == (back > 0)
+    assert "tensor.4d" in kernel.asm["ptx"]
 
 
 @tw.jit

@@ -105,6 +105,30 @@ def test_queries_move_to_registers_where_shared_memory_is_short():
     torch.testing.assert_close(out, expected, atol=2e-3, rtol=2e-3)
 
 
+@tw.jit
+def one_dot(out, a, b, K: tl.constexpr, TRANSPOSED: tl.constexpr):
+    m, k = tl.arange(0, 128)[:, None], tl.arange(0, K)
+    right = tl.load(b + m * K + k).T if TRANSPOSED else tl.load(b + k[:, None] * 128 + m.T)
+    tl.store(out + m * 128 + m.T, tl.dot(tl.load(a + m * K + k), right))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("target", "depth"), [("sm_75", 256), ("sm_75", 328), ("sm_86", 256)])
+def test_operands_that_do_not_fit_pass_through_shared_memory_in_parts(target, depth, transposed):
+    a, b = torch.randint(-4, 5, (2, 128, depth), device=DEVICE).half()
+    out, right = torch.empty(128, 128, device=DEVICE), b if transposed else b.T.contiguous()
+    compiled = one_dot[(1,)](out, a, right, depth, transposed, num_warps=8, target=target)
+    assert torch.equal(out.double(), a.double() @ b.double().T)
+    assert "staged-in-parts" in remarks_of(compiled)
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90"])
+def test_operands_that_fit_no_gpu_are_refused(target):
+    a, out = torch.empty(128, 1024).half(), torch.empty(128, 128)
+    with pytest.raises(tw.OutOfResources, match="shared memory"):
+        one_dot[(1,)](out, a, a, 1024, True, num_warps=8, target=target)
+
+
 @pytest.mark.parametrize("target", ["sm_100", "sm_120"])
 @pytest.mark.parametrize(
     ("columns", "warps", "has_producer"), [(128, 4, True), (128, 8, True), (256, 8, False)]

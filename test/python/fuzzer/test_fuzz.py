@@ -31,6 +31,7 @@ def test_random_kernels(first_seed, tmp_path):
     ("theme", "transformations"),
     [
         ("hopper", {"tma-load", "pipelined-dots", "tma-store", "persistent"}),
+        ("chains", {"hoisted-dot", "pipelined-dots"}),
         ("additions", {"tma-add"}),
         ("long_rows", {"cluster", "prefetch-ahead"}),
         ("loose_rows", {"rotated-row", "batch", "realigned-store"}),

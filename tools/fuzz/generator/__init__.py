@@ -136,7 +136,7 @@ def streaming(k: Builder) -> None:
 
 def gemm(k: Builder) -> None:
     k.warps = k.choose({1: 1, 2: 1, 4: 10, 8: 6, 16: 0.5})
-    k.choose({dots.gemm: 3, dots.attention: 1})(k, statements)
+    k.choose({dots.gemm: 3, dots.attention: 1, dots.chain: 0.3})(k, statements)
     if k.chance(0.5):
         statements(k, 2)
 
@@ -144,8 +144,17 @@ def gemm(k: Builder) -> None:
 def hopper(k: Builder) -> None:
     """Loops of dots that get TMA, a producer and persistent thread blocks."""
     k.suits_hopper, k.warps = True, k.one_of(4, 8)
+    k.hidden_share = k.one_of(0, 0, 0.4)
     k.aim_at({"sm_90": 6, "sm_120": 1, "sm_100": 0.3})
     k.one_of(dots.gemm, dots.attention)(k, statements)
+
+
+def chains(k: Builder) -> None:
+    """Several products in each step, whose operands all suit the producer."""
+    k.suits_hopper, k.warps = True, k.one_of(4, 8)
+    k.gather_share = k.odd_mask_share = 0
+    k.aim_at({"sm_90": 8, "sm_80": 1})
+    dots.chain(k, statements)
 
 
 def additions(k: Builder) -> None:
@@ -256,6 +265,7 @@ THEMES = {
     mixed: 8,
     gemm: 3,
     hopper: 2,
+    chains: 1,
     additions: 1,
     paged: 2,
     spellings: 2,
@@ -285,7 +295,7 @@ def write(k: Builder, theme: control.Body) -> Case:
         counts = [k.random.randint(2, 5)]
     if is_tiny:
         counts[0] = k.random.randint(3, 24 // len(counts))
-    if theme in (hopper, additions, paged, spellings, quantised, dead_dots):
+    if theme in (hopper, chains, additions, paged, spellings, quantised, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
     if theme is long_rows:

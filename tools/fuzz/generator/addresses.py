@@ -42,7 +42,7 @@ def new_axis(k: Builder, size: int, moves_with: Counting | None) -> Axis:
             lead = min(k.one_of(1, 3, 16, size // 2, extent * 3 // 4, extent - 1), extent - 1)
             start, reach, extent = f"{start} + {k.number(-lead)}", reach - lead, extent - lead
         bound = bound_of(k, extent, 1)
-    if k.suits_hopper and k.chance(0.15):
+    if k.suits_hopper and k.chance(0.15 + k.hidden_share):
         # The same in every program, but the launcher cannot tell.
         bound = f"({bound} + tl.program_id(2) // 64)"
     index = f"tl.arange(0, {size})" if start == "0" else f"{start} + tl.arange(0, {size})"
@@ -90,6 +90,8 @@ def new_view(
         text = k.argument(stride) if k.has_loose_rows else k.number(stride)
         if loop and moves_with is loop:
             ahead, count = block * stride, count + block
+        if stride % 16 == 0 and k.chance(k.hidden_share):
+            text = f"({text} + tl.program_id(2) // 64 * 16)"
         before += lead * stride
         stride *= max(lead + count, 1)
         stride += -stride % (16 // dtype.size) if is_tidy else k.one_of(0, 0, 0, 1, 4, -stride % 16)

@@ -135,6 +135,8 @@ class Builder:
         self.gather_share = self.choose({0.0: 6, 0.1: 3, 0.5: 1})
         self.loaded_share = self.choose({0.0: 7, 0.1: 2, 0.4: 1})
         self.dead_share = self.choose({0.0: 6, 0.3: 1})
+        # The share of the strides and bounds that the launcher cannot work out.
+        self.hidden_share = 0.0
         self.arguments: dict[str, Argument] = {}
         self.buffers: dict[str, Buffer] = {}
         self.helpers: set[str] = set()

@@ -206,4 +206,30 @@ def attention(k: Builder, body: control.Body) -> None:
         control.accumulate_unused(k)
 
 
+def chain(k: Builder, body: control.Body) -> None:
+    """Loops as in attention's backward pass: products feed further ones, which only add up."""
+    product = Product(k.choose({F16: 5, BF16: 4, F32: 1}), "", k.target != "sm_70")
+    m, n, depth = product.sizes(k)
+    m, n, depth = min(m, 16 * k.warps), k.one_of(16, 32, min(n, 64), 64), min(depth, 64)
+    k.sizes = [m, n, depth]
+    rows, head = program_axis(k, m, 0), addresses.new_axis(k, depth, None)
+    kept = [load_operand(k, product.dtype, rows, head) for _ in range(2)]
+    totals = [k.define(f"tl.zeros({(m, depth)}, {F32})", F32, (m, depth)) for _ in range(2)]
+    for _ in range(k.one_of(1, 1, 2)):
+        with control.stepping_loop(k, n, min(trip_count(k), 6)) as iteration:
+            steps = addresses.new_axis(k, n, iteration)
+            for first, total in list(zip(kept, totals))[: k.one_of(1, 2, 2)]:
+                second = load_operand(k, product.dtype, steps, head)
+                weight = f"tl.minimum(tl.abs({product.text(first, second + '.T')}), 3.0)"
+                if k.chance(0.3):
+                    # Some words of the operand are then the same in each iteration.
+                    half = f"tl.arange(0, {n})[None, :] % 16 < 8"
+                    weight = f"tl.where({half}, {weight}, ({rows.index} % 3)[:, None])"
+                weight = k.define(weight, F32, (m, n)).name
+                product.accumulate(k, total, f"{weight}.to({product.dtype})", second)
+            if k.chance(0.1):
+                body(k)
+            control.accumulate_unused(k)
+
+
 STATEMENTS = {dot: 2}

@@ -1,10 +1,13 @@
 // Decides whether a masked access is a box of a strided matrix, which is what TMA copies.
 //
-// The matrix's base, extents and row stride must be the same in every program, since the launcher
-// encodes them. What varies is the box's start along each axis, and an `offset` for everything
-// else, such as a batch's or a head's base. The tensor map has a third axis of stride 16 for that.
-// Its base is always a pointer argument as it came: the GPU reads there to fill in zeros, and a
-// shifted base may be memory that is not mapped.
+// The launcher encodes a tensor map, so its base, extents and row stride are the same in every
+// program. What varies is the box's start along each axis, and an `offset` for everything else, such
+// as a batch's or a head's base. The map has two more axes for that, which reach any address. Its
+// base is always a pointer argument as it came: the GPU reads there to fill in zeros, and a shifted
+// or loaded base may be memory that is not mapped.
+//
+// Where only the program knows the row stride or the last column, as in a grouped product, it
+// *resizes* a copy of the map before its loop.
 //
 // Rows may also end at a limit that only the program knows, such as a sequence's length. The matrix
 // is then one block high, and *slides*: for a block of 64 rows of which 10 are inside, the box
@@ -57,10 +60,15 @@ struct Box {
   llvm::SmallVector<Polynomial, 0> promisedDistances;
   /// If there are any, the matrix slides. The access is this box only if no lower one is above 0.
   llvm::SmallVector<Bound, 0> slidingBounds;
+  /// Whether the launcher cannot know `rowStride` or the inner extent.
+  bool isResized;
 };
 
-/// The box, or in words for the user why there is none.
+/// The box, or in words for the user why there is none. It may be resized only before `loop`.
 std::variant<Box, std::string> findBox(mlir::Value pointer, mlir::Value mask, bool isStore,
-                                       AffineAnalysis &affine);
+                                       AffineAnalysis &affine, mlir::Operation *loop = nullptr);
+
+/// The terms whose unknowns are all defined outside `scope`.
+Polynomial knownBefore(mlir::Operation *scope, const Polynomial &polynomial, AffineAnalysis &affine);
 
 } // namespace tilewright

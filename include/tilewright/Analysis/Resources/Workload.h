@@ -31,9 +31,13 @@ std::optional<unsigned> warpsForSmallDots(mlir::func::FuncOp kernel, const Tunin
 /// The most bytes of blocks that stay in registers through a reduction outside all loops.
 int64_t bytesHeldAcrossReductions(mlir::func::FuncOp kernel);
 
+/// Whether the block, or one as large that is computed from it, is still needed after `op`, which
+/// is in the same block of code.
+bool outlives(mlir::Value block, mlir::Operation *op);
+
 /// The most registers that each of `threads` needs for the blocks that exist as a whole: those that
 /// a dot or a load gives, or that a loop keeps. The assembler works through the others piecewise.
-int64_t registersForWholeBlocks(mlir::func::FuncOp kernel, unsigned threads);
+int64_t registersForWholeBlocks(mlir::Operation *scope, unsigned threads);
 
 /// Whether the kernel's blocks all have one axis of one size, and only reductions bring their
 /// elements together. It then does not matter which thread holds which element.

@@ -1,0 +1,127 @@
+#include "ResizedMaps.h"
+
+#include "Rings.h"
+
+namespace tilewright::lowering {
+namespace {
+
+using llvm::Value;
+
+/// No GPU has more. If one did, its last thread blocks would only wait for a place.
+constexpr unsigned kMostMultiprocessors = 256;
+
+Value *newZeros(Emitter &emitter, llvm::StringRef name, unsigned bytes) {
+  auto *type = llvm::ArrayType::get(emitter.builder.getInt8Ty(), bytes);
+  auto *variable =
+      new llvm::GlobalVariable(emitter.module(), type, false, llvm::GlobalValue::InternalLinkage,
+                               llvm::Constant::getNullValue(type), name, nullptr,
+                               llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+  variable->setAlignment(llvm::Align(kTensorMapBytes));
+  return variable;
+}
+
+Value *nth(Builder &builder, Value *first, Value *number, unsigned stride) {
+  return addBytes(builder, first, builder.CreateMul(number, builder.getInt32(stride)));
+}
+
+} // namespace
+
+Value *ResizedMaps::claim(unsigned places) {
+  Builder &builder = emitter.builder;
+  auto search = [&] {
+    // The multiprocessor's number is only a good first guess: a thread block may be moved.
+    return emitPtx(
+        builder,
+        "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n"
+        "\tmov.u32 $0, %smid;\n\tmul.lo.u32 $0, $0, $3;\n\tagain:\n"
+        "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
+        "\tmad.wide.u32 owner, $0, 4, $1;\n"
+        "\tatom.acquire.gpu.global.exch.b32 old, [owner], 1;\n"
+        "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
+        builder.getInt32Ty(),
+        {owners, builder.getInt32(places), builder.getInt32(places / kMostMultiprocessors)},
+        Effects::Memory);
+  };
+  Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
+                                     builder.CreateIsNull(emitter.threads.lane()));
+  Values found = emitter.emitIf(isFirst, search, [&] { return Values{builder.getInt32(0)}; });
+  return emitter.threads.asUniform(found.front());
+}
+
+void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> body) {
+  llvm::SmallVector<tile::ResizeMapOp> resizes;
+  op.walk([&](tile::ResizeMapOp resize) { resizes.push_back(resize); });
+  rings = llvm::map_to_vector(resizes, [](auto resize) -> mlir::Value { return resize.getRing(); });
+  if (rings.empty())
+    return body();
+  Builder &builder = emitter.builder;
+  unsigned places = kMostMultiprocessors * emitter.threads.schedule().occupancy;
+  maps = newZeros(emitter, "tilewright$maps", places * rings.size() * kTensorMapBytes);
+  owners = newZeros(emitter, "tilewright$owners", places * kWordBytes);
+  // Each of these steps waits for memory, while the consumers wait for the sizes.
+  Values words;
+  for (tile::ResizeMapOp resize : resizes)
+    words.push_back(emitPtx(builder, "ld.b32 $0, [$1];", builder.getInt32Ty(),
+                            wordOf(emitter.tensorMap(resize.getMap())), Effects::Memory)[0]);
+  place = claim(places);
+  emitter.rings().inFirstWarp([&] {
+    for (auto [resize, word] : llvm::zip_equal(resizes, words)) {
+      builder.CreateStore(word, wordOf(emitter.sharedMemory(resize)));
+      emitPtx(builder, "prefetch.L2 [$0];", wordOf(mapOf(resize.getRing())));
+    }
+  });
+  body();
+  emitter.rings().inFirstWarp([&] {
+    for (mlir::Value ring : rings)
+      emitter.rings().awaitPuts(ring);
+    emitPtx(
+        builder, "@$1 st.release.gpu.global.u32 [$0], 0;",
+        {nth(builder, owners, place, kWordBytes), builder.CreateIsNull(emitter.threads.lane())});
+  });
+}
+
+Value *ResizedMaps::wordOf(Value *map) const {
+  return nth(emitter.builder, map, emitter.threads.lane(), kWordBytes);
+}
+
+Value *ResizedMaps::mapOf(mlir::Value ring) const {
+  const auto *found = llvm::find(rings, ring);
+  if (found == rings.end())
+    return nullptr;
+  Builder &builder = emitter.builder;
+  Value *first = nth(builder, maps, place, rings.size() * kTensorMapBytes);
+  return builder.CreateAddrSpaceCast(
+      addBytes(builder, first, (found - rings.begin()) * kTensorMapBytes), builder.getPtrTy());
+}
+
+void ResizedMaps::resize(tile::ResizeMapOp op) {
+  Builder &builder = emitter.builder;
+  Threads &threads = emitter.threads;
+  Value *draft = emitter.sharedMemory(op);
+  threads.warpBarrier();
+  emitPtx(builder,
+          "@$3 tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [$0], 0, $1;\n"
+          "\t@$3 tensormap.replace.tile.global_stride.shared::cta.b1024.b64 [$0], 0, $2;",
+          {draft, emitter.get(op.getColumns()), emitter.get(op.getRowStride()),
+           builder.CreateIsNull(threads.lane())});
+  emitter.rings().awaitPuts(op.getRing());
+  threads.warpBarrier();
+  emitPtx(builder,
+          "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "
+          "[$0], [$1], 128;",
+          {mapOf(op.getRing()), draft});
+
+  // A fence waits for the write, so maps that are resized in a row share that wait.
+  unfenced.push_back(op.getRing());
+  mlir::Operation *next = op->getNextNode();
+  while (next->getNextNode() && next->getNumRegions() == 0 && mlir::isPure(next))
+    next = next->getNextNode();
+  if (isa<tile::ResizeMapOp>(next))
+    return;
+  for (mlir::Value ring : std::exchange(unfenced, {}))
+    emitPtx(builder, "fence.proxy.tensormap::generic.acquire.gpu [$0], 128;", mapOf(ring));
+  // Without this wait for no copy at all, the assembler lets the next copy overtake the fence.
+  emitPtx(builder, "cp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group.read 0;");
+}
+
+} // namespace tilewright::lowering

@@ -1,0 +1,35 @@
+// Tensor maps that a producer changes. TMA reads a map only from global or constant memory, so each
+// thread block claims a *place* for its own in a pool that the module holds. That needs nothing of
+// the launcher, and so works on any stream and in a CUDA graph.
+
+#pragma once
+
+#include "Emitter.h"
+
+namespace tilewright::lowering {
+
+/// All of this runs in the producer's first warp.
+class ResizedMaps {
+public:
+  explicit ResizedMaps(Emitter &emitter) : emitter(emitter) {}
+
+  /// Claims a place, if the producer needs one, for as long as `body` runs.
+  void claimFor(tile::SpecializeOp op, llvm::function_ref<void()> body);
+  void resize(tile::ResizeMapOp op);
+  /// The address of the ring's own map, or null if it has none.
+  llvm::Value *mapOf(mlir::Value ring) const;
+
+private:
+  llvm::Value *claim(unsigned places);
+  llvm::Value *wordOf(llvm::Value *map) const;
+
+  Emitter &emitter;
+  llvm::SmallVector<mlir::Value> rings;
+  /// Those whose maps were written since the last fence.
+  llvm::SmallVector<mlir::Value> unfenced;
+  llvm::Value *maps = nullptr;
+  llvm::Value *owners = nullptr;
+  llvm::Value *place = nullptr;
+};
+
+} // namespace tilewright::lowering
