@@ -26,25 +26,22 @@ Value *nth(Builder &builder, Value *first, Value *number, unsigned stride) {
 
 } // namespace
 
-Value *ResizedMaps::claim(unsigned places) {
+// A place changes hands without a fence, which would cost a microsecond: its owner leaves it only
+// once TMA has read what was written there, and the next one writes only once its claim returns.
+Value *ResizedMaps::claim(Value *guess, unsigned places) {
   Builder &builder = emitter.builder;
   auto search = [&] {
-    // The multiprocessor's number is only a good first guess: a thread block may be moved.
-    return emitPtx(
-        builder,
-        "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n"
-        "\tmov.u32 $0, %smid;\n\tmul.lo.u32 $0, $0, $3;\n\tagain:\n"
-        "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
-        "\tmad.wide.u32 owner, $0, 4, $1;\n"
-        "\tatom.acquire.gpu.global.exch.b32 old, [owner], 1;\n"
-        "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
-        builder.getInt32Ty(),
-        {owners, builder.getInt32(places), builder.getInt32(places / kMostMultiprocessors)},
-        Effects::Memory);
+    return emitPtxInPlace(builder,
+                          "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
+                          "\tmad.wide.u32 owner, $0, 4, $1;\n"
+                          "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
+                          "\tsetp.ne.u32 taken, old, 0;\n\t@taken add.u32 $0, $0, 1;\n"
+                          "\trem.u32 $0, $0, $2;\n\t@taken bra again;\n\t}",
+                          guess, {owners, builder.getInt32(places)}, Effects::Memory);
   };
   Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
                                      builder.CreateIsNull(emitter.threads.lane()));
-  Values found = emitter.emitIf(isFirst, search, [&] { return Values{builder.getInt32(0)}; });
+  Values found = emitter.emitIf(isFirst, search, [&] { return Values{guess}; });
   return emitter.threads.asUniform(found.front());
 }
 
@@ -55,27 +52,33 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   if (rings.empty())
     return body();
   Builder &builder = emitter.builder;
-  unsigned places = kMostMultiprocessors * emitter.threads.schedule().occupancy;
+  unsigned occupancy = emitter.threads.schedule().occupancy;
+  unsigned places = kMostMultiprocessors * occupancy;
   maps = newZeros(emitter, "tilewright$maps", places * rings.size() * kTensorMapBytes);
   owners = newZeros(emitter, "tilewright$owners", places * kWordBytes);
-  // Each of these steps waits for memory, while the consumers wait for the sizes.
+  // The multiprocessor's number is only a good first guess: a thread block may be moved.
+  Value *multiprocessor =
+      emitPtx(builder, "mov.u32 $0, %smid;", builder.getInt32Ty(), {}, Effects::Memory)[0];
+  place = builder.CreateURem(builder.CreateMul(multiprocessor, builder.getInt32(occupancy)),
+                             builder.getInt32(places));
+  // These all wait for memory together, while the consumers wait for the sizes.
   Values words;
   for (tile::ResizeMapOp resize : resizes)
     words.push_back(emitPtx(builder, "ld.b32 $0, [$1];", builder.getInt32Ty(),
                             wordOf(emitter.tensorMap(resize.getMap())), Effects::Memory)[0]);
-  place = claim(places);
+  for (mlir::Value ring : rings)
+    emitPtx(builder, "prefetch.L2 [$0];", wordOf(mapOf(ring)));
+  place = claim(place, places);
   emitter.rings().inFirstWarp([&] {
-    for (auto [resize, word] : llvm::zip_equal(resizes, words)) {
+    for (auto [resize, word] : llvm::zip_equal(resizes, words))
       builder.CreateStore(word, wordOf(emitter.sharedMemory(resize)));
-      emitPtx(builder, "prefetch.L2 [$0];", wordOf(mapOf(resize.getRing())));
-    }
   });
   body();
   emitter.rings().inFirstWarp([&] {
     for (mlir::Value ring : rings)
       emitter.rings().awaitPuts(ring);
     emitPtx(
-        builder, "@$1 st.release.gpu.global.u32 [$0], 0;",
+        builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
         {nth(builder, owners, place, kWordBytes), builder.CreateIsNull(emitter.threads.lane())});
   });
 }

@@ -20,7 +20,7 @@ public:
   llvm::Value *mapOf(mlir::Value ring) const;
 
 private:
-  llvm::Value *claim(unsigned places);
+  llvm::Value *claim(llvm::Value *guess, unsigned places);
   llvm::Value *wordOf(llvm::Value *map) const;
 
   Emitter &emitter;

@@ -26,8 +26,12 @@ void emit(Emitter &emitter, tile::SpecializeOp op) {
                         schedule.consumerRegisters() > schedule.registersAtEntry();
 
   emitter.emitIf(builder.CreateIsNull(threads.thread()), [&] {
+    // TMA reads only a copy of a map that is resized.
+    llvm::SmallDenseSet<unsigned> resized;
+    op.walk([&](tile::ResizeMapOp resize) { resized.insert(resize.getMap()); });
     for (unsigned map : llvm::seq(emitter.plan.tensorMaps.size()))
-      emitPtx(builder, "prefetch.tensormap [$0];", emitter.tensorMap(map));
+      if (!resized.contains(map))
+        emitPtx(builder, "prefetch.tensormap [$0];", emitter.tensorMap(map));
   });
   StreamKShare share = schedule.isStreamK ? shareOutLastWave(emitter) : StreamKShare{};
   threads.setShare(share);

@@ -1,5 +1,7 @@
 """Matrices whose addresses, strides and sizes come from a table still reach TMA."""
 
+from itertools import chain
+
 import pytest
 import torch
 from schedules import remarks_of
@@ -52,9 +54,9 @@ def multiply_groups(pairs, form, programs, strides=None, skip=0):
         [a.data_ptr(), b.data_ptr(), *a.shape, *(strides or (a.stride(0), b.stride(0)))]
         for a, b in pairs
     ]
-    table = torch.tensor([0] * skip + sum(rows, []), device=DEVICE)[skip:]
+    table = torch.tensor([0] * skip + [*chain(*rows)], device=DEVICE)[skip:]
     out = torch.full((len(pairs), 128, 64), GUARD, device=DEVICE)
-    with tw.reachable(*sum(pairs, ())):
+    with tw.reachable(*chain(*pairs)):
         kernel = grouped_product[(programs,)](out, table, len(pairs), form)
     return out.double(), remarks_of(kernel)
 
