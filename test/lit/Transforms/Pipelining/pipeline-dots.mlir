@@ -1,4 +1,4 @@
-// RUN: tilewright-opt --select-dots --specialize-warps --pipeline-dots %s | FileCheck %s
+// RUN: tilewright-opt --select-dots --specialize-warps --pipeline-dots --one-wave %s 2>/dev/null | FileCheck %s
 
 !half = tensor<64x64xf16>
 !single = tensor<64x64xf32>
