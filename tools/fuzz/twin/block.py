@@ -19,6 +19,7 @@ class Block:
     """The kernel's value lies within `error` of `values`."""
 
     wrap = Wrap.NONE
+    is_shifted_left = False
     # It comes from loads and literals by operations that IEEE 754 defines to the last bit. So its
     # zeros have signs, and no dot or reduction can take in what is added to it.
     is_strict = False
@@ -266,9 +267,11 @@ def bitwise(function: Callable, left: Operand, right: Operand) -> Block:
 def shift(function: Callable, left: Operand, right: Operand) -> Block:
     a, b = unify(left, right)
     require((b.values >= 0) & (b.values < a.dtype.bits), "a shift is out of range")
-    # A right shift is a quotient.
-    at_most = Wrap.READ if function is operator.rshift else Wrap.NONE
-    return Block(function(a.values, b.values), a.dtype).made_from(a, b, at_most=at_most)
+    result = Block(function(a.values, b.values), a.dtype)
+    result.is_shifted_left = function is operator.lshift
+    # A right shift is a quotient, unless it ends a pair of shifts, which is a hash.
+    is_quotient = not result.is_shifted_left and not a.is_shifted_left
+    return result.made_from(a, b, at_most=Wrap.READ if is_quotient else Wrap.NONE)
 
 
 def compare(function: Callable, left: Operand, right: Operand) -> Block:
