@@ -130,7 +130,7 @@ def test_every_partial_fp8_sum_is_added_once_and_in_time(how, steps):
     )
     assert torch.equal(c, want)
     if "wgmma" in kernel.asm["ptx"]:
-        assert ("async" in kernel.asm["planned"]) == (how == "plain")
+        assert ("async" in kernel.asm["planned"]) == (how in ("plain", "halved"))
 
 
 def test_narrow_fp8_sum_on_request():

@@ -21,7 +21,11 @@ def test_a_product_counts_each_byte_once(each_target):
     found = roofline(lambda: gemm[(2, 4)](out, a, b, 256, 256, 256, 1.0))
     assert (found.bytes_loaded, found.bytes_stored) == (2 * 2 * 256**2, 2 * 256**2)
     products = found.operations.get("tensor16", 0) + found.operations["fp32"] - 256**2
-    assert products == 2 * 256**3 and ("tensor16" in found.operations) == (each_target != "sm_70")
+    # A loop that leaves its last step of 16 to the next iteration starts with one of zeros.
+    depth = 256 + 16 * (each_target in ("sm_80", "sm_89"))
+    assert products == 2 * 256**2 * depth and ("tensor16" in found.operations) == (
+        each_target != "sm_70"
+    )
     assert (out == 256).all()
 
 
