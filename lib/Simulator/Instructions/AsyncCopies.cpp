@@ -110,12 +110,18 @@ void arriveWhenDone(Warp &warp, Mask mask, MemoryBarrier &barrier, bool addsArri
   if (barrier.pending == 0)
     barrier.drive();
   barrier.pending += addsArrival ? count : 0;
+  for (AsyncCopy &copy : warp.asyncCopies)
+    if ((copy.mask & mask) != 0 && copy.tracker == nullptr)
+      std::tie(copy.tracker, copy.trackedLanes) = std::pair(&barrier, mask);
   barrier.inFlight.emplace_back(
       [&warp, mask, count, issued = warp.issuedCopies](MemoryBarrier &self) {
         for (AsyncCopy &copy : warp.asyncCopies) {
           if (copy.serial >= issued || (copy.mask & mask) == 0)
             continue;
-          Record landed = self.landing(copy.record, warp.machine);
+          // Barriers may be awaited in any order, and each that tracks the copy shows it.
+          MemoryBarrier &first = (copy.trackedLanes & mask) != 0 ? *copy.tracker : self;
+          Record landed = first.landing(copy.record, warp.machine);
+          self.arrivals.advance(first.agent, landed.epoch);
           for (unsigned lane : Lanes{copy.mask & mask})
             RaceCheck::finishRead({copy.source[lane], copy.sourceOffset[lane]},
                                   copy.sourceBytes[lane], copy.record, landed);

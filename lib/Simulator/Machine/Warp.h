@@ -32,6 +32,9 @@ struct AsyncCopy {
   PerLane<uint64_t> sourceOffset = {};
   PerLane<uint32_t> sourceBytes = {};
   PerLane<std::array<std::byte, kVectorBytes>> data;
+  /// The first mbarrier that was told to wait for it, and by which lanes.
+  struct MemoryBarrier *tracker = nullptr;
+  Mask trackedLanes = 0;
 };
 
 /// Up to 16 bytes of a bulk copy. The rest of the 16 are zeros in a load, and skipped in a store.

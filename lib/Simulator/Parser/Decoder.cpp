@@ -12,9 +12,10 @@ namespace {
 const DecoderTable &decoders() {
   static const DecoderTable table = [] {
     DecoderTable all;
-    for (auto *add : {addArithmetic, addAsyncCopies, addAtomics, addBarriers, addBitOperations,
-                      addComparisons, addControlFlow, addConversions, addLoadsAndStores, addMarks,
-                      addMemoryBarriers, addMoves, addTensorMaps, addWarpCollectives, addWarpMma, addWarpgroupMma})
+    for (auto *add :
+         {addArithmetic, addAsyncCopies, addAtomics, addBarriers, addBitOperations, addComparisons,
+          addControlFlow, addConversions, addLoadsAndStores, addMarks, addMemoryBarriers, addMoves,
+          addTensorMaps, addWarpCollectives, addWarpMma, addWarpgroupMma})
       add(all);
     return all;
   }();
