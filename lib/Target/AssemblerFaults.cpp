@@ -100,6 +100,18 @@ std::optional<std::string> safeFormOf(StringRef line) {
   if (line.starts_with("\tneg.s32") && kNegation.match(line, &parts))
     return formatv("\t{{ .reg .b32 bits; not.b32 bits, {1}; add.s32 {0}, bits, 1; }", parts[1],
                    parts[2]);
+
+  // Up to CUDA 13.0 at least, a signed `min(min(a, -b), c)` loses the negation, even one that only
+  // the assembler's own algebra made. It folds nothing through 64 bits, and then drops the detour.
+  static const Regex kExtreme("^\t(min|max)[.]s(16|32) \t(%rs?[0-9]+), ([^,]+), ([^,]+);$");
+  if ((line.starts_with("\tmin.s") || line.starts_with("\tmax.s")) && kExtreme.match(line, &parts))
+    return formatv(
+        "\t{{ .reg .b64 wide; .reg .b{1} x, y; "
+        "cvt.u64.u{1} wide, {3}; cvt.u{1}.u64 x, wide; {4} {0}.s{1} {2}, x, y; }",
+        parts[1], parts[2], parts[3], parts[4],
+        parts[5].starts_with("%")
+            ? formatv("cvt.u64.u{0} wide, {1}; cvt.u{0}.u64 y, wide;", parts[2], parts[5]).str()
+            : formatv("mov.b{0} y, {1};", parts[2], parts[5]).str());
   return std::nullopt;
 }
 

@@ -16,9 +16,9 @@ struct WidenBooleanPhis : llvm::PassInfoMixin<WidenBooleanPhis> {
   llvm::PreservedAnalyses run(llvm::Function &function, llvm::FunctionAnalysisManager &);
 };
 
-/// Up to CUDA 13.0 at least, two `wgmma` of one shape may be given the same registers for their first
-/// operands, and a word that a loop does not change is then put there only once, before the loop.
-/// So such a word passes through a shuffle, which the assembler leaves in its place.
+/// Up to CUDA 13.0 at least, two `wgmma` of one shape may be given the same registers for their
+/// first operands, and a word that a loop does not change is then put there only once, before the
+/// loop. So such a word passes through a shuffle, which the assembler leaves in its place.
 struct RefreshWgmmaOperands : llvm::PassInfoMixin<RefreshWgmmaOperands> {
   llvm::PreservedAnalyses run(llvm::Function &function, llvm::FunctionAnalysisManager &analyses);
 };

@@ -78,6 +78,22 @@ def test_the_low_half_of_a_long_integer_is_negated_before_it_is_shifted():
     assert "neg.s32" not in compiled.asm["ptx"]
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int16])
+@pytest.mark.parametrize("extreme", ["min", "max"])
+def test_the_extreme_of_differences_that_are_negations(extreme, dtype):
+    @tw.jit
+    def kernel(x, out, EXTREME: tl.constexpr):
+        row = tl.load(x + tl.arange(0, 4096))
+        before = row - tl.cumsum(row, 0).to(row.dtype)
+        tl.store(out, tl.min(before) if EXTREME == "min" else tl.max(before))
+
+    x = whole(4096, low=-4, high=4, dtype=dtype)
+    compiled = kernel[(1,)](x, out := blank(1, dtype=dtype), extreme, num_warps=16)
+    check(out, getattr(x - x.cumsum(0), extreme)().to(dtype)[None])
+    operands = re.findall(rf"\s{extreme}\.s(?:16|32)\s+%\w+, ([^;]+);", compiled.asm["ptx"])
+    assert set(operands) == {"x, y"}
+
+
 @pytest.mark.parametrize("fixed", ["some words", "a turned matrix"])
 def test_a_dot_keeps_its_unchanging_operand_beside_another_of_its_shape(fixed):
     @tw.jit
