@@ -157,9 +157,9 @@ void Emitter::emitOperation(mlir::Operation *op) {
       .Case<mlir::arith::ConstantOp, mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp,
             AssertOp, AtomicCasOp, AtomicUpdateOp, WaitCopiesOp, CommitOp, ConvertOp, GatherOp,
             HistogramOp, InlineAsmOp, JoinOp, LoadOp, MapOp, MmaOp, PrefetchOp, PrintOp, PutBoxOp,
-            PutOp, ReduceOp, ResizeMapOp, ScanOp, SpecializeOp, SplitOp, ToSharedOp, StoreBoxOp, StoreOp,
-            FromSharedOp, WaitDotsOp, PutScalarsOp, GetScalarsOp, SegmentOp, HandOffOp, TakeOverOp>(
-          [&](auto typed) { emit(*this, typed); })
+            PutOp, ReduceOp, ResizeMapOp, ScanOp, SpecializeOp, SplitOp, ToSharedOp, StoreBoxOp,
+            StoreOp, FromSharedOp, WaitDotsOp, PutScalarsOp, GetScalarsOp, SegmentOp, HandOffOp,
+            TakeOverOp>([&](auto typed) { emit(*this, typed); })
       .Case<CallHostOp, PrintfOp, WaitStoresOp>([&](auto typed) { emit(*this, typed); })
       .Case<AtomicLoadOp, AtomicPollOp, AtomicStoreOp>([&](auto typed) { emit(*this, typed); })
       .Case([&](ProgramIdOp id) { define(id, {threads.programId(id.getAxis())}); })

@@ -20,7 +20,8 @@ constexpr uint32_t kAda = kAmpere | setOf(Fp8Conversions, Fp8Mma);
 constexpr uint32_t kSinceHopper =
     kAmpere | setOf(AsyncStores, BfloatAtomics, DependentLaunch, Fp8Conversions, StoreMatrix,
                     TensorMaps, VectorAtomics);
-constexpr uint32_t kHopper = kSinceHopper | setOf(MapUpdates, MovableRegisters, Multicast, WarpgroupMma);
+constexpr uint32_t kHopper =
+    kSinceHopper | setOf(MapUpdates, MovableRegisters, Multicast, WarpgroupMma);
 constexpr uint32_t kSmallBlackwell = kSinceHopper | setOf(Fp8Mma);
 
 constexpr Tuning kSmallCache;

@@ -176,7 +176,6 @@ private:
   std::shared_ptr<const Code> code;
 };
 
-
 /// The arguments of `cuTensorMapEncodeTiled`, for no interleave, unit element steps and zero
 /// fill. Axes are listed innermost first.
 struct TensorMapArguments {

@@ -88,8 +88,9 @@ private:
                       number);
     };
     llvm::Value *resized = emitter.rings().resizedMaps.mapOf(op.getRing());
-    Values operands = boxOperands(emitter, resized ? resized : emitter.tensorMap(map), op.getCoordinates(), position(innerAxis),
-                                  position(1 - innerAxis));
+    Values operands =
+        boxOperands(emitter, resized ? resized : emitter.tensorMap(map), op.getCoordinates(),
+                    position(innerAxis), position(1 - innerAxis));
     llvm::Value *offset =
         builder.CreateShl(applyMap(builder, corners.then(type.getOffsets()), number),
                           bitsOf(tile::elementBytesOf(type)));
@@ -162,9 +163,9 @@ void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
 void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::Value *buffer) {
   Builder &builder = emitter.builder;
   int64_t columns = tile::shapeOf(op.getValue())[1];
-  Values operands =
-      boxOperands(emitter, emitter.tensorMap(op.getMap()), op.getCoordinates(), builder.CreateAnd(origin, columns - 1),
-                  builder.CreateLShr(origin, bitsOf(columns)));
+  Values operands = boxOperands(emitter, emitter.tensorMap(op.getMap()), op.getCoordinates(),
+                                builder.CreateAnd(origin, columns - 1),
+                                builder.CreateLShr(origin, bitsOf(columns)));
   operands.push_back(buffer);
   unsigned rank = op.getCoordinates().size();
   emitInOneLane(

@@ -20,7 +20,8 @@ llvm::SmallVector<unsigned> registersOfRound(const Layout &whole, const Layout &
 }
 
 Values throughShared(Emitter &emitter, const Exchange &exchange, llvm::Value *scratch,
-                     const Layout &source, const Layout &target, ValuesRef registers, const LinearMap &order) {
+                     const Layout &source, const Layout &target, ValuesRef registers,
+                     const LinearMap &order) {
   Layout from = withoutBits(source, exchange.rounds);
   Layout to = withoutBits(target, exchange.rounds);
   llvm::Type *element = registers[0]->getType();
@@ -40,8 +41,8 @@ Values throughShared(Emitter &emitter, const Exchange &exchange, llvm::Value *sc
       leaving.push_back(registers[reg]);
     storeShared(emitter, block, from, leaving);
     barrier();
-    for (auto [reg, arrived] :
-         llvm::zip(registersOfRound(target, to, rounds(round)), loadShared(emitter, block, to, nullptr, order)))
+    for (auto [reg, arrived] : llvm::zip(registersOfRound(target, to, rounds(round)),
+                                         loadShared(emitter, block, to, nullptr, order)))
       result[reg] = arrived;
   }
   return result;
@@ -63,9 +64,8 @@ void emit(Emitter &emitter, tile::ConvertOp op) {
   const Exchange &exchange = std::get<Exchange>(conversion);
   remark(op, "conversion-in-shared")
       << "an operand changes its layout through " << exchange.bytes << " bytes of shared memory";
-  emitter.define(
-      op, throughShared(emitter, exchange, emitter.sharedMemory(op), source, target, registers,
- exchange.rounds ? LinearMap() : wantedOrderOf(op)));
+  emitter.define(op, throughShared(emitter, exchange, emitter.sharedMemory(op), source, target,
+                                   registers, exchange.rounds ? LinearMap() : wantedOrderOf(op)));
 }
 
 } // namespace tilewright::lowering

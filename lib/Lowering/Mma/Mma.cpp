@@ -80,7 +80,8 @@ LateWork::LateWork(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
     if (!mma.getAsync() || tile::mayRunAhead(mma))
       continue;
     dot = mma;
-    neutral = (mma.getUnit() == tile::Unit::Warp ? neutralFragments : neutralPartialSums)(emitter, mma);
+    neutral =
+        (mma.getUnit() == tile::Unit::Warp ? neutralFragments : neutralPartialSums)(emitter, mma);
   }
 }
 
@@ -89,7 +90,8 @@ void LateWork::finish(ValuesRef last) const {
     return;
   mlir::Value result = dot->getParentOp()->getResult(dot->use_begin()->getOperandNumber());
   Values sums = emitter.registers(result);
-  (tile::MmaOp(dot).getUnit() == tile::Unit::Warp ? addFragments : addPartialSums)(emitter, dot, last, sums);
+  (tile::MmaOp(dot).getUnit() == tile::Unit::Warp ? addFragments : addPartialSums)(emitter, dot,
+                                                                                   last, sums);
   emitter.define(result, sums);
 }
 

@@ -28,7 +28,8 @@ struct MmaOperand {
 };
 
 /// The index bits along which a block's registers should come from shared memory side by side. An
-/// instruction takes a fragment only from neighbours, so any other order costs a move for each word.
+/// instruction takes a fragment only from neighbours, so any other order costs a move for each
+/// word.
 LinearMap wantedOrderOf(mlir::Value block);
 
 /// How much of K, and how many columns of the result, are not padding.

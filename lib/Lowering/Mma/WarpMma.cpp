@@ -63,7 +63,8 @@ public:
       return wordsAt(operand.fromResult(tile));
     Values &found = wideWords[operand.fromResult(tile)];
     if (found.empty())
-      found = widened(emitter, wordsAt(operand.fromResult(tile)), tile::elementTypeOf(operand.value));
+      found =
+          widened(emitter, wordsAt(operand.fromResult(tile)), tile::elementTypeOf(operand.value));
     return found;
   }
 
@@ -179,7 +180,8 @@ public:
   /// Fragments whose products are all -0, which changes no sum.
   Values neutral() {
     mlir::Type element = tile::elementTypeOf(op.getA());
-    llvm::APInt signs = llvm::APInt::getSplat(32, llvm::APInt::getSignMask(element.getIntOrFloatBitWidth()));
+    llvm::APInt signs =
+        llvm::APInt::getSplat(32, llvm::APInt::getSignMask(element.getIntOrFloatBitWidth()));
     Values words(a.savedSize(tiles), emitter.builder.getInt(signs));
     words.append(b.savedSize(tiles), emitter.builder.getInt32(0));
     return words;

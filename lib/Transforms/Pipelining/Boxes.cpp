@@ -28,14 +28,13 @@ unsigned addTensorMap(const Box &box, unsigned elementBytes, unsigned rows, Affi
   auto unlessResized = [&](const Polynomial &size) {
     return box.isResized ? constantExpression(kBankRowBytes) : affine.expressionOf(size);
   };
-  TensorMapRecipe map{
-      affine.expressionOf(box.base),
-      elementBytes,
-      {unlessResized(box.inner.extent), affine.expressionOf(box.outer.extent)},
-      {unlessResized(box.rowStride)},
-      {box.swizzle.panelBytes / elementBytes, rows},
-      box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0,
-      kind};
+  TensorMapRecipe map{affine.expressionOf(box.base),
+                      elementBytes,
+                      {unlessResized(box.inner.extent), affine.expressionOf(box.outer.extent)},
+                      {unlessResized(box.rowStride)},
+                      {box.swizzle.panelBytes / elementBytes, rows},
+                      box.swizzle.panelBytes > kBoxAlignment ? box.swizzle.panelBytes : 0,
+                      kind};
   for (unsigned digit : llvm::seq(hasOffset(box) ? 2 : 0)) {
     map.extents.push_back(constantExpression(int64_t{1} << kDigitBits));
     map.strides.push_back(constantExpression(int64_t{kBoxAlignment} << digit * kDigitBits));
@@ -126,8 +125,8 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
     Value shifted = arith::ShRUIOp::create(
         builder, offset, integer(builder, wide, bitsOf(kBoxAlignment) + digit * kDigitBits));
     Value narrow = arith::TruncIOp::create(builder, builder.getI32Type(), shifted);
-    operands.coordinates.push_back(
-        arith::AndIOp::create(builder, narrow, integerLike(builder, narrow, (1 << kDigitBits) - 1)));
+    operands.coordinates.push_back(arith::AndIOp::create(
+        builder, narrow, integerLike(builder, narrow, (1 << kDigitBits) - 1)));
   }
   SmallVector<Value> conditions = box.conditions;
   if (box.isResized) {

@@ -1,10 +1,10 @@
 // Decides whether a masked access is a box of a strided matrix, which is what TMA copies.
 //
 // The launcher encodes a tensor map, so its base, extents and row stride are the same in every
-// program. What varies is the box's start along each axis, and an `offset` for everything else, such
-// as a batch's or a head's base. The map has two more axes for that, which reach any address. Its
-// base is always a pointer argument as it came: the GPU reads there to fill in zeros, and a shifted
-// or loaded base may be memory that is not mapped.
+// program. What varies is the box's start along each axis, and an `offset` for everything else,
+// such as a batch's or a head's base. The map has two more axes for that, which reach any address.
+// Its base is always a pointer argument as it came: the GPU reads there to fill in zeros, and a
+// shifted or loaded base may be memory that is not mapped.
 //
 // Where only the program knows the row stride or the last column, as in a grouped product, it
 // *resizes* a copy of the map before its loop.
@@ -69,6 +69,7 @@ std::variant<Box, std::string> findBox(mlir::Value pointer, mlir::Value mask, bo
                                        AffineAnalysis &affine, mlir::Operation *loop = nullptr);
 
 /// The terms whose unknowns are all defined outside `scope`.
-Polynomial knownBefore(mlir::Operation *scope, const Polynomial &polynomial, AffineAnalysis &affine);
+Polynomial knownBefore(mlir::Operation *scope, const Polynomial &polynomial,
+                       AffineAnalysis &affine);
 
 } // namespace tilewright
