@@ -270,7 +270,8 @@ class Config(tuning.Config):
 def _report_tuning(tuner: tuning.Autotuner, key: Any, seconds: float | None) -> None:
     if seconds is not None:
         vars(tuner)["bench_time"] = seconds
-    if listener := knobs.autotuning.listener:
+    # Pruning may leave nothing to choose from.
+    if (listener := knobs.autotuning.listener) and len(tuner.configs_timings) > 1:
         listener(
             fn=innermost(tuner),
             key=key,

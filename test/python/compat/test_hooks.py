@@ -136,6 +136,10 @@ def test_the_autotuners_listener():
     assert (first["fn"], first["key"][0], first["best_config"]) == (kernel, 4, tuned.best_config)
     assert first["duration"] > 0 and not first["cache_hit"]
     assert second["duration"] is None and second["cache_hit"]
+    pruning = {"early_config_prune": lambda configs, *_, **__: configs[:1]}
+    pruned = triton.autotune(configs, key=["n"], prune_configs_by=pruning)(kernel)
+    pruned[(1,)](GpuArray(np.zeros(8, np.int32)), 8)
+    assert len(heard) == 2
 
 
 def arithmetic(x):
