@@ -211,21 +211,35 @@ private:
     return shared;
   }
 
+  int64_t registersIfSharing() const {
+    return registersForWholeBlocks(kernel, schedule.team.threads()) +
+           planning.tuning().dots.registersBesideBlocksIfSharing;
+  }
+
+  /// Where a loop works on its dots' results, a producer of one warp gives up what that needs.
+  bool yieldsRegisters() const {
+    return movesRegisters() && schedule.producerWarps == 1 && anyWithin(kernel, tile::leavesGaps);
+  }
+
+  tile::Schedule withLeanProducer(unsigned occupancy) const {
+    tile::Schedule shared = sharedBy(occupancy);
+    for (int64_t needed = registersIfSharing();
+         shared.consumerRegisters() < needed &&
+         shared.producerRegisters > tuning.leastProducerRegisters;)
+      shared.producerRegisters -= kRegisterStep;
+    return shared;
+  }
+
   /// Three or four warpgroups fill each other's gaps, where a softmax takes as long as its dots.
   std::optional<tile::Schedule> withManyWarpgroups(unsigned stages) const {
-    if (!movesRegisters() || schedule.producerWarps > 1 || !anyWithin(kernel, tile::leavesGaps))
+    if (!yieldsRegisters())
       return std::nullopt;
-    const Tuning::Dots &dots = planning.tuning().dots;
-    int64_t needed = registersForWholeBlocks(kernel, schedule.team.threads()) +
-                     dots.registersBesideBlocksIfSharing;
     unsigned groups = schedule.team.warps / kWarpsPerGroup;
-    for (unsigned blocks = dots.mostSharingWarpgroups / groups; blocks * groups > 2; --blocks) {
-      tile::Schedule shared = sharedBy(blocks);
-      while (shared.consumerRegisters() < needed &&
-             shared.producerRegisters > tuning.leastProducerRegisters)
-        shared.producerRegisters -= kRegisterStep;
+    for (unsigned blocks = planning.tuning().dots.mostSharingWarpgroups / groups;
+         blocks * groups > 2; --blocks) {
+      tile::Schedule shared = withLeanProducer(blocks);
       // With three others to fill its waits, a thread block needs only two stages.
-      if (shared.consumerRegisters() >= needed &&
+      if (shared.consumerRegisters() >= registersIfSharing() &&
           mostStagesFor(blocks) >= (blocks > 3 ? 2 : stages))
         return shared;
     }
@@ -239,7 +253,8 @@ private:
     // One warpgroup cannot keep the tensor cores busy through its own epilogue.
     bool takesSecond = schedule.team.warps <= kWarpsPerGroup && mostStagesFor(2) >= stages &&
                        (gpu.has(Feature::MovableRegisters) || fitsBesideProducer(2));
-    return withManyWarpgroups(stages).value_or(sharedBy(takesSecond ? 2 : 1));
+    return withManyWarpgroups(stages).value_or(
+        takesSecond && yieldsRegisters() ? withLeanProducer(2) : sharedBy(takesSecond ? 2 : 1));
   }
 
   /// A producer that gathers or resizes takes what the consumers can spare. If they lack the
