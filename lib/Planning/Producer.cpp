@@ -238,9 +238,10 @@ private:
     for (unsigned blocks = planning.tuning().dots.mostSharingWarpgroups / groups;
          blocks * groups > 2; --blocks) {
       tile::Schedule shared = withLeanProducer(blocks);
-      // With three others to fill its waits, a thread block needs only two stages.
+      // With the most others to fill its waits, a thread block needs only two stages.
+      bool isFullest = blocks == planning.tuning().dots.mostSharingWarpgroups;
       if (shared.consumerRegisters() >= registersIfSharing() &&
-          mostStagesFor(blocks) >= (blocks > 3 ? 2 : stages))
+          mostStagesFor(blocks) >= (isFullest ? 2 : stages))
         return shared;
     }
     return std::nullopt;
