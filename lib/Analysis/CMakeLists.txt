@@ -2,6 +2,7 @@ tilewright_compiler_library(Analysis
   SOURCES
     Flow.cpp
     Interface.cpp
+    RowLengths.cpp
     Slice.cpp
     Index/Affine.cpp
     Index/Formulas.cpp

@@ -1,8 +1,8 @@
 #include "tilewright/Analysis/Interface.h"
 
+#include "RowLengths.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Neighbours.h"
-#include "tilewright/Analysis/Index/ShortLoops.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Blocks.h"
@@ -131,29 +131,6 @@ private:
   SmallVector<Value> pending;
 };
 
-/// Where several loops load one tensor, asks whether they run only once.
-void askAboutRows(func::FuncOp kernel, AliasAnalysis &aliases, KernelInterface &interface) {
-  SmallVector<llvm::SetVector<Operation *>> loopsOver(kernel.getNumArguments());
-  kernel.walk([&](tile::LoadOp load) {
-    if (Operation *loop = loopAround(load); loop && tile::isBlock(load))
-      if (Roots roots = aliases.rootsOf(load.getPointer()); roots.arguments.count() == 1)
-        loopsOver[roots.arguments.find_first()].insert(loop);
-  });
-  llvm::erase_if(loopsOver, [](const auto &loops) { return loops.size() < 2; });
-  if (loopsOver.empty())
-    return;
-  StrideAnalysis strideInfo(kernel);
-  AffineAnalysis affine(strideInfo);
-  for (const auto &loops : loopsOver) {
-    for (Operation *loop : loops) {
-      if (std::optional<ShortLoop> found = ShortLoop::of(loop, affine)) {
-        unsigned &most = interface.arguments[found->argument].wanted.most;
-        most = most ? std::min(most, found->most) : found->most;
-      }
-    }
-  }
-}
-
 } // namespace
 
 KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) {
@@ -201,8 +178,8 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
       use.name = name.str();
     use.wanted = questions.about(kernel.getArgument(number));
   }
-  if (!workload.hasDot)
-    askAboutRows(kernel, aliases, interface);
+  for (auto [use, thresholds] : llvm::zip(interface.arguments, thresholdsOfLengths(kernel, aliases)))
+    use.thresholds = thresholds;
   auto isUsed = [](const ArgumentUse &use) { return use.isRead || use.isWritten; };
   interface.wantsDisjoint =
       llvm::count_if(interface.arguments, isUsed) > 1 &&

@@ -70,6 +70,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"ping-pong", pingPong},
       {"skip-masks", skipMasks},
 
+      {"pair-reductions", pairReductions},
       {"assign-layouts", assignLayouts},
       {"split-reductions", splitReductions},
       {"store-with-tma", storeWithTma},
@@ -79,6 +80,8 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"overlap-dots", overlapDots},
       {"group-rings", groupRings},
 
+      // Takes the shared memory that all else has left.
+      {"cache-rows", cacheRows},
       {"allocate-shared", allocateShared},
       {"place-barriers", placeBarriers},
       {"plan-entry", attach<planEntry>},

@@ -108,6 +108,22 @@ LogicalResult LookupOp::verify() {
 
 LogicalResult PrefetchOp::verify() { return expectFormulas(*this, getPointer(), getMask()); }
 
+LogicalResult CacheRowOp::verify() {
+  return expect(*this,
+                llvm::isPowerOf2_32(getChunk()) && getChunk() >= kVectorBytes &&
+                    getCapacity() % getChunk() == 0 && getPrefetched() % getChunk() == 0 &&
+                    getCapacity() + getPrefetched() <= kWarpSize * getChunk(),
+                "whole chunks of a power of two, and a lane for each");
+}
+
+LogicalResult AwaitRowOp::verify() {
+  return expect(*this, getPhase().getDefiningOp<CacheRowOp>(), "the phase of a cache_row");
+}
+
+LogicalResult LoadCachedOp::verify() {
+  return expectAccessTo(*this, getPointer(), getMask(), getType());
+}
+
 LogicalResult ToSharedOp::verify() {
   return expectSameElements(*this, getSource().getType(), getType());
 }

@@ -11,6 +11,7 @@ tilewright_compiler_library(Lowering
     Async/AsyncCopy.cpp
     Async/ResizedMaps.cpp
     Async/Rings.cpp
+    Async/RowCache.cpp
     Async/Sources.cpp
     Async/Specialize.cpp
     Async/StreamK.cpp

@@ -160,6 +160,7 @@ void Emitter::emitOperation(mlir::Operation *op) {
             PutOp, ReduceOp, ResizeMapOp, ScanOp, SpecializeOp, SplitOp, ToSharedOp, StoreBoxOp,
             StoreOp, FromSharedOp, WaitDotsOp, PutScalarsOp, GetScalarsOp, SegmentOp, HandOffOp,
             TakeOverOp>([&](auto typed) { emit(*this, typed); })
+      .Case<CacheRowOp, AwaitRowOp, LoadCachedOp>([&](auto typed) { emit(*this, typed); })
       .Case<CallHostOp, PrintfOp, WaitStoresOp>([&](auto typed) { emit(*this, typed); })
       .Case<AtomicLoadOp, AtomicPollOp, AtomicStoreOp>([&](auto typed) { emit(*this, typed); })
       .Case([&](ProgramIdOp id) { define(id, {threads.programId(id.getAxis())}); })

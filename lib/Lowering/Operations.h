@@ -36,6 +36,7 @@ void emit(Emitter &emitter, mlir::scf::WhileOp op);
 
 // GlobalMemory.cpp
 void emit(Emitter &emitter, tile::LoadOp op);
+void emit(Emitter &emitter, tile::LoadCachedOp op);
 void emit(Emitter &emitter, tile::StoreOp op);
 void emit(Emitter &emitter, tile::PrefetchOp op);
 
@@ -71,6 +72,10 @@ void emit(Emitter &emitter, tile::WaitDotsOp op);
 void emit(Emitter &emitter, tile::PutOp op);
 void emit(Emitter &emitter, tile::CommitOp op);
 void emit(Emitter &emitter, tile::WaitCopiesOp op);
+
+// RowCache.cpp
+void emit(Emitter &emitter, tile::CacheRowOp op);
+void emit(Emitter &emitter, tile::AwaitRowOp op);
 
 // TensorCopy.cpp
 void emit(Emitter &emitter, tile::PutBoxOp op);

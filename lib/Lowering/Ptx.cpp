@@ -224,6 +224,31 @@ Values unpackWords(Builder &builder, ValuesRef words, llvm::Type *element) {
   return elements;
 }
 
+bool isTrue(llvm::Value *condition) { return condition == llvm::ConstantInt::getTrue(condition->getContext()); }
+
+bool isFalse(llvm::Value *condition) { return condition == llvm::ConstantInt::getFalse(condition->getContext()); }
+
+llvm::Value *both(Builder &builder, llvm::Value *a, llvm::Value *b) {
+  if (isFalse(a) || isTrue(b))
+    return a;
+  return isFalse(b) || isTrue(a) ? b : builder.CreateAnd(a, b);
+}
+
+void awaitPhase(Builder &builder, llvm::Value *barrier, llvm::Value *parity) {
+  emitPtx(builder,
+          "{\n\t.reg .pred ready;\n\tagain:\n"
+          "\tmbarrier.try_wait.parity.shared::cta.b64 ready, [$0], $1;\n"
+          "\t@!ready bra again;\n\t}",
+          {barrier, parity});
+}
+
+llvm::Value *newVariable(Builder &builder, unsigned initial) {
+  llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::Value *variable = Builder(&entry, entry.begin()).CreateAlloca(builder.getInt32Ty());
+  builder.CreateStore(builder.getInt32(initial), variable);
+  return variable;
+}
+
 void keepLoopRolled(Builder &builder) { emitPtx(builder, ".pragma \"nounroll\";"); }
 
 llvm::Value *applyMap(Builder &builder, const LinearMap &map, llvm::Value *input) {

@@ -30,6 +30,12 @@ unsigned widthOf(llvm::Type *type);
 /// The same bits as another type, cut or extended with zeros.
 llvm::Value *reinterpret(Builder &builder, llvm::Value *value, llvm::Type *type);
 
+/// Whether a condition is that constant.
+bool isTrue(llvm::Value *condition);
+bool isFalse(llvm::Value *condition);
+/// `a && b`, which is a constant wherever one of them decides it.
+llvm::Value *both(Builder &builder, llvm::Value *a, llvm::Value *b);
+
 enum class Effects : uint8_t {
   None,    ///< A function of its operands, which LLVM may move or drop.
   Ordered, ///< Stays in order with other such assembly, and among the threads that reach it.
@@ -47,6 +53,12 @@ void emitPtx(Builder &builder, const llvm::Twine &text, ValuesRef operands = {})
 /// Inline PTX that changes `updated` in place. They are numbered first, then the operands.
 Values emitPtxInPlace(Builder &builder, const llvm::Twine &text, ValuesRef updated,
                       ValuesRef operands, Effects effects);
+
+/// Waits until an `mbarrier` of this thread block has completed the phase of this parity.
+void awaitPhase(Builder &builder, llvm::Value *barrier, llvm::Value *parity);
+
+/// The address of a local `i32`, which is set to `initial` here.
+llvm::Value *newVariable(Builder &builder, unsigned initial);
 
 /// At the start of a loop's body: stops the assembler from unrolling what is meant to stay small.
 void keepLoopRolled(Builder &builder);

@@ -11,16 +11,27 @@ namespace {
 /// reach past its end, by up to the size of the largest block, and must not wrap into the mask.
 constexpr uint64_t kHugeElements = (uint64_t(1) << 31) - (uint64_t(1) << 20);
 
-uint8_t factsOf(int64_t value, const ArgumentFacts &wanted) {
+uint16_t factsOf(int64_t value, const ArgumentUse &use) {
+  const ArgumentFacts &wanted = use.wanted;
   uint64_t divisors = uint64_t(value) ^ (uint64_t(value) - 1);
-  uint8_t bits = std::bit_width(uint8_t((wanted.divisor | 1) & divisors)) - 1;
+  uint16_t bits = std::bit_width(uint8_t((wanted.divisor | 1) & divisors)) - 1;
   if (wanted.isOne && value == 1)
     bits |= kOne;
   if (wanted.isNonNegative && value >= 0)
     bits |= kNonNegative;
-  if (value > 0 && value <= wanted.most)
-    bits |= kSmall;
+  if (value > 0 && !use.thresholds.empty())
+    bits |= kFirstRange * (1 + std::ranges::count_if(use.thresholds, [&](int64_t threshold) {
+                             return threshold < value;
+                           }));
   return bits;
+}
+
+std::pair<unsigned, unsigned> rangeOf(uint16_t bits, const std::vector<unsigned> &thresholds) {
+  if (!(bits & kRange))
+    return {};
+  size_t below = (bits & kRange) / kFirstRange - 1;
+  return {below > 0 ? thresholds[below - 1] + 1 : 1,
+          below < thresholds.size() ? thresholds[below] : kUnbounded};
 }
 
 bool isHuge(const ArgumentInfo &info) {
@@ -85,7 +96,7 @@ void Questions::answer(const Arguments &arguments, Answers &answers) const {
 
   uint8_t flags = asked.wantsDisjoint && areDisjoint(infos) ? Answers::kDisjoint : 0;
   for (size_t index = 0; index < infos.size(); ++index) {
-    answers.data[index + 1] = factsOf(arguments.values()[index], asked.arguments[index].wanted) &
+    answers.data[index + 1] = factsOf(arguments.values()[index], asked.arguments[index]) &
                               infos[index].usableFacts;
     if (asked.wantsDisjoint && !(flags & Answers::kDisjoint) && isApart(infos, index))
       answers.data[index + 1] |= kApart;
@@ -119,13 +130,15 @@ Facts Questions::decode(const Answers &answers) const {
   facts.allowsSettledProvisos = !(answers.data[0] & Answers::kForbidsSettledProvisos);
   facts.allowsConditions = !(answers.data[0] & Answers::kForbidsConditions);
   for (size_t index = 0; index < asked.arguments.size(); ++index) {
-    uint8_t bits = answers.data[index + 1];
+    uint16_t bits = answers.data[index + 1];
+    auto [least, most] = rangeOf(bits, asked.arguments[index].thresholds);
     facts.arguments.push_back({
         .divisor = 1U << (bits & kDivisible),
         .isOne = (bits & kOne) != 0,
         .isNonNegative = (bits & kNonNegative) != 0,
         .isApart = (bits & kApart) != 0,
-        .most = bits & kSmall ? asked.arguments[index].wanted.most : 0,
+        .least = least,
+        .most = most,
     });
   }
   return facts;

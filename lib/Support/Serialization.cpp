@@ -53,8 +53,8 @@ void fields(auto &archive, Is<CompiledKernel> auto &value) {
   archive(entry, ptx, plan, remarks);
 }
 void fields(auto &archive, Is<ArgumentFacts> auto &value) {
-  auto &[divisor, isOne, isNonNegative, isApart, most] = value;
-  archive(divisor, isOne, isNonNegative, isApart, most);
+  auto &[divisor, isOne, isNonNegative, isApart, least, most] = value;
+  archive(divisor, isOne, isNonNegative, isApart, least, most);
 }
 void fields(auto &archive, Is<Facts> auto &value) {
   auto &[arguments, disjoint, fitsOneWave, hasHugeTensor, hasManyPrograms, isCrowded,
@@ -63,8 +63,8 @@ void fields(auto &archive, Is<Facts> auto &value) {
           allowsSettledProvisos, allowsConditions, clusterLimit);
 }
 void fields(auto &archive, Is<ArgumentUse> auto &value) {
-  auto &[name, isRead, isWritten, wanted] = value;
-  archive(name, isRead, isWritten, wanted);
+  auto &[name, isRead, isWritten, wanted, thresholds] = value;
+  archive(name, isRead, isWritten, wanted, thresholds);
 }
 void fields(auto &archive, Is<KernelInterface> auto &value) {
   auto &[arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms, wantsOneWave,

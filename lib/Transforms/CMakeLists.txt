@@ -63,12 +63,15 @@ tilewright_compiler_library(Transforms
     Placement/LayoutRules.cpp
     Placement/PlaceBarriers.cpp
     Placement/SplitReductions.cpp
+    Streaming/CacheRows.cpp
     Streaming/DeferReductions.cpp
     Streaming/KeepRows.cpp
+    Streaming/PairReductions.cpp
     Streaming/PrefetchLoads.cpp
     Streaming/RotateRows.cpp
     Utils/Build.cpp
     Utils/Copy.cpp
-  Utils/Counting.cpp
+    Utils/Counting.cpp
+    Utils/Polynomials.cpp
   LINKS TilewrightPlanning MLIRTransforms)
 target_include_directories(TilewrightTransforms PRIVATE .)

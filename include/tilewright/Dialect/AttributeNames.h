@@ -15,6 +15,8 @@ constexpr llvm::StringLiteral kArgumentName = "tile.name";
 constexpr llvm::StringLiteral kArgumentDivisor = "tile.divisor";
 /// On an argument: it is zero or more.
 constexpr llvm::StringLiteral kArgumentNonNegative = "tile.non_negative";
+/// On an argument: the least and the most that it can be.
+constexpr llvm::StringLiteral kArgumentRange = "tile.range";
 /// On the kernel: no argument that it writes overlaps another.
 constexpr llvm::StringLiteral kDisjointArguments = "tile.disjoint";
 /// On an argument: the same holds for every pair that it is part of.

@@ -110,6 +110,45 @@ def Tile_PrefetchOp : Tile_MachineOp<"prefetch", [SameOperandsShape, MemoryEffec
   let example = [{ tile.prefetch %pointers, %mask : (!pointers, !mask) -> () }];
 }
 
+def Tile_CacheRowOp : Tile_MachineOp<"cache_row", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Starts to copy the first `bytes` of a row to shared memory, as far as they fit";
+  let description = [{
+    The copy lies `distance` bytes after the row, as generic addresses count. It arrives in parts of
+    `chunk` bytes, each of which every thread must await, in order. Of what is past `capacity`, the
+    L2 cache is asked for `prefetched` bytes.
+  }];
+  let arguments = (ins Tile_Pointer:$row, I32:$bytes, I32Attr:$capacity, I32Attr:$chunk,
+                       I32Attr:$prefetched);
+  let results = (outs I64:$distance, I32:$phase);
+  let example = [{
+    %distance, %phase = tile.cache_row %p, %i {capacity = 512 : i32, chunk = 256 : i32,
+        prefetched = 0 : i32} : (!tile.ptr<i32>, i32) -> (i64, i32)
+  }];
+}
+
+def Tile_AwaitRowOp : Tile_MachineOp<"await_row", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Waits for the chunk of a `cache_row` that holds byte number `position`, if any does";
+  let arguments = (ins I32:$phase, I32:$position);
+  let example = [{
+    %distance, %phase = tile.cache_row %p, %i {capacity = 512 : i32, chunk = 256 : i32,
+        prefetched = 0 : i32} : (!tile.ptr<i32>, i32) -> (i64, i32)
+    tile.await_row %phase, %i : (i32, i32) -> ()
+  }];
+}
+
+def Tile_LoadCachedOp : Tile_MachineOp<"load_cached",
+    [Tile_GlobalAccessOp, AllTypesMatch<["other", "result"]>, MemoryEffects<[MemRead]>]> {
+  let summary = "A `load` from `distance` bytes further on: that of a `cache_row`, or zero";
+  let extraClassDeclaration = kReads;
+  let arguments = (ins Tile_Pointers:$pointer, Tile_Mask:$mask, Tile_Block:$other, I64:$distance);
+  let results = (outs Tile_Block:$result);
+  let example = [{
+    %zero = arith.constant 0 : i64
+    %y = tile.load_cached %pointers, %mask, %matrix, %zero
+        : (!pointers, !mask, !matrix, i64) -> !matrix
+  }];
+}
+
 //===--- Shared memory ----------------------------------------------------------------------===//
 
 def Tile_Shared : TypeDef<Tile_Dialect, "Shared"> {

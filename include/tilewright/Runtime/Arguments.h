@@ -42,19 +42,21 @@ struct Relocation {
 };
 
 /// Bits for the facts about one argument. The lowest three hold its divisor's logarithm.
-enum FactBit : uint8_t {
+enum FactBit : uint16_t {
   kDivisible = 7,
   kOne = 8,
   kNonNegative = 16,
-  kSmall = 32,
-  kAllFacts = 63,
-  kApart = 64,
+  /// For a positive integer, one more than the number of thresholds below it, times `kFirstRange`.
+  kFirstRange = 32,
+  kRange = 15 * kFirstRange,
+  kAllFacts = 511,
+  kApart = 512,
 };
 
 /// What is known of an argument beside its value.
 struct ArgumentInfo {
   /// The `FactBit`s that may choose a variant.
-  uint8_t usableFacts;
+  uint16_t usableFacts;
   /// Zero unless the argument is a pointer.
   uint8_t elementBytes;
   bool isReadOnly;
@@ -89,10 +91,12 @@ private:
 /// `Facts` in a form that is quick to make and to compare.
 class Answers {
 public:
-  std::string_view bytes() const { return {reinterpret_cast<const char *>(data.data()), size}; }
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char *>(data.data()), size * sizeof(data[0])};
+  }
   /// Asks for a variant with fewer conditions. False if the last one asked for has none.
   bool relax() {
-    uint8_t before = data[0];
+    uint16_t before = data[0];
     data[0] |= before & kForbidsSettledProvisos ? kForbidsConditions : kForbidsSettledProvisos;
     return data[0] != before;
   }
@@ -110,7 +114,7 @@ private:
   };
 
   /// The flags, then the `FactBit`s of each argument.
-  std::array<uint8_t, kMaxArguments + 1> data;
+  std::array<uint16_t, kMaxArguments + 1> data;
   size_t size;
 };
 

@@ -21,11 +21,17 @@ struct ArgumentFacts {
   bool isNonNegative = false;
   /// Where `Facts::disjoint` fails: this tensor has no part in that.
   bool isApart = false;
-  /// Unless this is zero, the integer is from 1 to this.
+  /// Unless `least` is zero, the integer is from `least` to `most`.
+  unsigned least = 0;
   unsigned most = 0;
 
   bool operator==(const ArgumentFacts &) const = default;
 };
+
+/// As `ArgumentFacts::most`: the integer may be larger than this too.
+constexpr unsigned kUnbounded = ~0U;
+/// The most thresholds that one argument is compared with.
+constexpr unsigned kMaxThresholds = 14;
 
 /// From here on, starting a thread block for each program takes longer than a launch does.
 constexpr unsigned kManyPrograms = 4096;
@@ -66,6 +72,8 @@ struct ArgumentUse {
   /// The facts worth knowing. Here `divisor` has a bit for each power of two up to 128 that
   /// matters, and the answer is the largest of them that divides the argument.
   ArgumentFacts wanted;
+  /// In rising order. A positive integer is told by the two that it lies between, or is the upper of.
+  std::vector<unsigned> thresholds;
 };
 
 /// What a kernel does with its run-time arguments.

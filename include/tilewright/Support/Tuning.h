@@ -36,6 +36,8 @@ struct Tuning {
     int64_t registersBesideBlocks = 32;
     /// A divisor's reciprocal is worked out once if it serves this many elements.
     int64_t leastUsesOfDivisor = 4;
+    /// A block of this many elements gets a variant for each eighth in which its row may end.
+    int64_t leastTrimmedElements = 2048;
     /// Code may rely on a grid of at most 2^this programs. Many launches would fail a lower limit.
     unsigned leastGridBits = 14;
   } rows;
@@ -71,6 +73,18 @@ struct Tuning {
     /// A column sum runs at 0.93 with one request for each line, and at 0.99 with two or four.
     unsigned bytesPerRequest = 64;
   } prefetches;
+
+  /// Rows that several loops pass over, and whose start is kept in shared memory.
+  struct Caches {
+    /// Shorter rows are still in the L2 cache when the next loop comes.
+    int64_t leastRowBytes = 32 << 10;
+    /// Of longer rows, too little fits. Between the two, each doubling gets a variant.
+    int64_t mostRowBytes = 512 << 10;
+    /// The copies get as much shared memory as leaves a multiprocessor this many warps.
+    unsigned residentWarps = 24;
+    /// What arrives under one barrier, unless a block is larger.
+    int64_t chunkBytes = 16 << 10;
+  } caches;
 
   struct Reductions {
     /// The parts of a deferred total that a thread may carry, and beside the accumulators of dots.

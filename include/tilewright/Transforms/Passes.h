@@ -47,6 +47,7 @@ void pingPong(Kernel kernel, const Planning &planning);
 void pipelineLoads(Kernel kernel, const Planning &planning);
 void loadAhead(Kernel kernel, const Planning &planning);
 void skipMasks(Kernel kernel, const Planning &planning);
+void pairReductions(Kernel kernel, const Planning &planning);
 void assignLayouts(Kernel kernel, const Planning &planning);
 void splitReductions(Kernel kernel, const Planning &planning);
 void storeWithTma(Kernel kernel, const Planning &planning);
@@ -54,6 +55,7 @@ void streamK(Kernel kernel, const Planning &planning);
 void hoistLoads(Kernel kernel, const Planning &planning);
 void overlapDots(Kernel kernel, const Planning &planning);
 void groupRings(Kernel kernel, const Planning &planning);
+void cacheRows(Kernel kernel, const Planning &planning);
 void allocateShared(Kernel kernel, const Planning &planning);
 void placeBarriers(Kernel kernel, const Planning &planning);
 

@@ -56,7 +56,13 @@ std::optional<ShortLoop> ShortLoop::of(Operation *loop, AffineAnalysis &affine) 
       !isLength(step * divisor) || tile::elementBytesOf(bound) < 4)
     return std::nullopt;
 
-  Polynomial length = form->first - Polynomial(divisor - 1);
+  std::optional<unsigned> argument = lengthArgumentOf(form->first - Polynomial(divisor - 1), affine);
+  if (!argument)
+    return std::nullopt;
+  return ShortLoop{*argument, static_cast<unsigned>(step * divisor)};
+}
+
+std::optional<unsigned> lengthArgumentOf(const Polynomial &length, AffineAnalysis &affine) {
   if (length.terms().size() != 1)
     return std::nullopt;
   const auto &[factors, coefficient] = *length.terms().begin();
@@ -66,7 +72,7 @@ std::optional<ShortLoop> ShortLoop::of(Operation *loop, AffineAnalysis &affine) 
   if (!argument || !isa<func::FuncOp>(argument.getOwner()->getParentOp()) ||
       !argument.getType().isInteger() || tile::elementBytesOf(argument) < 4)
     return std::nullopt;
-  return ShortLoop{argument.getArgNumber(), static_cast<unsigned>(step * divisor)};
+  return argument.getArgNumber();
 }
 
 } // namespace tilewright

@@ -28,6 +28,8 @@ SharedNeed sharedNeedOf(Operation *op, Team team) {
   if (auto store = dyn_cast<tile::StoreBoxOp>(op))
     return {team.warps * store.getBuffers() * store.getChunk().getBytes(),
             alignmentOf(store.getChunk()), true};
+  if (auto cache = dyn_cast<tile::CacheRowOp>(op))
+    return {kCacheHeaderBytes + cache.getCapacity() + kVectorBytes, kBankRowBytes, true};
   if (isa<tile::ResizeMapOp>(op))
     return {kTensorMapBytes, kTensorMapBytes, true};
   if (isa<tile::SpecializeOp>(op)) {

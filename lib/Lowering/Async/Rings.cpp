@@ -39,14 +39,6 @@ bool followsInGroup(mlir::Operation *op) {
 
 Rings::State &Rings::stateOf(mlir::Value ring) { return states[firstOfGroup(ring)]; }
 
-llvm::Value *Rings::newVariable(unsigned initial) {
-  Builder &builder = emitter.builder;
-  llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
-  llvm::Value *variable = Builder(&entry, entry.begin()).CreateAlloca(builder.getInt32Ty());
-  builder.CreateStore(builder.getInt32(initial), variable);
-  return variable;
-}
-
 void Rings::create(tile::RingOp ring) {
   const tile::Schedule &schedule = emitter.threads.schedule();
   auto has = [&](auto isKind) { return llvm::any_of(ring->getUsers(), isKind); };
@@ -62,8 +54,8 @@ void Rings::create(tile::RingOp ring) {
              .put = newCursor(1),
              .get = newCursor(0),
              .release = newCursor(0),
-             .filling = newVariable(0),
-             .reading = newVariable(0),
+             .filling = newVariable(emitter.builder, 0),
+             .reading = newVariable(emitter.builder, 0),
              .takers = leadsToProducer ? schedule.producerWarps : schedule.team.warps};
   unsigned producers = isGathered ? schedule.producerWarps * kWarpSize : 1;
   state.fillers += leadsToProducer ? schedule.team.warps : producers;
@@ -120,14 +112,6 @@ llvm::Value *Rings::nth(llvm::Value *first, llvm::Value *slot, unsigned stride) 
   return addBytes(builder, first, builder.CreateMul(slot, builder.getInt32(stride)));
 }
 
-void Rings::wait(llvm::Value *barrier, llvm::Value *phase) {
-  emitPtx(emitter.builder,
-          "{\n\t.reg .pred ready;\n\tagain:\n"
-          "\tmbarrier.try_wait.parity.shared::cta.b64 ready, [$0], $1;\n"
-          "\t@!ready bra again;\n\t}",
-          {barrier, phase});
-}
-
 llvm::Value *Rings::memoryOf(mlir::Value ring, llvm::Value *slot) {
   return nth(memories[ring], slot, slotStride(cast<tile::RingType>(ring.getType())));
 }
@@ -159,7 +143,7 @@ Rings::Slot Rings::put(mlir::Operation *op) {
     auto [next, phase] = advance(state.stages, state.put, builder.getTrue());
     builder.CreateStore(next, state.filling);
     if (state.fullBarriers) {
-      wait(nth(state.emptyBarriers, next, kMemoryBarrierBytes), phase);
+      awaitPhase(builder, nth(state.emptyBarriers, next, kMemoryBarrierBytes), phase);
       // One lane fills the slot, and must not get a whole round ahead of one that still waits.
       emitter.threads.warpBarrier();
       arriveForUnused(op, nth(state.fullBarriers, next, kMemoryBarrierBytes));
@@ -179,7 +163,7 @@ void Rings::awaitPuts(mlir::Value ring) {
   for (unsigned number : llvm::seq(state.stages)) {
     llvm::Value *slot = builder.getInt32(number);
     llvm::Value *isOfThisRound = builder.CreateZExt(builder.CreateICmpULT(slot, next), word);
-    wait(nth(state.fullBarriers, slot, kMemoryBarrierBytes),
+    awaitPhase(builder, nth(state.fullBarriers, slot, kMemoryBarrierBytes),
          builder.CreateXor(phase, isOfThisRound));
   }
 }
@@ -193,7 +177,7 @@ llvm::Value *Rings::get(mlir::Operation *op) {
     auto [next, phase] = advance(state.stages, state.get, builder.getTrue());
     builder.CreateStore(next, state.reading);
     if (state.fullBarriers)
-      wait(nth(state.fullBarriers, next, kMemoryBarrierBytes), phase);
+      awaitPhase(builder, nth(state.fullBarriers, next, kMemoryBarrierBytes), phase);
     if (state.fencesAfterFilling)
       emitPtx(builder, "fence.proxy.async.shared::cta;");
   }
@@ -228,7 +212,7 @@ void Rings::meetPartner() {
               {own, builder.CreateXor(threads.rankInCluster(), 1)}, Effects::None)[0];
   emitPtx(builder, "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];",
           {other, builder.CreateIsNull(threads.lane())});
-  wait(own, phase);
+  awaitPhase(builder, own, phase);
   threads.warpBarrier();
 }
 

@@ -1,4 +1,4 @@
-// The state of each ring, and its `mbarrier`s. All waiting on a phase is written here.
+// The state of each ring, and its `mbarrier`s.
 //
 // A ring between two roles has two barriers for each slot. "Full" completes when the slot's bytes
 // have arrived, and "empty" when every warp that takes from it has released it. A cursor counts the
@@ -69,8 +69,9 @@ private:
   };
 
   State &stateOf(mlir::Value ring);
-  llvm::Value *newVariable(unsigned initial);
-  Cursor newCursor(unsigned phase) { return {newVariable(0), newVariable(phase)}; }
+  Cursor newCursor(unsigned phase) {
+    return {newVariable(emitter.builder, 0), newVariable(emitter.builder, phase)};
+  }
   /// Returns the cursor's slot and phase, and moves it on if `condition` holds.
   std::pair<llvm::Value *, llvm::Value *> advance(unsigned stages, Cursor cursor,
                                                   llvm::Value *condition);
@@ -79,7 +80,6 @@ private:
   /// Makes the arrivals of the group's rings that the block of `put` does not fill.
   void arriveForUnused(mlir::Operation *put, llvm::Value *full);
   llvm::Value *isFirstProducer();
-  void wait(llvm::Value *barrier, llvm::Value *phase);
 
   Emitter &emitter;
   /// By the first ring of each group.

@@ -194,6 +194,13 @@ Run longestRun(Emitter &emitter, tile::AtomicUpdateOp op) {
   return run;
 }
 
+/// Programs poll by adding zero. As updates, those would queue up before the one that they wait for.
+bool onlyReads(tile::AtomicUpdateOp op) {
+  return tile::elementTypeOf(op.getResult()).isInteger() && tile::isAllZero(op.getValue()) &&
+         llvm::is_contained({Update::Add, Update::Or, Update::Xor}, op.getUpdate()) &&
+         llvm::is_contained({tile::Order::Relaxed, tile::Order::Acquire}, op.getOrder());
+}
+
 /// The end of the opcode, such as "add.v4.f32".
 std::string spell(Update update, mlir::Type type, unsigned count) {
   unsigned bits = 8 * tile::elementBytesOf(type);
@@ -266,6 +273,8 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
   Atomic atomic(emitter, op, op.getResult());
   atomic.emit(op.getMask(), longestRun(emitter, op),
               [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
+                if (onlyReads(op))
+                  return {atomic.load(address)};
                 Values elements =
                     llvm::map_to_vector<8>(registers, [&](unsigned reg) { return values[reg]; });
                 if (needsRetries(op.getUpdate(), type, emitter.options.gpu))

@@ -24,13 +24,10 @@ std::pair<std::string, std::string> describe(ValuesRef words, unsigned first) {
   return {".v" + std::to_string(words.size()) + type, operandList(first, words.size())};
 }
 
-bool isTrue(llvm::Value *condition) {
-  auto *constant = llvm::dyn_cast<llvm::ConstantInt>(condition);
-  return constant && constant->isOne();
-}
-
 Values loadWords(Builder &builder, const std::string &opcode, Address address, llvm::Value *enabled,
                  ValuesRef others) {
+  if (isFalse(enabled))
+    return Values(others);
   auto [type, targets] = describe(others, 0);
   unsigned next = others.size();
   if (llvm::Type *narrow = others.front()->getType(); bytesOf(narrow) < kWordBytes) {
@@ -53,6 +50,8 @@ Values loadWords(Builder &builder, const std::string &opcode, Address address, l
 
 void storeWords(Builder &builder, const std::string &opcode, Address address, llvm::Value *enabled,
                 Values words) {
+  if (isFalse(enabled))
+    return;
   auto [type, sources] = describe(words, 0);
   unsigned next = words.size();
   std::string text = opcode + type + " " + address.text(next) + ", " + sources + ";";
@@ -79,7 +78,7 @@ public:
   /// Returns the registers that were loaded.
   Values emit(mlir::Operation *op) {
     if (tile::isBlock(pointer))
-      remark(op, "vectors") << (isa<tile::LoadOp>(op) ? "loaded " : "stored ")
+      remark(op, "vectors") << (isa<tile::StoreOp>(op) ? "stored " : "loaded ")
                             << vectors.describe();
     llvm::SmallVector<uint32_t> starts = vectors.starts();
     llvm::SmallVector<Values> moved;
@@ -173,24 +172,28 @@ private:
   /// A loop over those of the vectors that are ragged in this thread. Usually there is one at most,
   /// so the threads at both ends of a row finish together, and the code is that of one vector.
   void moveRagged(llvm::ArrayRef<uint32_t> starts, llvm::MutableArrayRef<Values> moved) {
+    Values areRagged = llvm::map_to_vector<8>(
+        starts, [&](uint32_t start) { return vectors.isRagged(start); });
+    if (llvm::all_of(areRagged, isFalse))
+      return;
     llvm::Value *ragged = builder.getInt32(0);
-    for (auto [number, start] : llvm::enumerate(starts))
-      ragged = builder.CreateOr(builder.CreateSelect(vectors.isRagged(start),
-                                                     builder.getInt32(1U << number),
-                                                     builder.getInt32(0)),
-                                ragged);
+    for (auto [number, isRagged] : llvm::enumerate(areRagged))
+      ragged = builder.CreateOr(
+          builder.CreateSelect(isRagged, builder.getInt32(1U << number), builder.getInt32(0)),
+          ragged);
     Values carried;
     for (const Values &words : moved)
       carried.append(words);
     carried = emitter.emitForEachBit(ragged, carried, [&](llvm::Value *number, ValuesRef before) {
-      Values loaded = moveElements(starts, number);
-      Values after;
-      for (auto [place, word] : llvm::enumerate(before))
-        after.push_back(builder.CreateSelect(isNumber(number, place / loaded.size()),
-                                             loaded[place % loaded.size()], word));
+      Values loaded = moveElements(starts, number, areRagged);
+      Values after(before);
+      for (auto [place, word] : llvm::enumerate(after))
+        if (size_t vector = place / loaded.size(); !isFalse(areRagged[vector]))
+          word = builder.CreateSelect(isNumber(number, vector), loaded[place % loaded.size()], word);
       return after;
     });
     for (auto [number, words] : llvm::enumerate(moved))
+      if (!isFalse(areRagged[number]))
       words = Values(ValuesRef(carried).slice(number * words.size(), words.size()));
   }
 
@@ -198,19 +201,20 @@ private:
     return builder.CreateICmpEQ(number, builder.getInt32(wanted));
   }
 
-  /// What `valuesAt` gives for the start whose number is known only at run time.
-  Values pick(llvm::ArrayRef<uint32_t> starts, llvm::Value *number,
+  /// What `valuesAt` gives for the ragged start whose number is known only at run time.
+  Values pick(llvm::ArrayRef<uint32_t> starts, llvm::Value *number, ValuesRef areRagged,
               llvm::function_ref<Values(uint32_t)> valuesAt) {
-    Values picked = valuesAt(starts.front());
-    for (unsigned other = 1; other < starts.size(); ++other)
+    unsigned first = llvm::find_if_not(areRagged, isFalse) - areRagged.begin();
+    Values picked = valuesAt(starts[first]);
+    for (unsigned other = first + 1; other < starts.size(); ++other)
       for (auto [old, value] : llvm::zip(picked, valuesAt(starts[other])))
-        if (value != old)
+        if (value != old && !isFalse(areRagged[other]))
           old = builder.CreateSelect(isNumber(number, other), value, old);
     return picked;
   }
 
   /// Moves vector number `number` element by element.
-  Values moveElements(llvm::ArrayRef<uint32_t> starts, llvm::Value *number) {
+  Values moveElements(llvm::ArrayRef<uint32_t> starts, llvm::Value *number, ValuesRef areRagged) {
     LinearMap threads = layout.threads();
     LinearMap numbers(splitBits(starts.front() ^ starts.back()));
     llvm::Value *variable =
@@ -220,13 +224,13 @@ private:
       if (mlir::Value formula = formulaOf(block))
         return emitter.formulas().at(formula,
                                      {variable, threads.concat(numbers), starts.front() | within});
-      return pick(starts, number, [&](uint32_t start) {
+      return pick(starts, number, areRagged, [&](uint32_t start) {
         return Values{emitter.get(block, layout.registerOf(start | within))};
       })[0];
     };
 
     Values given = unpackWords(
-        builder, pick(starts, number, [&](uint32_t start) { return wordsAt(start); }), element);
+        builder, pick(starts, number, areRagged, [&](uint32_t start) { return wordsAt(start); }), element);
     Values loaded;
     for (auto [position, value] : llvm::enumerate(given)) {
       Address address = vectors.runsAreCertain()
@@ -279,13 +283,24 @@ void emit(Emitter &emitter, tile::LoadOp op) {
                  Transfer(emitter, op.getPointer(), op.getMask(), op.getOther(), load).emit(op));
 }
 
+void emit(Emitter &emitter, tile::LoadCachedOp op) {
+  Builder &builder = emitter.builder;
+  auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {
+    address.base = builder.CreatePtrAdd(builder.CreateAddrSpaceCast(address.base, builder.getPtrTy()),
+                                        emitter.get(op.getDistance()));
+    return loadWords(builder, "ld", address, enabled, others);
+  };
+  emitter.define(op,
+                 Transfer(emitter, op.getPointer(), op.getMask(), op.getOther(), load).emit(op));
+}
+
 void emit(Emitter &emitter, tile::StoreOp op) {
   Builder &builder = emitter.builder;
   std::string opcode = "st.global" + hintText(op.getCache(), op.getEviction(), emitter.options.gpu);
   llvm::Value *isOwner = emitter.isOwner(emitter.layout(op.getPointer()));
   auto store = [&](Address address, llvm::Value *enabled, ValuesRef words) {
     storeWords(builder, opcode, address,
-               isTrue(isOwner) ? enabled : builder.CreateAnd(isOwner, enabled), Values(words));
+               both(builder, isOwner, enabled), Values(words));
     return Values();
   };
   Transfer(emitter, op.getPointer(), op.getMask(), op.getValue(), store).emit(op);

@@ -45,7 +45,7 @@ llvm::Value *Vectors::termsAt(uint32_t element, bool even) const {
     llvm::Value *holds =
         emitter.formulas().at(term.formula, {emitter.threads.thread(),
                                              held.threads().then(term.index), term.index(element)});
-    all = emitter.builder.CreateAnd(holds, all);
+    all = both(emitter.builder, holds, all);
   }
   return all;
 }
@@ -131,7 +131,7 @@ llvm::Value *Vectors::combineMasks(uint32_t start, uint32_t bits, bool needsAll)
   }
   if (!isInVector || terms.empty())
     return result;
-  return emitter.builder.CreateAnd(result, termsAt(start & ~vector.mask(), /*even=*/true));
+  return both(emitter.builder, result, termsAt(start & ~vector.mask(), /*even=*/true));
 }
 
 llvm::Value *Vectors::countOf(uint32_t start, unsigned weight) const {
@@ -173,7 +173,7 @@ llvm::Value *Vectors::anyOf(uint32_t start) const {
 }
 
 llvm::Value *Vectors::allUnmasked() const {
-  return emitter.builder.CreateAnd(combineMasks(0, held.registerMask, true), isAsAnalysed(0));
+  return both(emitter.builder, combineMasks(0, held.registerMask, true), isAsAnalysed(0));
 }
 
 llvm::Value *Vectors::isAsAnalysed(uint32_t start) const {
@@ -187,18 +187,18 @@ llvm::Value *Vectors::isAsAnalysed(uint32_t start) const {
 
 llvm::Value *Vectors::movesWhole(uint32_t start) const {
   Builder &builder = emitter.builder;
-  llvm::Value *whole = builder.CreateAnd(allOf(start), isAsAnalysed(start));
+  llvm::Value *whole = both(builder, allOf(start), isAsAnalysed(start));
   unsigned bytes = vector.length() * elementBytes();
   if (access.isAligned(vector))
     return whole;
   llvm::Value *low = addressOf(start).lowBits(builder);
-  return builder.CreateAnd(whole, builder.CreateIsNull(builder.CreateAnd(low, bytes - 1)));
+  return both(builder, whole, builder.CreateIsNull(builder.CreateAnd(low, bytes - 1)));
 }
 
 llvm::Value *Vectors::isRagged(uint32_t start) const {
   Builder &builder = emitter.builder;
   llvm::Value *mayBeUsed = builder.CreateOr(anyOf(start), builder.CreateNot(isAsAnalysed(start)));
-  return builder.CreateAnd(mayBeUsed, builder.CreateNot(movesWhole(start)));
+  return both(builder, mayBeUsed, builder.CreateNot(movesWhole(start)));
 }
 
 bool Vectors::mayBeRagged() const {

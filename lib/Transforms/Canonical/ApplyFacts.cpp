@@ -20,6 +20,10 @@ void applyFacts(Kernel kernel, const Planning &planning) {
       kernel.setArgAttr(number, tile::kArgumentApart, builder.getUnitAttr());
     if (facts.isNonNegative)
       kernel.setArgAttr(number, tile::kArgumentNonNegative, builder.getUnitAttr());
+    if (facts.least)
+      kernel.setArgAttr(number, tile::kArgumentRange,
+                        builder.getDenseI64ArrayAttr(
+                            {facts.least, facts.most == kUnbounded ? INT64_MAX : facts.most}));
   }
   kernel->setAttr(tile::kHintedWarps, builder.getI64IntegerAttr(planning.options.numWarps));
   if (planning.facts.disjoint)

@@ -8,7 +8,7 @@
 // The new load is a box, which TMA can copy. Rows that are clamped go the same way. Negative rows
 // are not masked off, so they keep their remainder, behind a test of the block's first row.
 
-#include "Pipelining/Boxes.h"
+#include "Utils/Polynomials.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Index/Formulas.h"

@@ -64,22 +64,6 @@ bool isSameInEachIteration(Value value, scf::ForOp loop) {
 
 } // namespace
 
-Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine) {
-  Type wide = builder.getI64Type();
-  Value total = integer(builder, wide, 0);
-  for (const auto &[factors, coefficient] : polynomial.terms()) {
-    Value product = integer(builder, wide, coefficient);
-    for (unsigned factor : factors) {
-      Value scalar = affine.unknown(factor);
-      scalar = scalar.getType().isInteger() ? widen(builder, scalar)
-                                            : tile::CastPointerOp::create(builder, wide, scalar);
-      product = builder.createOrFold<arith::MulIOp>(scalar, product);
-    }
-    total = builder.createOrFold<arith::AddIOp>(product, total);
-  }
-  return total;
-}
-
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,
                      AffineAnalysis &affine, tile::LaunchNeeds &needs, ElementKind kind) {
   BoxOperands operands{addTensorMap(box, elementBytes, rows, affine, needs, kind)};
@@ -90,9 +74,8 @@ BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBy
         builder.createOrFold<arith::CmpIOp>(predicate, left, right), operands.fits);
   };
   auto requireWithin = [&](Value value, int64_t least, int64_t most) {
-    require(arith::CmpIPredicate::ule,
-            builder.createOrFold<arith::SubIOp>(value, integer(builder, wide, least)),
-            integer(builder, wide, most - least));
+    operands.fits =
+        builder.createOrFold<arith::AndIOp>(isWithin(builder, value, least, most), operands.fits);
   };
   auto addCoordinate = [&](Value coordinate, bool mayBeNegative) {
     requireWithin(coordinate, mayBeNegative ? -kMaxBoxCoordinate : 0, kMaxBoxCoordinate - 1);

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Utils/Build.h"
+#include "Utils/Polynomials.h"
 #include "tilewright/Analysis/Memory/Box.h"
 
 namespace tilewright {
@@ -15,9 +15,6 @@ struct BoxOperands {
   /// Whether the coordinates are in the range in which TMA does what the access would.
   mlir::Value fits;
 };
-
-/// The polynomial's value, in 64 bits.
-mlir::Value evaluate(LocatedBuilder &builder, const Polynomial &polynomial, AffineAnalysis &affine);
 
 /// One copy moves one panel of `rows` rows.
 BoxOperands buildBox(LocatedBuilder &builder, const Box &box, unsigned elementBytes, unsigned rows,

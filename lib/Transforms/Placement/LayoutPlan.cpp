@@ -136,8 +136,10 @@ LayoutPlan::LayoutPlan(func::FuncOp kernel, Team team, const Tuning &tuning,
       continue;
     std::optional<Access> access = accessOf(node.op, strideInfo);
     bool isOwn = access && dependsOnProgram(GlobalAccess::of(node.op)->pointer);
+    // A join suits any layout of its halves.
+    unsigned bits = tile::indexBitsOf(node.block) - isa_and_nonnull<tile::JoinOp>(node.block.getDefiningOp());
     waiting.insert(
-        {{tile::indexBitsOf(node.block), isOwn, access ? access->vector().length() : 0}, &node});
+        {{bits, isOwn, access ? access->vector().length() : 0}, &node});
   }
   for (auto [strength, node] : waiting) {
     if (!node->layout) {

@@ -18,7 +18,7 @@ namespace {
 
 /// Returns whether there were any.
 bool flattenShortLoops(Kernel kernel, const Facts &facts) {
-  if (llvm::none_of(facts.arguments, [](const ArgumentFacts &each) { return each.most; }))
+  if (llvm::none_of(facts.arguments, [](const ArgumentFacts &each) { return each.least; }))
     return false;
   StrideAnalysis strideInfo(kernel);
   AffineAnalysis affine(strideInfo);

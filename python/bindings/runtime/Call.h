@@ -21,7 +21,7 @@ struct Parameter {
   const ScalarType *type;
   bool isPointer;
   /// The `FactBit`s that `do_not_specialize` leaves.
-  uint8_t usableFacts;
+  uint16_t usableFacts;
 };
 
 /// A call has a slot for each parameter, and then one for each launch option.

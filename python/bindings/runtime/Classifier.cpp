@@ -216,7 +216,7 @@ void Classifier::addNumber(PyObject *number, py::list *types) {
 
 void Classifier::addScalar(const ScalarType &type, int64_t bits, py::list *types) {
   key.add(kScalar | uint64_t(&type - kScalarTypes.data()) << 8);
-  arguments.add(bits, {.usableFacts = isInteger(type) ? parameter->usableFacts : uint8_t(0)});
+  arguments.add(bits, {.usableFacts = isInteger(type) ? parameter->usableFacts : uint16_t(0)});
   if (types)
     types->append(type.name);
 }

@@ -278,10 +278,10 @@ void attachLauncher(py::handle kernel, const py::tuple &parameters, unsigned pos
         each.cast<std::tuple<py::handle, py::tuple, bool, std::string, bool, bool>>();
     bool isPointer = type.starts_with('*');
     const ScalarType *scalar = findScalarType(type.substr(isPointer));
-    uint8_t facts = specializesAlignment ? kAllFacts : kAllFacts & ~kDivisible;
+    uint16_t facts = specializesAlignment ? kAllFacts : kAllFacts & ~kDivisible;
     signature->parameters.push_back({name.ptr(), defaults.empty() ? nullptr : defaults[0].ptr(),
                                      isConstexpr, scalar, isPointer && scalar,
-                                     specializes ? facts : uint8_t(0)});
+                                     specializes ? facts : uint16_t(0)});
     signature->slotNames.push_back(name.ptr());
     blankArguments[name] = py::none();
   }

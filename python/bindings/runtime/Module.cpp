@@ -49,7 +49,7 @@ py::bytes factsFor(std::string_view interface, const std::vector<int64_t> &value
                    bool areDisjoint) {
   runtime::Arguments arguments;
   for (int64_t value : values)
-    arguments.add(value, {.usableFacts = runtime::kAllFacts & ~runtime::kSmall});
+    arguments.add(value, {.usableFacts = runtime::kAllFacts & ~runtime::kRange});
   runtime::Questions questions(deserialize<KernelInterface>(interface));
   runtime::Answers answers;
   questions.answer(arguments, answers);
@@ -110,7 +110,8 @@ void bindCompilerInputs(py::module_ &module) {
     auto facts = deserialize<Facts>(bytes);
     py::list arguments;
     for (const ArgumentFacts &each : facts.arguments)
-      arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative, each.most));
+      arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative, each.least,
+ each.most == kUnbounded ? std::nullopt : std::optional(each.most)));
     return py::dict("arguments"_a = arguments, "disjoint"_a = facts.disjoint,
                     "has_huge_tensor"_a = facts.hasHugeTensor,
                     "has_many_programs"_a = facts.hasManyPrograms,

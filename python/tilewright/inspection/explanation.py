@@ -83,13 +83,13 @@ def _annotated(number: int, source: str, notes: list[str]) -> Iterator[str]:
 
 def _assumptions(names: list[str], facts: dict[str, Any]) -> Iterator[str]:
     for name, known in zip(names, facts["arguments"]):
-        divisor, is_one, _, most = known
+        divisor, is_one, _, least, most = known
         if is_one:
             yield f"{name} == 1"
         elif divisor > 1:
             yield f"{name} % {divisor} == 0"
-        if most and not is_one:
-            yield f"0 < {name} <= {most}"
+        if least and not is_one:
+            yield f"{least - 1} < {name}" + (f" <= {most}" if most else "")
     if facts["disjoint"]:
         yield "written tensors overlap no others"
     if facts["has_huge_tensor"]:

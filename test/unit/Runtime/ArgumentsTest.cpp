@@ -16,7 +16,7 @@ Facts factsOf(const KernelInterface &interface, const Arguments &arguments) {
   return questions.decode(answers);
 }
 
-ArgumentFacts factsOf(int64_t value, ArgumentFacts wanted, uint8_t usable = kAllFacts) {
+ArgumentFacts factsOf(int64_t value, ArgumentFacts wanted, uint16_t usable = kAllFacts) {
   Arguments arguments;
   arguments.add(value, {.usableFacts = usable});
   return factsOf({{{.wanted = wanted}}}, arguments).arguments.at(0);

@@ -15,4 +15,7 @@ struct ShortLoop {
   unsigned most;
 };
 
+/// The number of the kernel's argument that `length` is, if that has 32 bits or more.
+std::optional<unsigned> lengthArgumentOf(const Polynomial &length, AffineAnalysis &affine);
+
 } // namespace tilewright

@@ -11,6 +11,9 @@ constexpr unsigned kMemoryBarrierBytes = 8;
 /// The producers that multicast meet at each of these in turn, as either may be one meeting ahead.
 constexpr unsigned kMulticastBarriers = 2;
 
+/// A `cache_row` starts with a barrier for each lane.
+constexpr unsigned kCacheHeaderBytes = kWarpSize * kMemoryBarrierBytes;
+
 /// The memory that an operation takes: a ring's slots, a staged block, barriers, or scratch.
 struct SharedNeed {
   unsigned bytes = 0;

@@ -1,0 +1,127 @@
+"""A long row that several loops pass over waits in shared memory between them."""
+
+import pytest
+import torch
+from harness import DEVICE
+from schedules import remarks_of
+
+import tilewright as tw
+import tilewright.language as tl
+
+pytestmark = pytest.mark.usefixtures("unchecked")
+BLOCK = 2048
+
+
+def rows_of(length, dtype=torch.int32, rows=3):
+    return torch.randint(1, 50, (rows, length), device=DEVICE).to(dtype)
+
+
+def shifted(x):
+    return (x + x.sum(1, keepdim=True, dtype=torch.int64) % 7).to(x.dtype)
+
+
+@tw.jit
+def total_of(x, n, BLOCK: tl.constexpr):
+    total = 0
+    for start in range(0, n, BLOCK):
+        col = start + tl.arange(0, BLOCK)
+        total += tl.sum(tl.load(x + col, mask=col < n, other=0).to(tl.int32))
+    return total
+
+
+@tw.jit
+def shift(out, x, n, rows, HOW: tl.constexpr, BLOCK: tl.constexpr):
+    for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+        source, target = x + row * n, out + row * n
+        amount = total_of(source, n, BLOCK) % 7
+        SIZE: tl.constexpr = BLOCK // 2 if HOW == "smaller" else BLOCK
+        steps = tl.cdiv(n, SIZE)
+        for step in range(steps):
+            start = (steps - 1 - step if HOW == "backward" else step) * SIZE
+            col = tl.arange(0, SIZE)
+            inside = col < n - start
+            tl.store(target + start + col, tl.load(source + start + col, inside) + amount, inside)
+
+
+@pytest.mark.parametrize("how", ["forward", "backward", "smaller"])
+@pytest.mark.parametrize("length", [8192, 8193, 12288, 16383, 20001])
+def test_later_loops_in_any_order(how, length):
+    x = rows_of(length)
+    out = torch.empty_like(x)
+    kernel = shift[(1,)](out, x, length, 3, how, BLOCK, num_warps=8)
+    assert torch.equal(out, shifted(x))
+    assert ("cached-row" in remarks_of(kernel)) == (length > 8192)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int64])
+@pytest.mark.parametrize("past", [1, 5, 16, 35003])
+def test_rows_at_any_address(dtype, past):
+    length = 32768 // dtype.itemsize + past // dtype.itemsize + 1
+    x = rows_of(length, dtype, rows=5)[1:]
+    out = torch.empty_like(x)
+    kernel = shift[(2,)](out, x, length, 4, "forward", BLOCK, num_warps=8)
+    assert torch.equal(out, shifted(x))
+    assert "cached-row" in remarks_of(kernel)
+
+
+@tw.jit
+def shift_in_place(x, n, AHEAD: tl.constexpr, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * n
+    amount = total_of(x, n, BLOCK) % 7
+    for start in range(0, n, BLOCK):
+        col = start + tl.arange(0, BLOCK)
+        tl.store(x + AHEAD + col, tl.load(x + col, col < n) + amount, col + AHEAD < n)
+
+
+def test_each_block_is_written_back():
+    x = rows_of(10001)
+    expected = shifted(x)
+    assert "cached-row" in remarks_of(shift_in_place[(3,)](x, 10001, 0, BLOCK))
+    assert torch.equal(x, expected)
+
+
+def test_a_loop_that_writes_ahead_reads_what_it_wrote():
+    x = rows_of(5 * BLOCK, rows=1)
+    steps = torch.arange(5, device=DEVICE)[:, None]
+    expected = x[:, :BLOCK] + steps * (x.sum() % 7)
+    assert "cached-row" not in remarks_of(shift_in_place[(1,)](x, 5 * BLOCK, BLOCK, BLOCK))
+    assert torch.equal(x.view(5, BLOCK), expected.int())
+
+
+@tw.jit
+def poked_between(out, x, n, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * n
+    tl.store(x + 5, total_of(x, n, BLOCK))
+    tl.store(out + tl.program_id(0), total_of(x, n, BLOCK))
+
+
+def test_a_store_between_the_loops_is_seen():
+    x, out = rows_of(10000), torch.empty(3, dtype=torch.int32, device=DEVICE)
+    expected = 2 * x.sum(1) - x[:, 5]
+    poked_between[(3,)](out, x, 10000, BLOCK)
+    assert torch.equal(out, expected.int())
+
+
+@tw.jit
+def unequal_reaches(out, x, n, first, second, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * n
+    total = 0
+    for start in range(0, n, BLOCK):
+        col = start + tl.arange(0, BLOCK)
+        total += tl.sum(tl.load(x + col, mask=col < first, other=0))
+    for start in range(0, n, BLOCK):
+        col = start + tl.arange(0, BLOCK)
+        total += 2 * tl.sum(tl.load(x + col, mask=col < second, other=0))
+    tl.store(out + tl.program_id(0), total)
+
+
+@pytest.mark.parametrize("first", [-3, 0, 2, 4099, 10000])
+@pytest.mark.parametrize("second", [3, 4100, 10000])
+def test_only_what_the_first_loop_reads_is_copied(first, second):
+    """The last row ends where the masks do, so reading on would leave the tensor."""
+    x = rows_of(10000 + max(first, second), rows=1)[0]
+    out = torch.empty(2, dtype=torch.int32, device=DEVICE)
+    kernel = unequal_reaches[(2,)](out, x, 10000, first, second, BLOCK)
+    assert "cached-row" in remarks_of(kernel)
+    for total, row in zip(out, (x, x[10000:])):
+        assert total == row[: max(first, 0)].sum() + 2 * row[:second].sum()
