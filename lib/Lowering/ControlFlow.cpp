@@ -196,6 +196,10 @@ void emit(Emitter &emitter, mlir::scf::ForOp op) {
 void emit(Emitter &emitter, mlir::scf::IfOp op) {
   auto then = [&] { return emitter.emitBlock(*op.thenBlock(), {}); };
   auto otherwise = [&] {
+    // The constants of an empty arm would be set before the branch, and so on both ways.
+    if (op.elseBlock() && op.elseBlock()->without_terminator().empty() &&
+        llvm::any_of(op.elseYield().getOperands(), [](mlir::Value each) { return tile::isBlock(each) && formulaOf(each); }) && !getenv("K_ZERO"))
+      pinOrder(emitter.builder);
     return op.elseBlock() ? emitter.emitBlock(*op.elseBlock(), {}) : Values();
   };
   emitter.defineAll(op.getResults(),

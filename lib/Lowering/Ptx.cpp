@@ -249,6 +249,9 @@ llvm::Value *newVariable(Builder &builder, unsigned initial) {
   return variable;
 }
 
+// A profiler event.
+void pinOrder(Builder &builder, ValuesRef inputs) { emitPtx(builder, "pmevent 0;", inputs); }
+
 void keepLoopRolled(Builder &builder) { emitPtx(builder, ".pragma \"nounroll\";"); }
 
 llvm::Value *applyMap(Builder &builder, const LinearMap &map, llvm::Value *input) {

@@ -28,21 +28,41 @@ Value *nth(Builder &builder, Value *first, Value *number, unsigned stride) {
 
 // A place changes hands without a fence, which would cost a microsecond: its owner leaves it only
 // once TMA has read what was written there, and the next one writes only once its claim returns.
-Value *ResizedMaps::claim(Value *guess, unsigned places) {
+Value *ResizedMaps::tryToClaim(Value *number) {
   Builder &builder = emitter.builder;
-  auto search = [&] {
-    return emitPtxInPlace(builder,
-                          "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
-                          "\tmad.wide.u32 owner, $0, 4, $1;\n"
-                          "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
-                          "\tsetp.ne.u32 taken, old, 0;\n\t@taken add.u32 $0, $0, 1;\n"
-                          "\trem.u32 $0, $0, $2;\n\t@taken bra again;\n\t}",
-                          guess, {owners, builder.getInt32(places)}, Effects::Memory);
-  };
   Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
                                      builder.CreateIsNull(emitter.threads.lane()));
-  Values found = emitter.emitIf(isFirst, search, [&] { return Values{guess}; });
-  return emitter.threads.asUniform(found.front());
+  return emitPtxInPlace(builder, "@$2 atom.relaxed.gpu.global.exch.b32 $0, [$1], 1;",
+                        builder.getInt32(0), {nth(builder, owners, number, kWordBytes), isFirst},
+                        Effects::Memory)[0];
+}
+
+void ResizedMaps::settleClaim() {
+  Builder &builder = emitter.builder;
+  Value *failed = emitter.threads.asUniform(builder.CreateLoad(builder.getInt32Ty(), wasTaken));
+  emitter.emitIf(builder.CreateIsNotNull(failed), [&] {
+    auto search = [&] {
+      return emitPtxInPlace(builder,
+                            "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
+                            "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
+                            "\tmad.wide.u32 owner, $0, 4, $1;\n"
+                            "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
+                            "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
+                            currentPlace(), {owners, builder.getInt32(places())}, Effects::Memory);
+    };
+    Values found = emitter.emitIf(builder.CreateIsNull(emitter.threads.lane()), search,
+                                  [&] { return Values{currentPlace()}; });
+    builder.CreateStore(emitter.threads.asUniform(found.front()), place);
+  });
+  builder.CreateStore(builder.getInt32(0), wasTaken);
+}
+
+unsigned ResizedMaps::places() const {
+  return kMostMultiprocessors * emitter.threads.schedule().occupancy;
+}
+
+Value *ResizedMaps::currentPlace() const {
+  return emitter.builder.CreateLoad(emitter.builder.getInt32Ty(), place);
 }
 
 void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> body) {
@@ -53,14 +73,16 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
     return body();
   Builder &builder = emitter.builder;
   unsigned occupancy = emitter.threads.schedule().occupancy;
-  unsigned places = kMostMultiprocessors * occupancy;
-  maps = newZeros(emitter, "tilewright$maps", places * rings.size() * kTensorMapBytes);
-  owners = newZeros(emitter, "tilewright$owners", places * kWordBytes);
+  maps = newZeros(emitter, "tilewright$maps", places() * rings.size() * kTensorMapBytes);
+  owners = newZeros(emitter, "tilewright$owners", places() * kWordBytes);
   // The multiprocessor's number is only a good first guess: a thread block may be moved.
   Value *multiprocessor =
       emitPtx(builder, "mov.u32 $0, %smid;", builder.getInt32Ty(), {}, Effects::Memory)[0];
-  place = builder.CreateURem(builder.CreateMul(multiprocessor, builder.getInt32(occupancy)),
-                             builder.getInt32(places));
+  Value *guess = emitter.threads.asUniform(builder.CreateURem(builder.CreateMul(multiprocessor, builder.getInt32(occupancy)),
+                             builder.getInt32(places())));
+  place = newVariable(builder, 0);
+  wasTaken = newVariable(builder, 0);
+  builder.CreateStore(guess, place);
   // These all wait for memory together, while the consumers wait for the sizes.
   Values words;
   for (tile::ResizeMapOp resize : resizes)
@@ -68,7 +90,7 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
                             wordOf(emitter.tensorMap(resize.getMap())), Effects::Memory)[0]);
   for (mlir::Value ring : rings)
     emitPtx(builder, "prefetch.L2 [$0];", wordOf(mapOf(ring)));
-  place = claim(place, places);
+  builder.CreateStore(tryToClaim(guess), wasTaken);
   emitter.rings().inFirstWarp([&] {
     for (auto [resize, word] : llvm::zip_equal(resizes, words))
       builder.CreateStore(word, wordOf(emitter.sharedMemory(resize)));
@@ -77,9 +99,10 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   emitter.rings().inFirstWarp([&] {
     for (mlir::Value ring : rings)
       emitter.rings().awaitPuts(ring);
+    settleClaim();
     emitPtx(
         builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
-        {nth(builder, owners, place, kWordBytes), builder.CreateIsNull(emitter.threads.lane())});
+        {nth(builder, owners, currentPlace(), kWordBytes), builder.CreateIsNull(emitter.threads.lane())});
   });
 }
 
@@ -92,7 +115,7 @@ Value *ResizedMaps::mapOf(mlir::Value ring) const {
   if (found == rings.end())
     return nullptr;
   Builder &builder = emitter.builder;
-  Value *first = nth(builder, maps, place, rings.size() * kTensorMapBytes);
+  Value *first = nth(builder, maps, currentPlace(), rings.size() * kTensorMapBytes);
   return builder.CreateAddrSpaceCast(
       addBytes(builder, first, (found - rings.begin()) * kTensorMapBytes), builder.getPtrTy());
 }
@@ -108,6 +131,8 @@ void ResizedMaps::resize(tile::ResizeMapOp op) {
           {draft, emitter.get(op.getColumns()), emitter.get(op.getRowStride()),
            builder.CreateIsNull(threads.lane())});
   emitter.rings().awaitPuts(op.getRing());
+  if (unfenced.empty())
+    settleClaim();
   threads.warpBarrier();
   emitPtx(builder,
           "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "

@@ -20,7 +20,12 @@ public:
   llvm::Value *mapOf(mlir::Value ring) const;
 
 private:
-  llvm::Value *claim(llvm::Value *guess, unsigned places);
+  /// Whether the place was taken, in the first lane. Nothing waits for that until `settleClaim`,
+  /// which looks for another place if so.
+  llvm::Value *tryToClaim(llvm::Value *number);
+  void settleClaim();
+  unsigned places() const;
+  llvm::Value *currentPlace() const;
   llvm::Value *wordOf(llvm::Value *map) const;
 
   Emitter &emitter;
@@ -29,7 +34,9 @@ private:
   llvm::SmallVector<mlir::Value> unfenced;
   llvm::Value *maps = nullptr;
   llvm::Value *owners = nullptr;
+  /// The addresses of two local variables.
   llvm::Value *place = nullptr;
+  llvm::Value *wasTaken = nullptr;
 };
 
 } // namespace tilewright::lowering

@@ -1,6 +1,7 @@
 // A dot with `wgmma`. All its instructions are one piece of assembly, so that LLVM can put no
 // move of an accumulator between them, which would make the assembler run them one by one.
 
+#include "Formulas.h"
 #include "Mma.h"
 #include "Operations.h"
 #include "tilewright/Analysis/Index/Strides.h"
@@ -79,10 +80,6 @@ Values awaitDots(Builder &builder, ValuesRef results, unsigned pending) {
                         results, {}, Effects::Memory);
 }
 
-/// The assembler moves nothing across a profiler event, which costs nothing. `inputs` are worked
-/// out before it.
-void pinOrder(Builder &builder, ValuesRef inputs = {}) { emitPtx(builder, "pmevent 0;", inputs); }
-
 /// What is added to `registers` of a dot's sums: the results of one instruction, and then for each
 /// factor its distinct registers.
 class PartialSums {
@@ -103,7 +100,10 @@ public:
   /// Values that change no sum.
   Values neutral() const {
     llvm::Type *type = emitter.builder.getFloatTy();
-    Values values(registers.size(), llvm::ConstantFP::getNegativeZero(type));
+    // A positive zero is set in half the instructions, and changes only a sum that is negative zero.
+    auto loop = mlir::cast<mlir::scf::ForOp>(op->getParentOp());
+    mlir::Value start = loop.getTiedLoopInit(mlir::cast<mlir::BlockArgument>(tile::MmaOp(op).getAccumulator()))->get();
+    Values values(registers.size(), llvm::ConstantFP::getZero(type, /*Negative=*/!formulaOf(start) || !tile::isAllZero(formulaOf(start))));
     values.append(factors.size(), llvm::ConstantFP::get(type, 1));
     return values;
   }

@@ -47,6 +47,23 @@ void guardAgainstNoIteration(scf::ForOp loop) {
   loop->moveBefore(scf::YieldOp::create(builder, loop.getResults()));
 }
 
+/// Warpgroups that take turns end their loop one after the other. A barrier there would hold up the
+/// first, while under the last dot it costs nothing.
+void awaitStoresUnderLastDot(scf::ForOp loop) {
+  auto guard = cast<scf::IfOp>(loop->getParentOp());
+  Operation *wait = guard->getNextNode();
+  while (wait && isPure(wait) && wait->getNumRegions() == 0)
+    wait = wait->getNextNode();
+  if (!isa_and_nonnull<tile::WaitStoresOp>(wait) || getenv("K_LATEWAIT"))
+    return;
+  LocatedBuilder builder(wait->getLoc(), loop.getBody()->getTerminator());
+  Value left = arith::SubIOp::create(builder, loop.getUpperBound(), loop.getInductionVar());
+  Value isLast = arith::CmpIOp::create(builder, arith::CmpIPredicate::ule, left, loop.getStep());
+  scf::IfOp::create(builder, isLast).getThenBodyBuilder().clone(*wait);
+  Block *skipped = loop->getBlock() == guard.thenBlock() ? guard.elseBlock() : guard.thenBlock();
+  wait->moveBefore(skipped->getTerminator());
+}
+
 class Scheduler {
 public:
   Scheduler(Block &block, Team team) : block(block), team(team) {}
@@ -209,6 +226,8 @@ private:
     for (Running &dot : running)
       for (tile::ReleaseOp release : dot.releases)
         release.erase();
+    if (running.back().mma.getPassesTurn())
+      awaitStoresUnderLastDot(loop);
   }
 
   Block &block;

@@ -15,7 +15,7 @@ namespace tilewright {
 
 void pingPong(Kernel kernel, const Planning &) {
   tile::Schedule schedule = tile::Schedule::of(kernel);
-  if (!schedule.hasProducer || schedule.sharesMultiprocessor() ||
+  if (getenv("K_NOPP") || !schedule.hasProducer || schedule.sharesMultiprocessor() ||
       schedule.team.warps <= kWarpsPerGroup)
     return;
   kernel.walk([&](scf::ForOp loop) {

@@ -138,7 +138,7 @@ public:
                       a.source.getParentBlock() == dot->getBlock();
       if (unit == tile::Unit::Fma || (a.isLoaded() && mayStage))
         first = toShared(builder, a);
-      if (unit == tile::Unit::Fma || b.isLoaded())
+      if (unit == tile::Unit::Fma || b.isLoaded() || crowdsRegisters(dot, b, layout))
         second = toShared(builder, b);
     }
     IntegerAttr terms = promotes ? dot.getImpreciseTermsAttr() : nullptr;
@@ -173,6 +173,20 @@ private:
           << "its second operand goes through shared memory, as its result meets another dot or a "
              "reduction. Swap the operands, and transpose them";
     return !wholeRows;
+  }
+
+  /// In a chain, the warps divide the rows, so that each would compute and hold most of the second
+  /// operand. One that is only widened is still cheaper that way.
+  bool crowdsRegisters(tile::DotOp dot, Operand b, const Layout &accumulator) const {
+    auto cast = b.source.getDefiningOp<tile::CastFloatOp>();
+    if (!wholeRows || b.source.getParentBlock() != dot->getBlock() ||
+        tile::bytesOf(b.source) <= budget.mostHeldBytes ||
+        (cast && cast.getSource().getDefiningOp<tile::LoadOp>()))
+      return false;
+    unsigned bytes = tile::elementBytesOf(b.source);
+    Layout held = operandB(accumulator, tile::shapeOf(dot), tile::shapeOf(dot.getB()), bytes);
+    return held.warps.ignoredBits() &&
+           held.numRegisters() * bytes >= 256;
   }
 
   static tile::DotOp withOperandsSwapped(tile::DotOp dot) {
