@@ -20,16 +20,15 @@ public:
 
   /// For one of several loops over a row: whether it runs only once, and how much it reads.
   void addLoopOf(tile::LoadOp load, const Tuning &tuning) {
-    std::optional<ShortLoop> loop = ShortLoop::of(loopAround(load), affine);
-    if (!loop)
-      return;
-    found[loop->argument].insert(loop->most);
-    if (tile::elementsOf(load) != loop->most)
-      return;
-    addEighths(loop->argument, loop->most, tuning);
-    for (int64_t bytes = tuning.caches.leastRowBytes; bytes <= tuning.caches.mostRowBytes; bytes *= 2)
-      if (int64_t length = bytes / tile::elementBytesOf(load); length > loop->most)
-        found[loop->argument].insert(length);
+    int64_t elements = tile::elementsOf(load);
+    if (std::optional<ShortLoop> loop = ShortLoop::of(loopAround(load), affine)) {
+      found[loop->argument].insert(loop->most);
+      addEighths(loop->argument, loop->most, tuning);
+    }
+    std::optional<unsigned> argument = lengthArgumentOf(loopAround(load), load.getMask(), elements, affine);
+    for (int64_t bytes = tuning.caches.leastRowBytes; argument && bytes <= tuning.caches.mostRowBytes; bytes *= 2)
+      if (int64_t length = bytes / tile::elementBytesOf(load); length > elements)
+        found[*argument].insert(length);
   }
 
   void addMaskOf(tile::LoadOp load, const Tuning &tuning) {

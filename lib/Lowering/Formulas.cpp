@@ -41,12 +41,12 @@ std::optional<llvm::ConstantRange> rangeOfArgument(llvm::Value *integer, mlir::f
                              llvm::APInt(width, std::min(range[1], llvm::maxIntN(width))) + 1);
 }
 
-/// A constant for a comparison that the launcher's range of an argument decides in every thread.
+/// A constant for a comparison that a number, or an argument's range, decides in every thread.
 /// Then no register, and no instruction, is spent on the part of a block that lies past its row.
 llvm::Value *settled(llvm::Value *element, mlir::func::FuncOp kernel) {
   auto *compare = llvm::dyn_cast<llvm::ICmpInst>(element);
-  auto hasRange = [&](llvm::Value *side) { return rangeOfArgument(side, kernel).has_value(); };
-  if (!compare || llvm::none_of(compare->operands(), hasRange))
+  auto hasRange = [&](llvm::Value *side) { return isa<llvm::ConstantInt>(side) || rangeOfArgument(side, kernel); };
+  if (!compare || !compare->getOperand(0)->getType()->isIntegerTy() || llvm::none_of(compare->operands(), hasRange))
     return element;
   auto rangeOf = [&](llvm::Value *side) {
     return rangeOfArgument(side, kernel).value_or(llvm::computeConstantRangeIncludingKnownBits(

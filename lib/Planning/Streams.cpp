@@ -2,6 +2,7 @@
 
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Access.h"
+#include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Analysis/Slice.h"
 #include "tilewright/Layout/TileSwizzle.h"
 
@@ -62,6 +63,29 @@ SmallVector<tile::LoadOp> streamedLoads(scf::ForOp loop) {
     return {};
   return llvm::filter_to_vector(ownOperationsOf<tile::LoadOp>(loop), [](tile::LoadOp load) {
     return isMatrix(load) && !load.getIsVolatile();
+  });
+}
+
+SmallVector<tile::LoadOp> rowLoads(scf::ForOp loop, const Planning &planning,
+                                   const StrideAnalysis &strideInfo) {
+  auto kernel = loop->getParentOfType<Kernel>();
+  int64_t leastBytes = planning.tuning().prefetches.leastBlockBytes;
+  auto isLarge = [&](tile::StoreOp store) { return tile::bytesOf(store.getValue()) >= leastBytes; };
+  if (planning.facts.hasManyPrograms || loop.getOps<tile::ReduceOp>().empty() ||
+      llvm::none_of(loop.getOps<tile::StoreOp>(), isLarge) ||
+      mustStayResident(kernel, planning.options) || getenv("K_NORING"))
+    return {};
+  // Where several loops pass over a row, the shared memory is better spent on keeping it.
+  if (anyWithin(kernel, [&](Operation *op) {
+        return isa<tile::LoadOp>(op) && loopAround(op) && loopAround(op) != loop &&
+               tile::bytesOf(op->getResult(0)) >= leastBytes;
+      }))
+    return {};
+  return llvm::filter_to_vector(loop.getOps<tile::LoadOp>(), [&](tile::LoadOp load) {
+    Access access(load.getPointer(), load.getMask(), strideInfo);
+    return tile::bytesOf(load) >= leastBytes && !load.getIsVolatile() &&
+           !loop.isDefinedOutsideOfLoop(load.getPointer()) && dependsOnProgram(load.getPointer()) &&
+           access.isAligned(access.vector()) && !obstacleToCopying(load, strideInfo);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "tilewright/Analysis/Index/Strides.h"
 #include "tilewright/Dialect/Blocks.h"
+#include "tilewright/Planning/Planning.h"
 
 namespace tilewright {
 
@@ -23,6 +24,11 @@ std::optional<llvm::StringRef> obstacleToCopying(tile::LoadOp load,
 
 /// The loads of a loop that are worth a ring: the matrices, if it has a dot.
 llvm::SmallVector<tile::LoadOp> streamedLoads(mlir::scf::ForOp loop);
+
+/// In a loop without dots that reduces a row and then stores it, the loads of that row, if they are
+/// worth a ring. No load is under way while it reduces, and its programs are too few to hide that.
+llvm::SmallVector<tile::LoadOp> rowLoads(mlir::scf::ForOp loop, const Planning &planning,
+                                         const StrideAnalysis &strideInfo);
 
 /// The vectors, such as scales and biases, that such a loop could copy along with them. Indices
 /// that lead to other loads are not among them.

@@ -1,6 +1,6 @@
 // Runs PTX text on host memory, and checks what a GPU would let pass in silence.
 //
-// The simulator knows nothing of the compiler but four comments, its *marks*, which a warp executes
+// The simulator knows nothing of the compiler but five comments, its *marks*, which a warp executes
 // like instructions:
 //
 //     // tilewright.program %r1, %r2, 0    Sets the program id of the warp's faults and races. The
@@ -9,6 +9,8 @@
 //     // tilewright.host 7, 4              Waits for 4 warps, and makes call 7 of the host.
 //     // tilewright.rebase %rd1            Moves an address to where its storage would be as
 //                                          aligned as a GPU's allocation.
+//     // tilewright.reaches %p1, %rd1      Clears the predicate unless the word at the address lies
+//                                          within a storage, as an aligned one does on a GPU.
 
 #pragma once
 

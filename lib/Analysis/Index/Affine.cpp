@@ -352,6 +352,12 @@ Polynomial AffineAnalysis::knownAtLaunch(const Polynomial &polynomial) {
       [&](unsigned number) { return expressionOf(unknowns[number], 0).has_value(); });
 }
 
+Polynomial knownBefore(Operation *scope, const Polynomial &polynomial, AffineAnalysis &affine) {
+  return polynomial.termsOver([&](unsigned number) {
+    return !scope->isAncestor(affine.unknown(number).getParentRegion()->getParentOp());
+  });
+}
+
 Expression AffineAnalysis::expressionOf(const Polynomial &polynomial) {
   Expression total = constantExpression(0);
   for (const auto &[factors, coefficient] : polynomial.terms()) {

@@ -62,6 +62,16 @@ std::optional<ShortLoop> ShortLoop::of(Operation *loop, AffineAnalysis &affine) 
   return ShortLoop{*argument, static_cast<unsigned>(step * divisor)};
 }
 
+std::optional<unsigned> lengthArgumentOf(Operation *loop, Value mask, int64_t elements,
+                                         AffineAnalysis &affine) {
+  if (std::optional<ShortLoop> found = ShortLoop::of(loop, affine))
+    return found->most == elements ? std::optional(found->argument) : std::nullopt;
+  for (const Bound &bound : affine.maskFormOf(mask).bounds)
+    if (Polynomial fixed = knownBefore(loop, bound.limit, affine); fixed != bound.limit)
+      return lengthArgumentOf(fixed, affine);
+  return std::nullopt;
+}
+
 std::optional<unsigned> lengthArgumentOf(const Polynomial &length, AffineAnalysis &affine) {
   if (length.terms().size() != 1)
     return std::nullopt;

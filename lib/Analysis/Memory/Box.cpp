@@ -90,12 +90,6 @@ std::optional<Polynomial> findTable(const Polynomial &address, AffineAnalysis &a
 
 } // namespace
 
-Polynomial knownBefore(Operation *scope, const Polynomial &polynomial, AffineAnalysis &affine) {
-  return polynomial.termsOver([&](unsigned number) {
-    return !scope->isAncestor(affine.unknown(number).getParentRegion()->getParentOp());
-  });
-}
-
 std::variant<Box, std::string> findBox(Value pointer, Value mask, bool isStore,
                                        AffineAnalysis &affine, Operation *loop) {
   auto atLaunch = [&](const Polynomial &terms) { return affine.knownAtLaunch(terms); };

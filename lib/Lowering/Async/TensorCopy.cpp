@@ -128,36 +128,38 @@ llvm::Value *isInFirstRound(Emitter &emitter, tile::PutBoxOp op) {
       iteration, llvm::ConstantInt::get(iteration->getType(), op.getRing().getType().getStages()));
 }
 
-void loadBoxes(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
-  Builder &builder = emitter.builder;
-  auto loadAll = [&] {
-    BoxCopies copies(emitter, op, slot, op.getMap(), /*slowAxis=*/0);
-    copies.start(builder.getInt32(copies.count()));
-    return Values();
-  };
-  std::optional<unsigned> axis = op.getAxis();
-  std::optional<unsigned> partMap = op.getPartMap();
-  if (!axis || !partMap) {
-    loadAll();
-    return;
+/// A block that ends past its matrix, of which the ring has the zeros already.
+class KeptZeros {
+public:
+  KeptZeros(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot)
+      : emitter(emitter), builder(emitter.builder), op(op), axis(op.getAxis().value_or(0)),
+        parts(emitter, op, slot, op.getPartMap().value_or(0), axis),
+        size(tile::shapeOf(op.getRing().getType().getSlot())[axis]),
+        step(size / parts.countAlong(axis)), length(emitter.get(op.getLength())) {}
+
+  llvm::Value *needsWholeBlock() const {
+    return builder.CreateOr(builder.CreateICmpUGT(length, builder.getInt32(size - step)),
+                            isInFirstRound(emitter, op));
   }
 
-  BoxCopies parts(emitter, op, slot, *partMap, *axis);
-  unsigned size = tile::shapeOf(op.getRing().getType().getSlot())[*axis];
-  unsigned step = size / parts.countAlong(*axis);
-  llvm::Value *length = emitter.get(op.getLength());
-  auto loadSome = [&] {
+  void loadRest() {
     // As assembly, this stays on the rare path, and holds none of the producer's few registers.
     llvm::Value *steps = emitPtx(
         builder, "add.u32 $0, $1, $2;\n\tshr.u32 $0, $0, $3;", length->getType(),
         {length, builder.getInt32(step - 1), builder.getInt32(bitsOf(step))}, Effects::Ordered)[0];
-    parts.start(builder.CreateShl(steps, bitsOf(parts.countAlong(1 - *axis))));
-    return Values();
-  };
-  llvm::Value *needsAll = builder.CreateICmpUGT(length, builder.getInt32(size - step));
-  emitter.emitIf(builder.CreateOr(needsAll, isInFirstRound(emitter, op)), loadAll, loadSome,
-                 Emitter::Odds::Likely);
-}
+    parts.start(builder.CreateShl(steps, bitsOf(parts.countAlong(1 - axis))));
+  }
+
+private:
+  Emitter &emitter;
+  Builder &builder;
+  tile::PutBoxOp op;
+  unsigned axis;
+  BoxCopies parts;
+  unsigned size;
+  unsigned step;
+  llvm::Value *length;
+};
 
 /// Stores the chunk in `buffer`, whose first element has the index `origin` in the block.
 void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::Value *buffer) {
@@ -177,9 +179,10 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
       operands);
 }
 
-void putBox(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
-  auto asBoxes = [&] {
-    loadBoxes(emitter, op, slot);
+/// For a put that is not simply its boxes.
+Values putRarely(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
+  auto inParts = [&] {
+    KeptZeros(emitter, op, slot).loadRest();
     return Values();
   };
   auto asElements = [&] {
@@ -192,17 +195,73 @@ void putBox(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
     emitInOneLane(emitter.builder, "mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full);
     return Values();
   };
-  emitter.emitIf(emitter.get(op.getFits()), asBoxes, asElements, Emitter::Odds::Likely);
+  return emitter.emitIf(op.getPartMap() ? emitter.get(op.getFits()) : emitter.builder.getFalse(), inParts,
+                 asElements);
+}
+
+/// The next put of the block, if nothing with an effect comes before it, not even a wait for a slot.
+tile::PutBoxOp nextInRow(tile::PutBoxOp put) {
+  // Multicast has branches of its own, and two copies of those would crowd the registers.
+  if (tile::Schedule::of(put->getParentOfType<mlir::func::FuncOp>()).multicasts)
+    return {};
+  mlir::Operation *op = put->getNextNode();
+  while (op && op->getNumRegions() == 0 && mlir::isPure(op))
+    op = op->getNextNode();
+  auto next = mlir::dyn_cast_or_null<tile::PutBoxOp>(op);
+  auto groupOf = [](tile::PutBoxOp each) { return each.getRing().getDefiningOp<tile::RingOp>().getGroup(); };
+  return next && next.getRing() != put.getRing() && groupOf(put) && groupOf(next) == groupOf(put) ? next : tile::PutBoxOp();
+}
+
+/// A branch takes the producer as long as a copy, and it must keep up with the shortest dots. So
+/// puts in a row share one test of whether they are all just their boxes.
+void putBoxes(Emitter &emitter, llvm::ArrayRef<tile::PutBoxOp> puts, llvm::ArrayRef<Rings::Slot> slots) {
+  Builder &builder = emitter.builder;
+  Values areUsual;
+  llvm::Value *all = builder.getTrue();
+  for (auto [put, slot] : llvm::zip_equal(puts, slots)) {
+    tile::PutBoxOp op = put;
+    llvm::Value *isUsual = emitter.get(op.getFits());
+    if (op.getPartMap())
+      isUsual = both(builder, isUsual, KeptZeros(emitter, op, slot).needsWholeBlock());
+    areUsual.push_back(isUsual);
+    all = both(builder, all, isUsual);
+  }
+  auto whole = [&](size_t number) {
+    tile::PutBoxOp op = puts[number];
+    BoxCopies copies(emitter, op, slots[number], op.getMap(), /*slowAxis=*/0);
+    copies.start(builder.getInt32(copies.count()));
+    return Values();
+  };
+  auto usually = [&] {
+    llvm::for_each(llvm::seq(puts.size()), whole);
+    return Values();
+  };
+  auto rarely = [&] {
+    for (size_t number : llvm::seq(puts.size()))
+      emitter.emitIf(puts.size() == 1 ? builder.getFalse() : areUsual[number], [&] { return whole(number); },
+                     [&] { return putRarely(emitter, puts[number], slots[number]); });
+    return Values();
+  };
+  emitter.emitIf(all, usually, rarely, Emitter::Odds::Likely);
 }
 
 } // namespace
 
 void emit(Emitter &emitter, tile::PutBoxOp op) {
+  if (nextInRow(op))
+    return;
+  llvm::SmallVector<tile::PutBoxOp> puts = {op};
+  for (mlir::Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode())
+    if (auto put = mlir::dyn_cast<tile::PutBoxOp>(earlier); put && nextInRow(put) == puts.front())
+      puts.insert(puts.begin(), put);
   Rings &rings = emitter.rings();
+  auto takeSlots = [&] {
+    return llvm::map_to_vector(puts, [&](tile::PutBoxOp put) { return rings.put(put); });
+  };
   if (!rings.isGathered(op.getRing()))
-    return rings.inFirstWarp([&] { putBox(emitter, op, rings.put(op)); });
-  Rings::Slot slot = rings.put(op);
-  rings.inFirstWarp([&] { putBox(emitter, op, slot); });
+    return rings.inFirstWarp([&] { putBoxes(emitter, puts, takeSlots()); });
+  llvm::SmallVector<Rings::Slot> slots = takeSlots();
+  rings.inFirstWarp([&] { putBoxes(emitter, puts, slots); });
 }
 
 void emit(Emitter &emitter, tile::ResizeMapOp op) {

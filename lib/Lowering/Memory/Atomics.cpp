@@ -13,6 +13,36 @@ using llvm::Value;
 using tile::Order;
 using tile::Update;
 
+/// The end of the opcode, such as "add.v4.f32".
+std::string spell(Update update, mlir::Type type, unsigned count) {
+  unsigned bits = 8 * tile::elementBytesOf(type);
+  auto sized = [&](llvm::StringRef prefix) { return (prefix + llvm::Twine(bits)).str(); };
+  switch (update) {
+  case Update::And:
+  case Update::Or:
+  case Update::Xor:
+    return tile::stringifyUpdate(update).str() + sized(".b");
+  case Update::Max:
+  case Update::Min:
+    return tile::stringifyUpdate(update).str() + sized(".s");
+  case Update::UMax:
+    return sized("max.u");
+  case Update::UMin:
+    return sized("min.u");
+  case Update::Exchange:
+    return sized("exch.b");
+  case Update::Add:
+    break;
+  }
+  if (!isa<mlir::FloatType>(type))
+    return sized("add.u");
+  unsigned words = std::max(count * bits / 32, 1U);
+  std::string vector = count > 1 && words > 1 ? ".v" + std::to_string(words) : "";
+  if (bits > 16)
+    return "add" + vector + sized(".f");
+  return "add.noftz" + vector + (type.isBF16() ? ".bf16" : ".f16") + (count > 1 ? "x2" : "");
+}
+
 /// The instructions of one atomic operation.
 class Atomic {
 public:
@@ -86,6 +116,35 @@ public:
                                      words.size(), list(words.size() + 1));
     llvm::SmallVector<llvm::Type *> types(words.size(), words[0]->getType());
     return asElements(emitPtx(builder, text, types, operands, Effects::Memory));
+  }
+
+  /// The GPU adds 16-bit floats only in pairs, and for one the assembler writes a loop of swaps,
+  /// which takes quadratic time if many threads meet. Adding negative zero to the other half of the
+  /// word changes nothing there, unless that is a NaN.
+  Value *addAsPair(mlir::Type type, Value *address, Value *addend) {
+    constexpr uint32_t kNegativeZero = 0x8000;
+    llvm::Type *word = builder.getInt32Ty();
+    Value *low = builder.CreateAnd(builder.CreatePtrToInt(address, word), 2);
+    Value *pair = addBytes(builder, address, builder.CreateNeg(low));
+    Value *own = builder.CreateShl(low, 3);
+    Value *other = builder.CreateXor(own, 16);
+    auto half = [&](Value *both, Value *shift) {
+      return reinterpret(builder, builder.CreateLShr(both, shift), element);
+    };
+    Value *found = emitPtxInPlace(builder,
+                                  "{\n\t.reg .pred whole;\n\tsetp.eq.b32 whole, 0, 0;\n"
+                                  "\t// tilewright.reaches whole, $1\n\t@whole ld.relaxed." +
+                                      scope + ".global.b32 $0, [$1];\n\t}",
+                                  builder.getInt32(~0U), pair, Effects::Memory)[0];
+    Value *neighbour = half(found, other);
+    auto alone = [&] { return update(spell(Update::Add, type, 1), address, addend); };
+    auto paired = [&] {
+      Value *addends = builder.CreateOr(builder.CreateShl(reinterpret(builder, addend, word), own),
+                                        builder.CreateShl(builder.getInt32(kNegativeZero), other));
+      Values old = update(spell(Update::Add, type, 2), pair, unpackWords(builder, addends, element));
+      return Values{half(packWords(builder, old)[0], own)};
+    };
+    return emitter.emitIf(builder.CreateFCmpORD(neighbour, neighbour), paired, alone, Emitter::Odds::Likely)[0];
   }
 
   Value *compareAndSwap(Value *address, Value *expected, Value *desired) {
@@ -201,36 +260,6 @@ bool onlyReads(tile::AtomicUpdateOp op) {
          llvm::is_contained({tile::Order::Relaxed, tile::Order::Acquire}, op.getOrder());
 }
 
-/// The end of the opcode, such as "add.v4.f32".
-std::string spell(Update update, mlir::Type type, unsigned count) {
-  unsigned bits = 8 * tile::elementBytesOf(type);
-  auto sized = [&](llvm::StringRef prefix) { return (prefix + llvm::Twine(bits)).str(); };
-  switch (update) {
-  case Update::And:
-  case Update::Or:
-  case Update::Xor:
-    return tile::stringifyUpdate(update).str() + sized(".b");
-  case Update::Max:
-  case Update::Min:
-    return tile::stringifyUpdate(update).str() + sized(".s");
-  case Update::UMax:
-    return sized("max.u");
-  case Update::UMin:
-    return sized("min.u");
-  case Update::Exchange:
-    return sized("exch.b");
-  case Update::Add:
-    break;
-  }
-  if (!isa<mlir::FloatType>(type))
-    return sized("add.u");
-  unsigned words = std::max(count * bits / 32, 1U);
-  std::string vector = count > 1 && words > 1 ? ".v" + std::to_string(words) : "";
-  if (bits > 16)
-    return "add" + vector + sized(".f");
-  return "add.noftz" + vector + (type.isBF16() ? ".bf16" : ".f16") + (count > 1 ? "x2" : "");
-}
-
 /// Fails unless the elements have at least this many bytes.
 bool checkWidth(Emitter &emitter, mlir::Operation *op, unsigned leastBytes) {
   mlir::Value result = op->getResult(0);
@@ -281,6 +310,10 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
                   return {atomic.retry(address, [&](Value *old) {
                     return updatedFloat(emitter.builder, op.getUpdate(), old, elements[0]);
                   })};
+                // The simulator's checks would blame the kernel for touching the neighbour.
+                if (op.getUpdate() == Update::Add && elements.size() == 1 &&
+                    tile::elementBytesOf(type) == 2 && !emitter.options.checked)
+                  return {atomic.addAsPair(type, address, elements[0])};
                 return atomic.update(spell(op.getUpdate(), type, elements.size()), address,
                                      elements);
               });

@@ -74,6 +74,16 @@ void decodeRebase(Decoder &d) {
   });
 }
 
+void decodeReaches(Decoder &d) {
+  d.flow.address = d.source(1, kB64);
+  d.emit([answer = d.dest(0, kPredicate), slot = d.flow.address](Warp &warp, Mask mask) {
+    Origins origins = warp.code.infos[warp.current].origins;
+    for (unsigned lane : Lanes{mask})
+      if (!warp.machine.global.find(origins, readLane<uint64_t>(warp.rows + slot, lane), sizeof(uint32_t)))
+        warp.rows[answer][lane] = 0;
+  });
+}
+
 } // namespace
 
 void addMarks(DecoderTable &table) {
@@ -81,6 +91,7 @@ void addMarks(DecoderTable &table) {
   table["<value>"] = decodeHostValue;
   table["<host>"] = decodeCallHost;
   table["<rebase>"] = decodeRebase;
+  table["<reaches>"] = decodeReaches;
 }
 
 } // namespace tilewright::sim

@@ -17,7 +17,7 @@ std::string_view findMark(std::string_view text) {
   if (!text.starts_with(kMarkPrefix))
     return {};
   text.remove_prefix(kMarkPrefix.size());
-  for (std::string_view name : {"program ", "value ", "host ", "rebase "})
+  for (std::string_view name : {"program ", "value ", "host ", "rebase ", "reaches "})
     if (text.starts_with(name))
       return text.substr(0, name.size() - 1);
   return {};

@@ -15,6 +15,7 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
+#include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Dialect/Turns.h"
 #include "tilewright/Layout/Fragments.h"
 #include "tilewright/Planning/Streams.h"
@@ -37,6 +38,12 @@ Value runsLater(LocatedBuilder &builder, scf::ForOp loop, Value index, Value ahe
   Value overflow = tile::MulHighOp::create(builder, ahead, loop.getStep());
   return arith::AndIOp::create(
       builder, runs, arith::CmpIOp::create(builder, eq, overflow, integerLike(builder, gap, 0)));
+}
+
+void erasePrefetchOf(tile::LoadOp load) {
+  for (auto prefetch : llvm::make_early_inc_range(load->getBlock()->getOps<tile::PrefetchOp>()))
+    if (prefetch.getLoc() == load.getLoc())
+      prefetch.erase();
 }
 
 /// Whether the puts need only arithmetic, which does no harm for an iteration that never comes.
@@ -113,6 +120,29 @@ public:
     bool holdsSlot = llvm::any_of(llvm::make_pointer_range(*loop.getBody()), tile::mayRunAhead);
     unsigned stages = std::min(requested + (holdsSlot && mayDeepen), planning.budget.stages);
     rewrite(loop, loads, stages, std::max(1U, stages - 1 - holdsSlot));
+  }
+
+  /// The rings get as much shared memory as leaves room for the warps that the registers allow.
+  void runOnRows(scf::ForOp loop, SmallVector<tile::LoadOp> loads) {
+    llvm::erase_if(loads, [&](tile::LoadOp load) { return obstacleTo(load, loop, {}).has_value(); });
+    int64_t bytes = llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
+    if (loads.empty())
+      return;
+    unsigned warps = tile::Schedule::of(loop->getParentOfType<Kernel>()).team.warps;
+    int64_t room = planning.options.gpu.maxSharedBytes(llvm::divideCeil(32, warps));
+    unsigned stages = std::min<int64_t>({room * 7 / 8 / bytes, getenv("K_ST") ? atoi(getenv("K_ST")) : 3, planning.budget.stages});
+    if (stages < 2)
+      return;
+    for (tile::LoadOp load : loads) {
+      erasePrefetchOf(load);
+      // A ring holds zeros where the mask is false, but those would not be constants.
+      LocatedBuilder builder(load.getLoc(), load->getNextNode());
+      auto masked = arith::SelectOp::create(builder, load.getMask(), load, load.getOther());
+      load.getResult().replaceAllUsesExcept(masked, masked);
+      builder.setInsertionPoint(load);
+      load.getOtherMutable().assign(arith::ConstantOp::create(builder, builder.getZeroAttr(load.getType())));
+    }
+    rewrite(loop, loads, stages, stages - 1);
   }
 
 private:
@@ -200,13 +230,21 @@ void pipelineLoads(Kernel kernel, const Planning &planning) {
   if (!planning.options.gpu.has(Feature::AsyncCopy))
     return;
   remarkOnUnstreamedLoads(kernel);
+  tile::Schedule schedule = tile::Schedule::of(kernel);
+  bool streamsRows = !Workload(kernel).hasDot && schedule.team.blocks == 1 &&
+                     schedule.programsPerBlock == 1 && !planning.options.checked;
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) {
-    if (!streamedLoads(loop).empty())
+    if (!streamedLoads(loop).empty() ||
+        (streamsRows && !rowLoads(loop, planning, StrideAnalysis(kernel)).empty()))
       loops.push_back(loop);
   });
-  for (scf::ForOp loop : loops)
-    Pipeliner(kernel, planning).run(loop);
+  for (scf::ForOp loop : loops) {
+    if (hasOwnDot(loop))
+      Pipeliner(kernel, planning).run(loop);
+    else
+      Pipeliner(kernel, planning).runOnRows(loop, rowLoads(loop, planning, StrideAnalysis(kernel)));
+  }
   if (!loops.empty())
     keepOnlyWhatIsNeeded(kernel.front());
 }

@@ -15,7 +15,6 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/ShortLoops.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
-#include "tilewright/Analysis/Memory/Box.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Analysis/Resources/SharedUses.h"
 #include "tilewright/Analysis/Resources/Workload.h"
@@ -82,7 +81,7 @@ public:
         storeAddresses[op] = form->first;
       else if (!load.getIsVolatile() && load.getCache() != tile::Cache::Cv && dependsOnProgram(pointer))
         add({load, cast<scf::ForOp>(op->getParentOp()), form->first,
-             mask ? affine.maskFormOf(mask) : MaskForm{.isComplete = false}});
+             mask ? affine.maskFormOf(mask) : MaskForm{.isComplete = false}}, mask);
     }
   }
 
@@ -95,7 +94,17 @@ public:
     const Tuning::Caches &tuning = planning.tuning().caches;
     Team team = tile::Schedule::of(kernel).team;
     int64_t room = planning.options.gpu.maxSharedBytes(llvm::divideCeil(knob("K_RES", tuning.residentWarps), team.warps));
-    kernel.walk([&](Operation *op) { room -= llvm::alignTo(sharedNeedOf(op, team).bytes, kBankRowBytes); });
+    // Without dots or rings, the other operations take turns at one buffer.
+    int64_t scratch = 0;
+    int64_t kept = planning.tuning().placement.mostUnsharedBytes;
+    kernel.walk([&](Operation *op) {
+      int64_t bytes = sharedNeedOf(op, team).bytes;
+      if (isa<tile::RingOp>(op))
+        kept += bytes;
+      else
+        scratch = std::max(scratch, bytes);
+    });
+    room -= scratch + kept;
     for (Row &row : rows) {
       int64_t chunk = std::max(tuning.chunkBytes, row.sweeps.front().blockBytes());
       int64_t share = room / std::ssize(rows) - kCacheHeaderBytes - kBankRowBytes;
@@ -140,7 +149,7 @@ private:
 
   Polynomial startOf(Row &row) { return inIteration(0, row.sweeps.front().address, row.sweeps.front().loop); }
 
-  void add(Sweep sweep) {
+  void add(Sweep sweep, Value mask) {
     for (Row &row : rows) {
       Sweep &first = row.sweeps.front();
       if (sweep.loop != first.loop && sweep.elementBytes() == first.elementBytes() &&
@@ -154,10 +163,10 @@ private:
     int64_t most = 0;
     if (std::optional<APInt> count = sweep.loop.getStaticTripCount()) {
       least = most = static_cast<int64_t>(count->getLimitedValue(INT32_MAX)) * sweep.blockBytes();
-    } else if (std::optional<ShortLoop> loop = ShortLoop::of(sweep.loop, affine);
-               loop && !planning.facts.arguments.empty() && loop->most == tile::elementsOf(sweep.load)) {
-      least = planning.facts.arguments[loop->argument].least * sweep.elementBytes();
-      most = planning.facts.arguments[loop->argument].most * sweep.elementBytes();
+    } else if (std::optional<unsigned> argument = lengthArgumentOf(sweep.loop, mask, tile::elementsOf(sweep.load), affine);
+               argument && !planning.facts.arguments.empty()) {
+      least = planning.facts.arguments[*argument].least * sweep.elementBytes();
+      most = planning.facts.arguments[*argument].most * sweep.elementBytes();
     }
     if (least > planning.tuning().caches.leastRowBytes)
       rows.push_back({{sweep}, least, most});
@@ -233,6 +242,30 @@ private:
     Value kept = arith::MinSIOp::create(builder, bytes, integer(builder, i64, capacity));
     remark(first.load, "cached-row") << "the first " << capacity / 1024 << " KiB of the row stay in shared memory for the later loops";
 
+    for (int bit : {1, 2}) {
+      if (!(knob("K_NEXT", 0) & bit))
+        continue;
+      Operation *last = first.loop->getBlock()->findAncestorOpInBlock(*row.sweeps.back().loop);
+      if (bit == 1)
+        builder.setInsertionPoint(last);
+      else
+        builder.setInsertionPointAfter(last);
+      Slice slice(kernel, std::not_fn(dependsOnProgram));
+      if (!isPlainArithmetic(slice.add(pointer)))
+        continue;
+      IRMapping copies;
+      Value id = arith::AddIOp::create(builder, tile::ProgramIdOp::create(builder, 0), integer(builder, i32, 132));
+      for (Operation *op : slice.operations())
+        if (auto own = dyn_cast<tile::ProgramIdOp>(op); own && own.getAxis() == 0)
+          copies.map(own.getResult(), id);
+      copyFlat(slice, kernel, builder, copies);
+      Value range = tile::RangeOp::create(builder, RankedTensorType::get({chunk / first.elementBytes()}, i32));
+      Value at = arith::AddIOp::create(builder, range, integerLike(builder, range, bit == 2 && knob("K_NEXT", 0) == 3 ? chunk / first.elementBytes() : 0));
+      Value base = splatLike(builder, copies.lookup(pointer), range);
+      Value exists = arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, id, tile::NumProgramsOp::create(builder, 0));
+      tile::PrefetchOp::create(builder, tile::AddPointerOp::create(builder, base.getType(), base, at), splatLike(builder, exists, range));
+    }
+
     for (Sweep &sweep : row.sweeps) {
       builder.setInsertionPoint(sweep.load);
       builder.setLoc(sweep.load.getLoc());
@@ -251,6 +284,9 @@ private:
       for (auto prefetch : llvm::make_early_inc_range(sweep.loop.getOps<tile::PrefetchOp>()))
         if (prefetch.getLoc() == sweep.load.getLoc() && row.most <= capacity + prefetched)
           prefetch.erase();
+      if (&sweep == &row.sweeps.back() && getenv("K_EVICT"))
+        for (tile::StoreOp store : sweep.loop.getOps<tile::StoreOp>())
+          store.setCache(tile::Cache::Cs);
       replacements.emplace_back(sweep.load, tile::LoadCachedOp::create(builder, sweep.load.getPointer(), sweep.load.getMask(), sweep.load.getOther(), distance));
     }
   }

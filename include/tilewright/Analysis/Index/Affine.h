@@ -128,6 +128,10 @@ private:
   unsigned depth = 0;
 };
 
+/// The terms whose unknowns are all defined outside `scope`.
+Polynomial knownBefore(mlir::Operation *scope, const Polynomial &polynomial,
+                       AffineAnalysis &affine);
+
 /// The postfix program for `op(a, b)`.
 Expression combine(Expression::Op op, Expression a, const Expression &b);
 inline Expression constantExpression(int64_t value) {

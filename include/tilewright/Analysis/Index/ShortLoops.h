@@ -15,6 +15,11 @@ struct ShortLoop {
   unsigned most;
 };
 
+/// For a load in a loop that takes one block of a row after another: the argument at which its mask
+/// or the loop says that the row ends.
+std::optional<unsigned> lengthArgumentOf(mlir::Operation *loop, mlir::Value mask, int64_t elements,
+                                         AffineAnalysis &affine);
+
 /// The number of the kernel's argument that `length` is, if that has 32 bits or more.
 std::optional<unsigned> lengthArgumentOf(const Polynomial &length, AffineAnalysis &affine);
 

@@ -68,8 +68,4 @@ struct Box {
 std::variant<Box, std::string> findBox(mlir::Value pointer, mlir::Value mask, bool isStore,
                                        AffineAnalysis &affine, mlir::Operation *loop = nullptr);
 
-/// The terms whose unknowns are all defined outside `scope`.
-Polynomial knownBefore(mlir::Operation *scope, const Polynomial &polynomial,
-                       AffineAnalysis &affine);
-
 } // namespace tilewright
