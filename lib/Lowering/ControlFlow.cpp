@@ -174,23 +174,30 @@ Values Emitter::emitLoop(llvm::Value *start, llvm::Value *stop, llvm::Value *ste
 
 void emit(Emitter &emitter, mlir::scf::ForOp op) {
   LateWork late(emitter, op);
-  size_t extra = late.initial().size();
+  Values initial = emitter.registersOfAll(op.getInitArgs());
+  size_t own = initial.size();
   auto body = [&](llvm::Value *index, ValuesRef carried) {
     Values arguments = {index};
-    llvm::append_range(arguments, carried.drop_back(extra));
-    llvm::SaveAndRestore own(emitter.lateWork, Values(carried.take_back(extra)));
+    llvm::append_range(arguments, carried.take_front(own));
+    llvm::SaveAndRestore outer(emitter.lateWork, Values(carried.drop_front(own)));
     Values yielded = emitter.emitBlock(*op.getBody(), arguments);
     yielded.append(emitter.lateWork);
     return yielded;
   };
-  Values initial = emitter.registersOfAll(op.getInitArgs());
   llvm::append_range(initial, late.initial());
+  Builder &builder = emitter.builder;
+  llvm::Value *start = emitter.get(op.getLowerBound());
+  llvm::Value *stop = emitter.get(op.getUpperBound());
+  llvm::Value *step = emitter.get(op.getStep());
+  if (late.peelsFirstIteration()) {
+    initial = body(start, initial);
+    start = builder.CreateSelect(builder.CreateICmpUGT(builder.CreateSub(stop, start), step),
+                                 builder.CreateAdd(start, step), stop);
+  }
   Formulas::Hoisting hoisting(emitter.formulas(), op);
-  Values results =
-      emitter.emitLoop(emitter.get(op.getLowerBound()), emitter.get(op.getUpperBound()),
-                       emitter.get(op.getStep()), initial, body);
-  emitter.defineAll(op.getResults(), ValuesRef(results).drop_back(extra));
-  late.finish(ValuesRef(results).take_back(extra));
+  Values results = emitter.emitLoop(start, stop, step, initial, body);
+  emitter.defineAll(op.getResults(), ValuesRef(results).take_front(own));
+  late.finish(ValuesRef(results).drop_front(own));
 }
 
 void emit(Emitter &emitter, mlir::scf::IfOp op) {

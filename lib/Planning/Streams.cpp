@@ -15,14 +15,32 @@ bool isMatrix(Value block) {
   return shape.size() >= 2 && shape.back() > 1 && shape[shape.size() - 2] > 1;
 }
 
+namespace {
+
+/// The load that a block was made from element by element, perhaps in one arm of a branch.
+tile::LoadOp loadBehind(Value block) {
+  llvm::SetVector<Value> sources;
+  sources.insert(block);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (auto load = dyn_cast_or_null<tile::LoadOp>(op))
+      return load;
+    if (isa_and_nonnull<scf::IfOp>(op))
+      sources.insert_range(inputsOf(sources[next]));
+    else if (auto select = dyn_cast_or_null<arith::SelectOp>(op))
+      sources.insert_range(select->getOperands().drop_front());
+    else if (op && op->hasTrait<OpTrait::Elementwise>() && op->getNumOperands() > 0)
+      sources.insert(op->getOperand(0));
+  }
+  return {};
+}
+
+} // namespace
+
 unsigned naturalInnerAxis(Value block, const StrideAnalysis &strideInfo) {
   Shape shape = tile::shapeOf(block);
-  Operation *op = block.getDefiningOp();
-  while (op && !isa<tile::LoadOp>(op) && op->hasTrait<OpTrait::Elementwise>() &&
-         op->getNumOperands() > 0)
-    op = op->getOperand(0).getDefiningOp();
   unsigned last = shape.size() - 1;
-  auto load = dyn_cast_or_null<tile::LoadOp>(op);
+  tile::LoadOp load = loadBehind(block);
   if (!load)
     return last;
   std::vector<uint32_t> order = Access(load.getPointer(), load.getMask(), strideInfo).order();

@@ -51,7 +51,10 @@ public:
     emitPtx(builder, "fence.proxy.async.shared::cta;");
     emitPtx(builder, "@$2 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
             {barrier, size, copies});
-    emitPtx(builder,
+    emitPtx(builder, getenv("K_HINT") ? 
+            "{\n\t.reg .b64 policy;\n\tcreatepolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
+            "\t@$4 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+            "[$0], [$1], $2, [$3], policy;\n\t}" :
             "@$4 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, "
             "[$3];",
             {addBytes(builder, copy, from), addBytes(builder, row, from), size, barrier,

@@ -80,8 +80,8 @@ LateWork::LateWork(Emitter &emitter, mlir::scf::ForOp loop) : emitter(emitter) {
     if (!mma.getAsync() || tile::mayRunAhead(mma))
       continue;
     dot = mma;
-    neutral =
-        (mma.getUnit() == tile::Unit::Warp ? neutralFragments : neutralPartialSums)(emitter, mma);
+    if (mma.getUnit() == tile::Unit::Warp)
+      neutral = neutralFragments(emitter, mma);
   }
 }
 

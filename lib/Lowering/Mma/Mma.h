@@ -51,8 +51,11 @@ class LateWork {
 public:
   LateWork(Emitter &emitter, mlir::scf::ForOp loop);
 
-  /// What the first iteration works on, to no effect. Empty if the loop has no such dot.
+  /// What the first iteration of an `mma.sync` works on, to no effect.
   ValuesRef initial() const { return neutral; }
+  /// That of a `wgmma` has nothing to add, and a short loop gains from code of its own for it. Such
+  /// a loop is in a branch that makes sure that it runs.
+  bool peelsFirstIteration() const { return dot && neutral.empty(); }
   /// Call this when the loop's results are defined.
   void finish(ValuesRef last) const;
 
@@ -62,7 +65,6 @@ private:
   Values neutral;
 };
 
-Values neutralPartialSums(Emitter &emitter, tile::MmaOp op);
 void addPartialSums(Emitter &emitter, tile::MmaOp op, ValuesRef partial, Values &sums);
 Values neutralFragments(Emitter &emitter, tile::MmaOp op);
 void addFragments(Emitter &emitter, tile::MmaOp op, ValuesRef fragments, Values &sums);

@@ -1,7 +1,6 @@
 // A dot with `wgmma`. All its instructions are one piece of assembly, so that LLVM can put no
 // move of an accumulator between them, which would make the assembler run them one by one.
 
-#include "Formulas.h"
 #include "Mma.h"
 #include "Operations.h"
 #include "tilewright/Analysis/Index/Strides.h"
@@ -97,17 +96,6 @@ public:
     }
   }
 
-  /// Values that change no sum.
-  Values neutral() const {
-    llvm::Type *type = emitter.builder.getFloatTy();
-    // A positive zero is set in half the instructions, and changes only a sum that is negative zero.
-    auto loop = mlir::cast<mlir::scf::ForOp>(op->getParentOp());
-    mlir::Value start = loop.getTiedLoopInit(mlir::cast<mlir::BlockArgument>(tile::MmaOp(op).getAccumulator()))->get();
-    Values values(registers.size(), llvm::ConstantFP::getZero(type, /*Negative=*/!formulaOf(start) || !tile::isAllZero(formulaOf(start))));
-    values.append(factors.size(), llvm::ConstantFP::get(type, 1));
-    return values;
-  }
-
   Values withFactors(Values results) const {
     for (auto [number, reg] : factors)
       results.push_back(emitter.get(tile::MmaOp(op).getFactors()[number], reg));
@@ -123,7 +111,9 @@ public:
         return values[registers.size() + own[position]];
       });
       if (scales.empty()) {
-        sums[reg] = sums[reg] ? builder.CreateFAdd(sums[reg], part) : part;
+        auto *constant = llvm::dyn_cast_or_null<llvm::Constant>(sums[reg]);
+        bool isZero = !sums[reg] || (constant && constant->isNullValue());
+        sums[reg] = isZero ? part : builder.CreateFAdd(sums[reg], part);
         continue;
       }
       for (llvm::Value *factor : llvm::drop_end(scales))
@@ -300,10 +290,6 @@ private:
 } // namespace
 
 void emitWarpgroupMma(Emitter &emitter, tile::MmaOp op) { WarpgroupDot(emitter, op).emit(); }
-
-Values neutralPartialSums(Emitter &emitter, tile::MmaOp op) {
-  return WarpgroupDot(emitter, op).lastPartialSums().neutral();
-}
 
 void addPartialSums(Emitter &emitter, tile::MmaOp op, ValuesRef partial, Values &sums) {
   WarpgroupDot(emitter, op).lastPartialSums().add(partial, sums);

@@ -226,7 +226,7 @@ private:
     for (Running &dot : running)
       for (tile::ReleaseOp release : dot.releases)
         release.erase();
-    if (running.back().mma.getPassesTurn())
+    if (running.back().mma.getImpreciseTerms())
       awaitStoresUnderLastDot(loop);
   }
 

@@ -15,7 +15,7 @@ namespace tilewright {
 
 void pingPong(Kernel kernel, const Planning &) {
   tile::Schedule schedule = tile::Schedule::of(kernel);
-  if (getenv("K_NOPP") || !schedule.hasProducer || schedule.sharesMultiprocessor() ||
+  if (!schedule.hasProducer || schedule.sharesMultiprocessor() ||
       schedule.team.warps <= kWarpsPerGroup)
     return;
   kernel.walk([&](scf::ForOp loop) {
@@ -24,7 +24,7 @@ void pingPong(Kernel kernel, const Planning &) {
       return;
     for (tile::MmaOp mma : dots) {
       // Adding up partial sums is such work too.
-      if (!tile::leavesGaps(mma) && !mma.getImpreciseTerms())
+      if (!tile::leavesGaps(mma) && (!mma.getImpreciseTerms() || getenv("K_NOPP")))
         continue;
       // Dots that `hoist-dots` put in a row share a turn.
       auto before = dyn_cast_or_null<tile::MmaOp>(mma->getPrevNode());

@@ -124,10 +124,13 @@ public:
 
   /// The rings get as much shared memory as leaves room for the warps that the registers allow.
   void runOnRows(scf::ForOp loop, SmallVector<tile::LoadOp> loads) {
-    llvm::erase_if(loads, [&](tile::LoadOp load) { return obstacleTo(load, loop, {}).has_value(); });
-    int64_t bytes = llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
-    if (loads.empty())
+    // A load returns only after the copies before it, so one that stayed would drain the rings.
+    auto stays = [&](tile::LoadOp load) {
+      return tile::isBlock(load) && (!llvm::is_contained(loads, load) || obstacleTo(load, loop, {}));
+    };
+    if (llvm::any_of(ownOperationsOf<tile::LoadOp>(loop), stays))
       return;
+    int64_t bytes = llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
     unsigned warps = tile::Schedule::of(loop->getParentOfType<Kernel>()).team.warps;
     int64_t room = planning.options.gpu.maxSharedBytes(llvm::divideCeil(32, warps));
     unsigned stages = std::min<int64_t>({room * 7 / 8 / bytes, getenv("K_ST") ? atoi(getenv("K_ST")) : 3, planning.budget.stages});

@@ -179,7 +179,7 @@ private:
   /// operand. One that is only widened is still cheaper that way.
   bool crowdsRegisters(tile::DotOp dot, Operand b, const Layout &accumulator) const {
     auto cast = b.source.getDefiningOp<tile::CastFloatOp>();
-    if (!wholeRows || b.source.getParentBlock() != dot->getBlock() ||
+    if (!wholeRows || !loopAround(dot) || b.source.getParentBlock() != dot->getBlock() ||
         tile::bytesOf(b.source) <= budget.mostHeldBytes ||
         (cast && cast.getSource().getDefiningOp<tile::LoadOp>()))
       return false;
