@@ -178,7 +178,8 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
       use.name = name.str();
     use.wanted = questions.about(kernel.getArgument(number));
   }
-  for (auto [use, thresholds] : llvm::zip(interface.arguments, thresholdsOfLengths(kernel, aliases)))
+  for (auto [use, thresholds] :
+       llvm::zip(interface.arguments, thresholdsOfLengths(kernel, aliases)))
     use.thresholds = thresholds;
   auto isUsed = [](const ArgumentUse &use) { return use.isRead || use.isWritten; };
   interface.wantsDisjoint =

@@ -25,8 +25,10 @@ public:
       found[loop->argument].insert(loop->most);
       addEighths(loop->argument, loop->most, tuning);
     }
-    std::optional<unsigned> argument = lengthArgumentOf(loopAround(load), load.getMask(), elements, affine);
-    for (int64_t bytes = tuning.caches.leastRowBytes; argument && bytes <= tuning.caches.mostRowBytes; bytes *= 2)
+    std::optional<unsigned> argument =
+        lengthArgumentOf(loopAround(load), load.getMask(), elements, affine);
+    for (int64_t bytes = tuning.caches.leastRowBytes;
+         argument && bytes <= tuning.caches.mostRowBytes; bytes *= 2)
       if (int64_t length = bytes / tile::elementBytesOf(load); length > elements)
         found[*argument].insert(length);
   }
@@ -49,7 +51,8 @@ private:
   /// A block is usually the next power of two, so the row ends in its upper half.
   void addEighths(unsigned argument, int64_t size, const Tuning &tuning) {
     constexpr int64_t kParts = 8;
-    for (int64_t part = kParts / 2; part < kParts && size >= tuning.rows.leastTrimmedElements; ++part)
+    for (int64_t part = kParts / 2; part < kParts && size >= tuning.rows.leastTrimmedElements;
+         ++part)
       found[argument].insert(size / kParts * part);
   }
 
@@ -60,7 +63,8 @@ private:
 
 } // namespace
 
-std::vector<std::vector<unsigned>> thresholdsOfLengths(func::FuncOp kernel, AliasAnalysis &aliases) {
+std::vector<std::vector<unsigned>> thresholdsOfLengths(func::FuncOp kernel,
+                                                       AliasAnalysis &aliases) {
   Workload workload(kernel);
   if (workload.hasDot || !(workload.hasLoop || workload.hasReduction))
     return {};

@@ -43,6 +43,7 @@ llvm::ArrayRef<Pass> preparingPasses() {
       {"prefetch-loads", prefetchLoads},
       {"rotate-rows", rotateRows},
       {"defer-reductions", deferReductions},
+      {"interleave-rows", interleaveRows},
       {"batch-programs", batchPrograms},
   };
   return kPasses;

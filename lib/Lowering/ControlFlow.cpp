@@ -205,7 +205,8 @@ void emit(Emitter &emitter, mlir::scf::IfOp op) {
   auto otherwise = [&] {
     // The constants of an empty arm would be set before the branch, and so on both ways.
     if (op.elseBlock() && op.elseBlock()->without_terminator().empty() &&
-        llvm::any_of(op.elseYield().getOperands(), [](mlir::Value each) { return tile::isBlock(each) && formulaOf(each); }) && !getenv("K_ZERO"))
+        llvm::any_of(op.elseYield().getOperands(),
+                     [](mlir::Value each) { return tile::isBlock(each) && formulaOf(each); }))
       pinOrder(emitter.builder);
     return op.elseBlock() ? emitter.emitBlock(*op.elseBlock(), {}) : Values();
   };

@@ -28,11 +28,13 @@ bool isCostly(mlir::Operation *op) {
 }
 
 /// The launcher's range of an integer that is one of the kernel's arguments.
-std::optional<llvm::ConstantRange> rangeOfArgument(llvm::Value *integer, mlir::func::FuncOp kernel) {
+std::optional<llvm::ConstantRange> rangeOfArgument(llvm::Value *integer,
+                                                   mlir::func::FuncOp kernel) {
   auto *widened = llvm::dyn_cast<llvm::SExtInst>(integer);
   auto *argument = llvm::dyn_cast<llvm::Argument>(widened ? widened->getOperand(0) : integer);
   auto range = argument && argument->getArgNo() < kernel.getNumArguments()
-                   ? kernel.getArgAttrOfType<mlir::DenseI64ArrayAttr>(argument->getArgNo(), tile::kArgumentRange)
+                   ? kernel.getArgAttrOfType<mlir::DenseI64ArrayAttr>(argument->getArgNo(),
+                                                                      tile::kArgumentRange)
                    : nullptr;
   if (!range)
     return std::nullopt;
@@ -45,12 +47,16 @@ std::optional<llvm::ConstantRange> rangeOfArgument(llvm::Value *integer, mlir::f
 /// Then no register, and no instruction, is spent on the part of a block that lies past its row.
 llvm::Value *settled(llvm::Value *element, mlir::func::FuncOp kernel) {
   auto *compare = llvm::dyn_cast<llvm::ICmpInst>(element);
-  auto hasRange = [&](llvm::Value *side) { return isa<llvm::ConstantInt>(side) || rangeOfArgument(side, kernel); };
-  if (!compare || !compare->getOperand(0)->getType()->isIntegerTy() || llvm::none_of(compare->operands(), hasRange))
+  auto hasRange = [&](llvm::Value *side) {
+    return isa<llvm::ConstantInt>(side) || rangeOfArgument(side, kernel);
+  };
+  if (!compare || !compare->getOperand(0)->getType()->isIntegerTy() ||
+      llvm::none_of(compare->operands(), hasRange))
     return element;
   auto rangeOf = [&](llvm::Value *side) {
-    return rangeOfArgument(side, kernel).value_or(llvm::computeConstantRangeIncludingKnownBits(
-        side, /*ForSigned=*/true, compare->getDataLayout()));
+    return rangeOfArgument(side, kernel)
+        .value_or(llvm::computeConstantRangeIncludingKnownBits(side, /*ForSigned=*/true,
+                                                               compare->getDataLayout()));
   };
   llvm::ConstantRange left = rangeOf(compare->getOperand(0));
   llvm::ConstantRange right = rangeOf(compare->getOperand(1));

@@ -224,9 +224,13 @@ Values unpackWords(Builder &builder, ValuesRef words, llvm::Type *element) {
   return elements;
 }
 
-bool isTrue(llvm::Value *condition) { return condition == llvm::ConstantInt::getTrue(condition->getContext()); }
+bool isTrue(llvm::Value *condition) {
+  return condition == llvm::ConstantInt::getTrue(condition->getContext());
+}
 
-bool isFalse(llvm::Value *condition) { return condition == llvm::ConstantInt::getFalse(condition->getContext()); }
+bool isFalse(llvm::Value *condition) {
+  return condition == llvm::ConstantInt::getFalse(condition->getContext());
+}
 
 llvm::Value *both(Builder &builder, llvm::Value *a, llvm::Value *b) {
   if (isFalse(a) || isTrue(b))

@@ -60,7 +60,8 @@ void awaitPhase(Builder &builder, llvm::Value *barrier, llvm::Value *parity);
 /// The address of a local `i32`, which is set to `initial` here.
 llvm::Value *newVariable(Builder &builder, unsigned initial);
 
-/// The assembler moves nothing across this, and it costs nothing. `inputs` are worked out before it.
+/// The assembler moves nothing across this, and it costs nothing. `inputs` are worked out before
+/// it.
 void pinOrder(Builder &builder, ValuesRef inputs = {});
 
 /// At the start of a loop's body: stops the assembler from unrolling what is meant to stay small.

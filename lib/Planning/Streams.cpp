@@ -91,7 +91,7 @@ SmallVector<tile::LoadOp> rowLoads(scf::ForOp loop, const Planning &planning,
   auto isLarge = [&](tile::StoreOp store) { return tile::bytesOf(store.getValue()) >= leastBytes; };
   if (planning.facts.hasManyPrograms || loop.getOps<tile::ReduceOp>().empty() ||
       llvm::none_of(loop.getOps<tile::StoreOp>(), isLarge) ||
-      mustStayResident(kernel, planning.options) || getenv("K_NORING"))
+      mustStayResident(kernel, planning.options))
     return {};
   // Where several loops pass over a row, the shared memory is better spent on keeping it.
   if (anyWithin(kernel, [&](Operation *op) {

@@ -133,8 +133,6 @@ tile::Schedule planTeam(Kernel kernel, const Planning &planning) {
         warpsFor(workload.elements, tuning.elementsPerThread / (workload.hasReduction ? 1 : 2))};
   else
     schedule.team = {warpsForRows(workload, 1, options)};
-  if (getenv("K_W")) schedule.team.warps = atoi(getenv("K_W"));
-  if (getenv("K_REG")) schedule.registerCap = atoi(getenv("K_REG"));
   // The launcher must check that the swapped grid fits.
   schedule.swapsAxes = schedule.team.blocks == 1 && schedule.programsPerBlock == 1 &&
                        planning.facts.allowsConditions && gainsFromSwappedAxes(kernel, workload);

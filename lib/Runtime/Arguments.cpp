@@ -96,8 +96,8 @@ void Questions::answer(const Arguments &arguments, Answers &answers) const {
 
   uint8_t flags = asked.wantsDisjoint && areDisjoint(infos) ? Answers::kDisjoint : 0;
   for (size_t index = 0; index < infos.size(); ++index) {
-    answers.data[index + 1] = factsOf(arguments.values()[index], asked.arguments[index]) &
-                              infos[index].usableFacts;
+    answers.data[index + 1] =
+        factsOf(arguments.values()[index], asked.arguments[index]) & infos[index].usableFacts;
     if (asked.wantsDisjoint && !(flags & Answers::kDisjoint) && isApart(infos, index))
       answers.data[index + 1] |= kApart;
     if (isHuge(infos[index]))

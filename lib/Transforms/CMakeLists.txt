@@ -65,13 +65,16 @@ tilewright_compiler_library(Transforms
     Placement/SplitReductions.cpp
     Streaming/CacheRows.cpp
     Streaming/DeferReductions.cpp
+    Streaming/InterleaveRows.cpp
     Streaming/KeepRows.cpp
     Streaming/PairReductions.cpp
     Streaming/PrefetchLoads.cpp
     Streaming/RotateRows.cpp
+    Streaming/Sweeps.cpp
     Utils/Build.cpp
     Utils/Copy.cpp
     Utils/Counting.cpp
     Utils/Polynomials.cpp
+    Utils/Prefetches.cpp
   LINKS TilewrightPlanning MLIRTransforms)
 target_include_directories(TilewrightTransforms PRIVATE .)

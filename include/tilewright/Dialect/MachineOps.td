@@ -115,7 +115,7 @@ def Tile_CacheRowOp : Tile_MachineOp<"cache_row", [MemoryEffects<[MemRead, MemWr
   let description = [{
     The copy lies `distance` bytes after the row, as generic addresses count. It arrives in parts of
     `chunk` bytes, each of which every thread must await, in order. Of what is past `capacity`, the
-    L2 cache is asked for `prefetched` bytes.
+    L2 cache is asked for `prefetched` bytes, and is then told to evict the copied part first.
   }];
   let arguments = (ins Tile_Pointer:$row, I32:$bytes, I32Attr:$capacity, I32Attr:$chunk,
                        I32Attr:$prefetched);

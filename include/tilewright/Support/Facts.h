@@ -72,7 +72,8 @@ struct ArgumentUse {
   /// The facts worth knowing. Here `divisor` has a bit for each power of two up to 128 that
   /// matters, and the answer is the largest of them that divides the argument.
   ArgumentFacts wanted;
-  /// In rising order. A positive integer is told by the two that it lies between, or is the upper of.
+  /// In rising order. A positive integer is told by the two that it lies between, or is the upper
+  /// of.
   std::vector<unsigned> thresholds;
 };
 

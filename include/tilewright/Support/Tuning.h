@@ -82,6 +82,10 @@ struct Tuning {
     int64_t mostRowBytes = 512 << 10;
     /// The copies get as much shared memory as leaves a multiprocessor this many warps.
     unsigned residentWarps = 24;
+    /// Where a thread block has a multiprocessor to itself, the memory idles while the next one
+    /// starts. So it asks for the first chunk of the program this many further on, which takes a
+    /// softmax of 128,256 columns from 0.85 to 0.87.
+    unsigned programsAhead = 128;
     /// What arrives under one barrier, unless a block is larger.
     int64_t chunkBytes = 16 << 10;
   } caches;
@@ -127,6 +131,9 @@ struct Tuning {
     unsigned mostPromotedColumns = 128;
     /// Even where each warp holds all of such an operand, it takes only 32 registers.
     int64_t smallOperandBytes = 4096;
+    /// A computed operand of `mma.sync` goes through shared memory if each thread would hold this
+    /// much of it. Linear attention then spills nothing, where it spilled 400 bytes.
+    int64_t leastStagedBytesPerThread = 256;
     /// Taking operands in parts makes up for this much shared memory, which the largest GPUs have.
     /// Operands that need more are far too large for the registers that hold them meanwhile.
     unsigned mostBytesInParts = 227 * 1024;
@@ -163,6 +170,8 @@ struct Tuning {
     int64_t mostBytesLoadedAhead = 192;
     /// With it, that is only for what has no ring, such as scales and pages' numbers.
     int64_t mostSideBytesLoadedAhead = 32;
+    /// The rings of a loop without dots leave shared memory for this many warps.
+    unsigned residentWarpsOfRows = 32;
     /// Two buffers for a TMA store.
     unsigned epilogueBytesPerWarp = 4096;
     /// The buffers of TMA stores are never shared, so only a few stores can have them.

@@ -56,7 +56,8 @@ std::optional<ShortLoop> ShortLoop::of(Operation *loop, AffineAnalysis &affine) 
       !isLength(step * divisor) || tile::elementBytesOf(bound) < 4)
     return std::nullopt;
 
-  std::optional<unsigned> argument = lengthArgumentOf(form->first - Polynomial(divisor - 1), affine);
+  std::optional<unsigned> argument =
+      lengthArgumentOf(form->first - Polynomial(divisor - 1), affine);
   if (!argument)
     return std::nullopt;
   return ShortLoop{*argument, static_cast<unsigned>(step * divisor)};

@@ -188,7 +188,6 @@ Layout Access::bestLayout(Team team, const Tuning &tuning, uint32_t reducedBits)
   unsigned perThread = std::max<unsigned>(llvm::divideCeil(sizeof(uint32_t), bytes),
                                           (1U << addressInfo.steps.size()) / team.threads());
   unsigned length = std::min(vector().length(), perThread);
-  if (getenv("K_VEC")) length = std::min<unsigned>(length, atoi(getenv("K_VEC")));
   std::vector<uint32_t> bits = order();
   bool reducesRun = reducedBits && (longestRun.mask() & ~reducedBits) == 0;
   // Where requests are narrow, a thread makes neighbouring ones, which share their address and

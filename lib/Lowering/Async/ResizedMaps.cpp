@@ -42,13 +42,14 @@ void ResizedMaps::settleClaim() {
   Value *failed = emitter.threads.asUniform(builder.CreateLoad(builder.getInt32Ty(), wasTaken));
   emitter.emitIf(builder.CreateIsNotNull(failed), [&] {
     auto search = [&] {
-      return emitPtxInPlace(builder,
-                            "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
-                            "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
-                            "\tmad.wide.u32 owner, $0, 4, $1;\n"
-                            "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
-                            "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
-                            currentPlace(), {owners, builder.getInt32(places())}, Effects::Memory);
+      return emitPtxInPlace(
+          builder,
+          "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
+          "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
+          "\tmad.wide.u32 owner, $0, 4, $1;\n"
+          "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
+          "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
+          currentPlace(), {owners, builder.getInt32(places())}, Effects::Memory);
     };
     Values found = emitter.emitIf(builder.CreateIsNull(emitter.threads.lane()), search,
                                   [&] { return Values{currentPlace()}; });
@@ -78,8 +79,8 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   // The multiprocessor's number is only a good first guess: a thread block may be moved.
   Value *multiprocessor =
       emitPtx(builder, "mov.u32 $0, %smid;", builder.getInt32Ty(), {}, Effects::Memory)[0];
-  Value *guess = emitter.threads.asUniform(builder.CreateURem(builder.CreateMul(multiprocessor, builder.getInt32(occupancy)),
-                             builder.getInt32(places())));
+  Value *guess = emitter.threads.asUniform(builder.CreateURem(
+      builder.CreateMul(multiprocessor, builder.getInt32(occupancy)), builder.getInt32(places())));
   place = newVariable(builder, 0);
   wasTaken = newVariable(builder, 0);
   builder.CreateStore(guess, place);
@@ -100,9 +101,9 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
     for (mlir::Value ring : rings)
       emitter.rings().awaitPuts(ring);
     settleClaim();
-    emitPtx(
-        builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
-        {nth(builder, owners, currentPlace(), kWordBytes), builder.CreateIsNull(emitter.threads.lane())});
+    emitPtx(builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
+            {nth(builder, owners, currentPlace(), kWordBytes),
+             builder.CreateIsNull(emitter.threads.lane())});
   });
 }
 

@@ -164,7 +164,7 @@ void Rings::awaitPuts(mlir::Value ring) {
     llvm::Value *slot = builder.getInt32(number);
     llvm::Value *isOfThisRound = builder.CreateZExt(builder.CreateICmpULT(slot, next), word);
     awaitPhase(builder, nth(state.fullBarriers, slot, kMemoryBarrierBytes),
-         builder.CreateXor(phase, isOfThisRound));
+               builder.CreateXor(phase, isOfThisRound));
   }
 }
 

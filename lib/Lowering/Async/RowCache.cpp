@@ -1,6 +1,6 @@
-// A row's copy in shared memory. Each lane of the first warp starts the bulk copy of one chunk, which
-// has an `mbarrier` of its own. The copy engine moves only aligned 16 bytes, so the row keeps its
-// misalignment in the copy, and the same lanes bring over the few elements at its two ends.
+// A row's copy in shared memory. Each lane of the first warp starts the bulk copy of one chunk,
+// which has an `mbarrier` of its own. The copy engine moves only aligned 16 bytes, so the row keeps
+// its misalignment in the copy, and the same lanes bring over the few elements at its two ends.
 
 #include "Memory/Vectors.h"
 #include "Operations.h"
@@ -51,14 +51,18 @@ public:
     emitPtx(builder, "fence.proxy.async.shared::cta;");
     emitPtx(builder, "@$2 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
             {barrier, size, copies});
-    emitPtx(builder, getenv("K_HINT") ? 
-            "{\n\t.reg .b64 policy;\n\tcreatepolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
-            "\t@$4 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-            "[$0], [$1], $2, [$3], policy;\n\t}" :
-            "@$4 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, "
-            "[$3];",
-            {addBytes(builder, copy, from), addBytes(builder, row, from), size, barrier,
-             unlessEmpty(copies)});
+    emitPtx(
+        builder,
+        op.getPrefetched()
+            ? "{\n\t.reg .b64 policy;\n\tcreatepolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
+              "\t@$4 "
+              "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+              "[$0], [$1], $2, [$3], policy;\n\t}"
+            : "@$4 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], "
+              "$2, "
+              "[$3];",
+        {addBytes(builder, copy, from), addBytes(builder, row, from), size, barrier,
+         unlessEmpty(copies)});
     if (unsigned more = op.getPrefetched() / op.getChunk())
       emitPtx(builder, "@$2 cp.async.bulk.prefetch.L2.global [$0], $1;",
               {addBytes(builder, row, from), size,
@@ -87,7 +91,8 @@ private:
 
   /// Where the last whole vector among the first `count` bytes ends.
   llvm::Value *endOfVectors(llvm::Value *count) const {
-    return builder.CreateAdd(head, builder.CreateAnd(builder.CreateSub(count, head), -int64_t{kVectorBytes}));
+    return builder.CreateAdd(
+        head, builder.CreateAnd(builder.CreateSub(count, head), -int64_t{kVectorBytes}));
   }
 
   Emitter &emitter;

@@ -195,11 +195,12 @@ Values putRarely(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
     emitInOneLane(emitter.builder, "mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full);
     return Values();
   };
-  return emitter.emitIf(op.getPartMap() ? emitter.get(op.getFits()) : emitter.builder.getFalse(), inParts,
-                 asElements);
+  return emitter.emitIf(op.getPartMap() ? emitter.get(op.getFits()) : emitter.builder.getFalse(),
+                        inParts, asElements);
 }
 
-/// The next put of the block, if nothing with an effect comes before it, not even a wait for a slot.
+/// The next put of the block, if nothing with an effect comes before it, not even a wait for a
+/// slot.
 tile::PutBoxOp nextInRow(tile::PutBoxOp put) {
   // Multicast has branches of its own, and two copies of those would crowd the registers.
   if (tile::Schedule::of(put->getParentOfType<mlir::func::FuncOp>()).multicasts)
@@ -208,13 +209,18 @@ tile::PutBoxOp nextInRow(tile::PutBoxOp put) {
   while (op && op->getNumRegions() == 0 && mlir::isPure(op))
     op = op->getNextNode();
   auto next = mlir::dyn_cast_or_null<tile::PutBoxOp>(op);
-  auto groupOf = [](tile::PutBoxOp each) { return each.getRing().getDefiningOp<tile::RingOp>().getGroup(); };
-  return next && next.getRing() != put.getRing() && groupOf(put) && groupOf(next) == groupOf(put) ? next : tile::PutBoxOp();
+  auto groupOf = [](tile::PutBoxOp each) {
+    return each.getRing().getDefiningOp<tile::RingOp>().getGroup();
+  };
+  return next && next.getRing() != put.getRing() && groupOf(put) && groupOf(next) == groupOf(put)
+             ? next
+             : tile::PutBoxOp();
 }
 
 /// A branch takes the producer as long as a copy, and it must keep up with the shortest dots. So
 /// puts in a row share one test of whether they are all just their boxes.
-void putBoxes(Emitter &emitter, llvm::ArrayRef<tile::PutBoxOp> puts, llvm::ArrayRef<Rings::Slot> slots) {
+void putBoxes(Emitter &emitter, llvm::ArrayRef<tile::PutBoxOp> puts,
+              llvm::ArrayRef<Rings::Slot> slots) {
   Builder &builder = emitter.builder;
   Values areUsual;
   llvm::Value *all = builder.getTrue();
@@ -238,8 +244,9 @@ void putBoxes(Emitter &emitter, llvm::ArrayRef<tile::PutBoxOp> puts, llvm::Array
   };
   auto rarely = [&] {
     for (size_t number : llvm::seq(puts.size()))
-      emitter.emitIf(puts.size() == 1 ? builder.getFalse() : areUsual[number], [&] { return whole(number); },
-                     [&] { return putRarely(emitter, puts[number], slots[number]); });
+      emitter.emitIf(
+          puts.size() == 1 ? builder.getFalse() : areUsual[number], [&] { return whole(number); },
+          [&] { return putRarely(emitter, puts[number], slots[number]); });
     return Values();
   };
   emitter.emitIf(all, usually, rarely, Emitter::Odds::Likely);

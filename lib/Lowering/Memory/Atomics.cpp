@@ -141,10 +141,12 @@ public:
     auto paired = [&] {
       Value *addends = builder.CreateOr(builder.CreateShl(reinterpret(builder, addend, word), own),
                                         builder.CreateShl(builder.getInt32(kNegativeZero), other));
-      Values old = update(spell(Update::Add, type, 2), pair, unpackWords(builder, addends, element));
+      Values old =
+          update(spell(Update::Add, type, 2), pair, unpackWords(builder, addends, element));
       return Values{half(packWords(builder, old)[0], own)};
     };
-    return emitter.emitIf(builder.CreateFCmpORD(neighbour, neighbour), paired, alone, Emitter::Odds::Likely)[0];
+    return emitter.emitIf(builder.CreateFCmpORD(neighbour, neighbour), paired, alone,
+                          Emitter::Odds::Likely)[0];
   }
 
   Value *compareAndSwap(Value *address, Value *expected, Value *desired) {
@@ -253,7 +255,8 @@ Run longestRun(Emitter &emitter, tile::AtomicUpdateOp op) {
   return run;
 }
 
-/// Programs poll by adding zero. As updates, those would queue up before the one that they wait for.
+/// Programs poll by adding zero. As updates, those would queue up before the one that they wait
+/// for.
 bool onlyReads(tile::AtomicUpdateOp op) {
   return tile::elementTypeOf(op.getResult()).isInteger() && tile::isAllZero(op.getValue()) &&
          llvm::is_contained({Update::Add, Update::Or, Update::Xor}, op.getUpdate()) &&

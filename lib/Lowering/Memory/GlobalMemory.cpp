@@ -172,8 +172,8 @@ private:
   /// A loop over those of the vectors that are ragged in this thread. Usually there is one at most,
   /// so the threads at both ends of a row finish together, and the code is that of one vector.
   void moveRagged(llvm::ArrayRef<uint32_t> starts, llvm::MutableArrayRef<Values> moved) {
-    Values areRagged = llvm::map_to_vector<8>(
-        starts, [&](uint32_t start) { return vectors.isRagged(start); });
+    Values areRagged =
+        llvm::map_to_vector<8>(starts, [&](uint32_t start) { return vectors.isRagged(start); });
     if (llvm::all_of(areRagged, isFalse))
       return;
     llvm::Value *ragged = builder.getInt32(0);
@@ -189,12 +189,13 @@ private:
       Values after(before);
       for (auto [place, word] : llvm::enumerate(after))
         if (size_t vector = place / loaded.size(); !isFalse(areRagged[vector]))
-          word = builder.CreateSelect(isNumber(number, vector), loaded[place % loaded.size()], word);
+          word =
+              builder.CreateSelect(isNumber(number, vector), loaded[place % loaded.size()], word);
       return after;
     });
     for (auto [number, words] : llvm::enumerate(moved))
       if (!isFalse(areRagged[number]))
-      words = Values(ValuesRef(carried).slice(number * words.size(), words.size()));
+        words = Values(ValuesRef(carried).slice(number * words.size(), words.size()));
   }
 
   llvm::Value *isNumber(llvm::Value *number, unsigned wanted) {
@@ -230,7 +231,8 @@ private:
     };
 
     Values given = unpackWords(
-        builder, pick(starts, number, areRagged, [&](uint32_t start) { return wordsAt(start); }), element);
+        builder, pick(starts, number, areRagged, [&](uint32_t start) { return wordsAt(start); }),
+        element);
     Values loaded;
     for (auto [position, value] : llvm::enumerate(given)) {
       Address address = vectors.runsAreCertain()
@@ -286,8 +288,9 @@ void emit(Emitter &emitter, tile::LoadOp op) {
 void emit(Emitter &emitter, tile::LoadCachedOp op) {
   Builder &builder = emitter.builder;
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {
-    address.base = builder.CreatePtrAdd(builder.CreateAddrSpaceCast(address.base, builder.getPtrTy()),
-                                        emitter.get(op.getDistance()));
+    address.base =
+        builder.CreatePtrAdd(builder.CreateAddrSpaceCast(address.base, builder.getPtrTy()),
+                             emitter.get(op.getDistance()));
     return loadWords(builder, "ld", address, enabled, others);
   };
   emitter.define(op,
@@ -299,8 +302,7 @@ void emit(Emitter &emitter, tile::StoreOp op) {
   std::string opcode = "st.global" + hintText(op.getCache(), op.getEviction(), emitter.options.gpu);
   llvm::Value *isOwner = emitter.isOwner(emitter.layout(op.getPointer()));
   auto store = [&](Address address, llvm::Value *enabled, ValuesRef words) {
-    storeWords(builder, opcode, address,
-               both(builder, isOwner, enabled), Values(words));
+    storeWords(builder, opcode, address, both(builder, isOwner, enabled), Values(words));
     return Values();
   };
   Transfer(emitter, op.getPointer(), op.getMask(), op.getValue(), store).emit(op);

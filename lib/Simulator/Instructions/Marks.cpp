@@ -79,7 +79,8 @@ void decodeReaches(Decoder &d) {
   d.emit([answer = d.dest(0, kPredicate), slot = d.flow.address](Warp &warp, Mask mask) {
     Origins origins = warp.code.infos[warp.current].origins;
     for (unsigned lane : Lanes{mask})
-      if (!warp.machine.global.find(origins, readLane<uint64_t>(warp.rows + slot, lane), sizeof(uint32_t)))
+      if (!warp.machine.global.find(origins, readLane<uint64_t>(warp.rows + slot, lane),
+                                    sizeof(uint32_t)))
         warp.rows[answer][lane] = 0;
   });
 }

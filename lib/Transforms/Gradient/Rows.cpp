@@ -96,7 +96,6 @@ void chooseThreads(Kernel kernel, Backward &backward, const Tuning::Gradients &t
   int64_t threads = std::min<int64_t>(llvm::PowerOf2Ceil(row) / tuning.elementsPerThread,
                                       block / tuning.leastElementsPerThread);
   backward.warps = std::clamp<int64_t>(threads / kWarpSize, 1, mostWarps);
-  if (getenv("K_GW") && mostWarps == tuning.mostWarpsOfLoop) backward.warps = atoi(getenv("K_GW"));
   bool isLight = 2 * row <= tuning.elementsPerThread * kWarpSize * backward.warps;
   backward.registers = isLight ? tuning.registers / 2 : tuning.registers;
 }

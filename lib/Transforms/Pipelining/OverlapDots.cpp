@@ -54,7 +54,7 @@ void awaitStoresUnderLastDot(scf::ForOp loop) {
   Operation *wait = guard->getNextNode();
   while (wait && isPure(wait) && wait->getNumRegions() == 0)
     wait = wait->getNextNode();
-  if (!isa_and_nonnull<tile::WaitStoresOp>(wait) || getenv("K_LATEWAIT"))
+  if (!isa_and_nonnull<tile::WaitStoresOp>(wait))
     return;
   LocatedBuilder builder(wait->getLoc(), loop.getBody()->getTerminator());
   Value left = arith::SubIOp::create(builder, loop.getUpperBound(), loop.getInductionVar());
@@ -226,7 +226,7 @@ private:
     for (Running &dot : running)
       for (tile::ReleaseOp release : dot.releases)
         release.erase();
-    if (running.back().mma.getImpreciseTerms())
+    if (running.back().mma.getPassesTurn())
       awaitStoresUnderLastDot(loop);
   }
 

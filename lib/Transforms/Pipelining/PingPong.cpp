@@ -24,7 +24,7 @@ void pingPong(Kernel kernel, const Planning &) {
       return;
     for (tile::MmaOp mma : dots) {
       // Adding up partial sums is such work too.
-      if (!tile::leavesGaps(mma) && (!mma.getImpreciseTerms() || getenv("K_NOPP")))
+      if (!tile::leavesGaps(mma) && !mma.getImpreciseTerms())
         continue;
       // Dots that `hoist-dots` put in a row share a turn.
       auto before = dyn_cast_or_null<tile::MmaOp>(mma->getPrevNode());

@@ -12,6 +12,7 @@
 // their addresses.
 
 #include "Utils/Copy.h"
+#include "Utils/Prefetches.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
@@ -38,12 +39,6 @@ Value runsLater(LocatedBuilder &builder, scf::ForOp loop, Value index, Value ahe
   Value overflow = tile::MulHighOp::create(builder, ahead, loop.getStep());
   return arith::AndIOp::create(
       builder, runs, arith::CmpIOp::create(builder, eq, overflow, integerLike(builder, gap, 0)));
-}
-
-void erasePrefetchOf(tile::LoadOp load) {
-  for (auto prefetch : llvm::make_early_inc_range(load->getBlock()->getOps<tile::PrefetchOp>()))
-    if (prefetch.getLoc() == load.getLoc())
-      prefetch.erase();
 }
 
 /// Whether the puts need only arithmetic, which does no harm for an iteration that never comes.
@@ -126,14 +121,19 @@ public:
   void runOnRows(scf::ForOp loop, SmallVector<tile::LoadOp> loads) {
     // A load returns only after the copies before it, so one that stayed would drain the rings.
     auto stays = [&](tile::LoadOp load) {
-      return tile::isBlock(load) && (!llvm::is_contained(loads, load) || obstacleTo(load, loop, {}));
+      return tile::isBlock(load) &&
+             (!llvm::is_contained(loads, load) || obstacleTo(load, loop, {}));
     };
     if (llvm::any_of(ownOperationsOf<tile::LoadOp>(loop), stays))
       return;
-    int64_t bytes = llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
+    int64_t bytes =
+        llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
+    const Tuning::Pipelines &tuning = planning.tuning().pipelines;
     unsigned warps = tile::Schedule::of(loop->getParentOfType<Kernel>()).team.warps;
-    int64_t room = planning.options.gpu.maxSharedBytes(llvm::divideCeil(32, warps));
-    unsigned stages = std::min<int64_t>({room * 7 / 8 / bytes, getenv("K_ST") ? atoi(getenv("K_ST")) : 3, planning.budget.stages});
+    int64_t room =
+        planning.options.gpu.maxSharedBytes(llvm::divideCeil(tuning.residentWarpsOfRows, warps));
+    unsigned stages =
+        std::min<int64_t>({room / bytes, tuning.enoughStages, planning.budget.stages});
     if (stages < 2)
       return;
     for (tile::LoadOp load : loads) {
@@ -143,7 +143,8 @@ public:
       auto masked = arith::SelectOp::create(builder, load.getMask(), load, load.getOther());
       load.getResult().replaceAllUsesExcept(masked, masked);
       builder.setInsertionPoint(load);
-      load.getOtherMutable().assign(arith::ConstantOp::create(builder, builder.getZeroAttr(load.getType())));
+      load.getOtherMutable().assign(
+          arith::ConstantOp::create(builder, builder.getZeroAttr(load.getType())));
     }
     rewrite(loop, loads, stages, stages - 1);
   }

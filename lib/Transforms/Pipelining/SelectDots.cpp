@@ -186,7 +186,7 @@ private:
     unsigned bytes = tile::elementBytesOf(b.source);
     Layout held = operandB(accumulator, tile::shapeOf(dot), tile::shapeOf(dot.getB()), bytes);
     return held.warps.ignoredBits() &&
-           held.numRegisters() * bytes >= 256;
+           held.numRegisters() * bytes >= gpu.tuning().dots.leastStagedBytesPerThread;
   }
 
   static tile::DotOp withOperandsSwapped(tile::DotOp dot) {

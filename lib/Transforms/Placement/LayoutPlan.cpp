@@ -137,9 +137,9 @@ LayoutPlan::LayoutPlan(func::FuncOp kernel, Team team, const Tuning &tuning,
     std::optional<Access> access = accessOf(node.op, strideInfo);
     bool isOwn = access && dependsOnProgram(GlobalAccess::of(node.op)->pointer);
     // A join suits any layout of its halves.
-    unsigned bits = tile::indexBitsOf(node.block) - isa_and_nonnull<tile::JoinOp>(node.block.getDefiningOp());
-    waiting.insert(
-        {{bits, isOwn, access ? access->vector().length() : 0}, &node});
+    unsigned bits =
+        tile::indexBitsOf(node.block) - isa_and_nonnull<tile::JoinOp>(node.block.getDefiningOp());
+    waiting.insert({{bits, isOwn, access ? access->vector().length() : 0}, &node});
   }
   for (auto [strength, node] : waiting) {
     if (!node->layout) {
@@ -171,6 +171,11 @@ void LayoutPlan::addNodes(Operation *op) {
     return;
   TypeSwitch<Operation *>(op).Case<tile::ReduceOp, tile::ScanOp>([&](auto combining) {
     reducedBits.try_emplace(shapeKey(block), axisMask(tile::shapeOf(block), combining.getAxis()));
+    if (auto join = block.getDefiningOp<tile::JoinOp>()) {
+      Value half = join->getOperand(0);
+      if (combining.getAxis() < tile::shapeOf(half).size())
+        reducedBits.try_emplace(shapeKey(half), axisMask(tile::shapeOf(half), combining.getAxis()));
+    }
   });
   if (auto scan = dyn_cast<tile::ScanOp>(op))
     scannedBits.try_emplace(shapeKey(block), axisMask(tile::shapeOf(block), scan.getAxis()));

@@ -71,7 +71,7 @@ void pair(tile::ReduceOp first, tile::ReduceOp second, ArrayRef<Operation *> wai
 void pairReductions(Kernel kernel, const Planning &) {
   // Between thread blocks, each warp can send only one value.
   Team team = tile::Schedule::of(kernel).team;
-  if (team.blocks > 1 || team.warps == 1 || Workload(kernel).hasDot || getenv("K_NOPAIR"))
+  if (team.blocks > 1 || team.warps == 1 || Workload(kernel).hasDot)
     return;
   llvm::SetVector<Operation *> single;
   kernel.walk([&](tile::ReduceOp reduce) {

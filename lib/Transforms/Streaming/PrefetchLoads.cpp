@@ -10,6 +10,7 @@
 // they pause for reductions, or if the programs are few.
 
 #include "Utils/Copy.h"
+#include "Utils/Prefetches.h"
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Index/Signs.h"
@@ -61,11 +62,6 @@ struct Streams {
   int64_t bytes = 0;
 };
 
-void prefetchIf(LocatedBuilder &builder, Value condition, Value pointer, Value mask) {
-  tile::PrefetchOp::create(
-      builder, pointer, arith::AndIOp::create(builder, mask, splatLike(builder, condition, mask)));
-}
-
 Value hasAtMostPrograms(LocatedBuilder &builder, int64_t most) {
   Value programs = tile::NumProgramsOp::create(builder, 0);
   for (unsigned axis : {1, 2})
@@ -98,34 +94,13 @@ void prefetchNextIteration(scf::ForOp loop, const Streams &streams,
   }
 }
 
-/// After a division, many programs may share an address. A promise may be false of another program.
-bool suitsOtherPrograms(const Slice &slice) {
-  return isPlainArithmetic(slice) &&
-         llvm::none_of(slice.operations(),
-                       llvm::IsaPred<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-                                     tile::PromiseOp>);
-}
-
-void prefetchForLaterProgram(const Streams &streams, const Tuning::Prefetches &tuning) {
-  tile::LoadOp last = streams.loads.back();
-  LocatedBuilder builder(last.getLoc(), last->getNextNode());
+void prefetchAheadOfProgram(const Streams &streams, const Tuning::Prefetches &tuning) {
+  Operation *next = streams.loads.back()->getNextNode();
   int64_t distance = llvm::divideCeilSigned(tuning.bytesAheadOfProgram, streams.bytes);
-  Value id = arith::AddIOp::create(builder, tile::ProgramIdOp::create(builder, 0),
-                                   integer(builder, builder.getI32Type(), distance));
-  Value exists = arith::CmpIOp::create(builder, ult, id, tile::NumProgramsOp::create(builder, 0));
-  IRMapping copies;
   for (tile::LoadOp load : streams.loads) {
-    Slice slice(load->getParentOp(), std::not_fn(dependsOnProgram));
-    if (!suitsOtherPrograms(slice.add({load.getPointer(), load.getMask()})))
-      continue;
-    for (Operation *op : slice.operations())
-      if (auto own = dyn_cast<tile::ProgramIdOp>(op); own && own.getAxis() == 0)
-        copies.map(own.getResult(), id);
-    builder.setLoc(load.getLoc());
-    copySlice(slice, *load->getBlock(), builder, copies);
-    prefetchIf(builder, exists, copies.lookup(load.getPointer()),
-               copies.lookupOrDefault(load.getMask()));
-    remark(load, "prefetch-ahead") << "a later program's block is prefetched";
+    LocatedBuilder builder(load.getLoc(), next);
+    if (prefetchForLaterProgram(builder, load.getPointer(), load.getMask(), distance))
+      remark(load, "prefetch-ahead") << "a later program's block is prefetched";
   }
 }
 
@@ -146,7 +121,7 @@ void prefetchLoads(Kernel kernel, const Planning &planning) {
   });
   if (Streams streams(kernel.front(), strideInfo, tuning);
       !streams.loads.empty() && tuning.bytesAheadOfProgram && pausesLoads(kernel.front(), tuning))
-    prefetchForLaterProgram(streams, tuning);
+    prefetchAheadOfProgram(streams, tuning);
   eraseDeadCode(kernel);
 }
 

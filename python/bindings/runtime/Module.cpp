@@ -110,8 +110,9 @@ void bindCompilerInputs(py::module_ &module) {
     auto facts = deserialize<Facts>(bytes);
     py::list arguments;
     for (const ArgumentFacts &each : facts.arguments)
-      arguments.append(py::make_tuple(each.divisor, each.isOne, each.isNonNegative, each.least,
- each.most == kUnbounded ? std::nullopt : std::optional(each.most)));
+      arguments.append(
+          py::make_tuple(each.divisor, each.isOne, each.isNonNegative, each.least,
+                         each.most == kUnbounded ? std::nullopt : std::optional(each.most)));
     return py::dict("arguments"_a = arguments, "disjoint"_a = facts.disjoint,
                     "has_huge_tensor"_a = facts.hasHugeTensor,
                     "has_many_programs"_a = facts.hasManyPrograms,
