@@ -39,6 +39,8 @@ def test_random_kernels(first_seed, tmp_path):
         ("spellings", {"counted-loop", "compacted-loop", "unpipelined-load", "guessed-alignment"}),
         ("quantised", {"shared-repeats", "fewer-warps", "dropped-wrap-around", "loaded-ahead"}),
         ("passes", {"kept-row"}),
+        ("long_passes", {"cached-row"}),
+        ("loops_of_rows", {"interleaved-rows", "async-copy"}),
         ("dead_dots", {"ping-pong"}),
         ("branches", {"batch"}),
         ("invariance", {"batch", "realigned-store", "persistent"}),

@@ -27,7 +27,7 @@ from fuzz.generator import (
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.counters import counting_loop
-from fuzz.generator.passes import row_in_passes
+from fuzz.generator.passes import row_in_passes, rows_in_turn
 from fuzz.generator.placements import with_placements
 from fuzz.generator.quantised import layer
 from fuzz.generator.spellings import respelt
@@ -123,7 +123,18 @@ def running_totals(k: Builder) -> None:
 
 
 def passes(k: Builder) -> None:
-    row_in_passes(k)
+    row_in_passes(k, is_long=False)
+
+
+def long_passes(k: Builder) -> None:
+    k.aim_at({"sm_90": 6, "sm_120": 1})
+    k.warps = k.one_of(4, 8, 16, 32)
+    row_in_passes(k, is_long=True)
+
+
+def loops_of_rows(k: Builder) -> None:
+    k.warps = k.one_of(2, 4, 8, 16)
+    rows_in_turn(k)
 
 
 def counters(k: Builder) -> None:
@@ -277,6 +288,8 @@ THEMES = {
     loose_rows: 2,
     running_totals: 1.5,
     passes: 1,
+    long_passes: 1,
+    loops_of_rows: 1,
     counters: 1,
     integers: 4,
     overlaps: 2,
@@ -298,7 +311,7 @@ def write(k: Builder, theme: control.Body) -> Case:
     if theme in (hopper, chains, additions, paged, spellings, quantised, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
-    if theme is long_rows:
+    if theme in (long_rows, long_passes):
         counts = counts[:1]
     with one_program(k) if theme is invariance else open_grid(k, counts) as grid:
         with control.guard(k) if k.chance(0.03) else nullcontext():

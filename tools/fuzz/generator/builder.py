@@ -296,6 +296,13 @@ class Builder:
         self.emit(f"{name} = {text}")
         return name
 
+    def program_number(self) -> tuple[str, int]:
+        """A name for the program's place among all, and how many there are."""
+        text, count = "0", 1
+        for program in self.programs:
+            text, count = f"{text} + {program.name} * {count}", count * program.count
+        return self.let("g", text), count
+
     def define(self, text: str, dtype: DType, shape: Shape, is_exact: bool = True) -> Value:
         return self.define_all(text, [dtype], shape, is_exact)[0]
 

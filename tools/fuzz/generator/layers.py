@@ -9,18 +9,11 @@ from fuzz.dtypes import BF16, F16, F32, F64, I32
 from fuzz.generator.builder import Builder
 
 
-def _program_number(k: Builder) -> tuple[str, int]:
-    text, count = "0", 1
-    for program in k.programs:
-        text, count = f"{text} + {program.name} * {count}", count * program.count
-    return k.let("g", text), count
-
-
 class _Row:
     """Each program's row of one tensor, which it may pass over several times."""
 
     def __init__(self, k: Builder) -> None:
-        self.k, (self.number, self.rows) = k, _program_number(k)
+        self.k, (self.number, self.rows) = k, k.program_number()
         self.dtype = k.one_of(F32, F32, F64, *[BF16, F16] * k.has_narrow_floats)
         self.wide = F64 if self.dtype is F64 else F32
         self.block, self.is_looped = k.one_of(8, 64, 1024, 2048), k.chance(0.7)
