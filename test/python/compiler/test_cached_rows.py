@@ -125,3 +125,36 @@ def test_only_what_the_first_loop_reads_is_copied(first, second):
     assert "cached-row" in remarks_of(kernel)
     for total, row in zip(out, (x, x[10000:])):
         assert total == row[: max(first, 0)].sum() + 2 * row[:second].sum()
+
+
+@pytest.mark.parametrize("offset", [-64, 64, 2 * BLOCK])
+def test_a_later_loop_that_starts_elsewhere(offset):
+    @tw.jit
+    def kernel(out, x, n, OFFSET: tl.constexpr, BLOCK: tl.constexpr):
+        x += tl.program_id(0) * n
+        total = total_of(x, n, BLOCK)
+        for start in range(0, n, BLOCK):
+            col = start + tl.arange(0, BLOCK)
+            v = tl.load(x + col + OFFSET, (col + OFFSET >= 0) & (col + OFFSET < n), other=0)
+            tl.store(out + tl.program_id(0) * n + col, v + total, col < n)
+
+    x = rows_of(10001)
+    out = torch.empty_like(x)
+    assert "cached-row" in remarks_of(kernel[(3,)](out, x, 10001, offset, BLOCK))
+    moved = torch.nn.functional.pad(x, (-offset, offset))
+    assert torch.equal(out, (moved + x.sum(1, keepdim=True)).int())
+
+
+def test_rounds_that_skip_their_row():
+    @tw.jit
+    def kernel(out, x, n, rows, BLOCK: tl.constexpr):
+        for row in range(tl.program_id(0), rows):
+            if row % 3 != 1:
+                total = total_of(x + row * n, n, BLOCK)
+                if row != 3:
+                    total += total_of(x + row * n, n, BLOCK // 2)
+                tl.store(out + row, total)
+
+    x, out = rows_of(9001, rows=7), torch.zeros(7, dtype=torch.int32, device=DEVICE)
+    assert "cached-row" in remarks_of(kernel[(1,)](out, x, 9001, 7, BLOCK, num_warps=8))
+    assert torch.equal(out.long(), x.sum(1) * out.new_tensor([2, 0, 2, 1, 0, 2, 2]))

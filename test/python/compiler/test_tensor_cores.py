@@ -255,3 +255,28 @@ def test_chains_that_need_few_registers_share_a_multiprocessor(head, keys, occup
     torch.testing.assert_close(out.float(), expected, atol=4e-3, rtol=0)
     assert schedule_of(kernel).get("occupancy", 1) == occupancy
     assert ("ping-pong" in remarks_of(kernel)) == (occupancy == 1)
+
+
+@pytest.mark.parametrize("initial", [0.0, 3.0])
+@pytest.mark.parametrize(("rows", "warps"), [(64, 4), (128, 8)])
+def test_partial_sums_of_loops_with_few_iterations(rows, warps, initial):
+    @tw.jit
+    def kernel(out, a, b, K, tiles, INITIAL: tl.constexpr, BM: tl.constexpr):
+        n, k = tl.arange(0, 128), tl.arange(0, 128)
+        for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+            m = tile * BM + tl.arange(0, BM)
+            acc = tl.full((BM, 128), INITIAL, tl.float32)
+            for start in range(128, tile * 128, 128):
+                x = tl.load(a + m[:, None] * K + start + k)
+                y = tl.load(b + n[:, None] * K + start + k)
+                acc = tl.dot(x, y.T, acc, max_num_imprecise_acc=128)
+            tl.store(out + m[:, None] * 128 + n, acc)
+
+    a, b = (integers(count, 512, dtype=torch.float8_e4m3fn) for count in (5 * rows, 128))
+    out = torch.empty(5 * rows, 128, device=DEVICE)
+    compiled = kernel[(2,)](out, a, b, 512, 5, initial, rows, num_warps=warps)
+    for tile, (found, x) in enumerate(zip(out.split(rows), a.split(rows))):
+        used = slice(128, tile * 128)
+        assert torch.equal(found.double(), product(x[:, used], b[:, used].T) + initial)
+    # Four in the first iteration, and four in the loop.
+    assert compiled.asm["ptx"].count("wgmma.mma_async") == 8
