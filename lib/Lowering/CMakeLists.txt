@@ -6,6 +6,7 @@ tilewright_compiler_library(Lowering
     Formulas.cpp
     Lower.cpp
     Ptx.cpp
+    Ranges.cpp
     SourceLines.cpp
     Threads.cpp
     Async/AsyncCopy.cpp

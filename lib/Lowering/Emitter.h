@@ -47,6 +47,7 @@ public:
   const StrideAnalysis &strideInfo() const { return *strideAnalysis; }
   /// Whether nothing changes what `pointer` leads to while the kernel runs.
   bool isReadOnly(mlir::Value pointer) const;
+  AliasAnalysis &aliases() const { return *aliasAnalysis; }
   /// One of the launch plan's.
   llvm::Value *parameter(Parameter::Kind kind, unsigned index = 0) const;
   /// The address of the launch plan's tensor map number `index`.

@@ -2,9 +2,8 @@
 
 #include "Memory/Vectors.h"
 #include "Operations.h"
+#include "Ranges.h"
 #include "tilewright/Analysis/Index/Strides.h"
-
-#include "llvm/Analysis/ValueTracking.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -25,45 +24,6 @@ bool isCostly(mlir::Operation *op) {
   using namespace mlir::arith;
   return mlir::isa<tile::LookupOp>(op) || (mlir::isa<DivSIOp, DivUIOp, RemSIOp, RemUIOp>(op) &&
                                            !tile::constantOf(op->getOperand(1)));
-}
-
-/// The launcher's range of an integer that is one of the kernel's arguments.
-std::optional<llvm::ConstantRange> rangeOfArgument(llvm::Value *integer,
-                                                   mlir::func::FuncOp kernel) {
-  auto *widened = llvm::dyn_cast<llvm::SExtInst>(integer);
-  auto *argument = llvm::dyn_cast<llvm::Argument>(widened ? widened->getOperand(0) : integer);
-  auto range = argument && argument->getArgNo() < kernel.getNumArguments()
-                   ? kernel.getArgAttrOfType<mlir::DenseI64ArrayAttr>(argument->getArgNo(),
-                                                                      tile::kArgumentRange)
-                   : nullptr;
-  if (!range)
-    return std::nullopt;
-  unsigned width = widthOf(integer->getType());
-  return llvm::ConstantRange(llvm::APInt(width, range[0]),
-                             llvm::APInt(width, std::min(range[1], llvm::maxIntN(width))) + 1);
-}
-
-/// A constant for a comparison that a number, or an argument's range, decides in every thread.
-/// Then no register, and no instruction, is spent on the part of a block that lies past its row.
-llvm::Value *settled(llvm::Value *element, mlir::func::FuncOp kernel) {
-  auto *compare = llvm::dyn_cast<llvm::ICmpInst>(element);
-  auto hasRange = [&](llvm::Value *side) {
-    return isa<llvm::ConstantInt>(side) || rangeOfArgument(side, kernel);
-  };
-  if (!compare || !compare->getOperand(0)->getType()->isIntegerTy() ||
-      llvm::none_of(compare->operands(), hasRange))
-    return element;
-  auto rangeOf = [&](llvm::Value *side) {
-    return rangeOfArgument(side, kernel)
-        .value_or(llvm::computeConstantRangeIncludingKnownBits(side, /*ForSigned=*/true,
-                                                               compare->getDataLayout()));
-  };
-  llvm::ConstantRange left = rangeOf(compare->getOperand(0));
-  llvm::ConstantRange right = rangeOf(compare->getOperand(1));
-  bool holds = left.icmp(compare->getPredicate(), right);
-  if (holds || left.icmp(compare->getInversePredicate(), right))
-    return llvm::ConstantInt::getBool(element->getContext(), holds);
-  return element;
 }
 
 } // namespace

@@ -3,6 +3,7 @@ tilewright_compiler_library(Target
     AssemblerFaults.cpp
     Emit.cpp
     Libdevice.cpp
+    LongLoops.cpp
     Machine.cpp
     Optimize.cpp
   LINKS TilewrightSupport LLVMBitReader LLVMLinker LLVMPasses LLVMNVPTXCodeGen LLVMNVPTXDesc

@@ -4,6 +4,7 @@
 
 #include "AssemblerFaults.h"
 #include "Libdevice.h"
+#include "LongLoops.h"
 #include "Machine.h"
 #include "tilewright/Target/Ptx.h"
 
@@ -35,19 +36,6 @@ struct ChooseInlining : PassInfoMixin<ChooseInlining> {
     else
       function.removeFnAttr(Attribute::AlwaysInline);
     return PreservedAnalyses::all();
-  }
-};
-
-/// From a very long loop, so much would be hoisted that it spills, mostly for branches that seldom
-/// run.
-struct HoistFromShortLoops : PassInfoMixin<HoistFromShortLoops> {
-  PreservedAnalyses run(Loop &loop, LoopAnalysisManager &analyses,
-                        LoopStandardAnalysisResults &results, LPMUpdater &updater) {
-    constexpr size_t kMostInstructions = 8192;
-    size_t size = sum_of(map_range(loop.blocks(), [](BasicBlock *block) { return block->size(); }));
-    if (!loop.isInnermost() && size > kMostInstructions)
-      return PreservedAnalyses::all();
-    return LICMPass(LICMOptions()).run(loop, analyses, results, updater);
   }
 };
 
@@ -87,7 +75,8 @@ void runPasses(Module &module, const Gpu &gpu, bool hasLibdevice) {
   if (hasLibdevice)
     addLibdeviceInlining(builder, passes);
   FunctionPassManager cleanup = simplification();
-  cleanup.addPass(createFunctionToLoopPassAdaptor(HoistFromShortLoops(), /*UseMemorySSA=*/true));
+  cleanup.addPass(RecomputeInLongLoops());
+  cleanup.addPass(createFunctionToLoopPassAdaptor(LICMPass(LICMOptions()), /*UseMemorySSA=*/true));
   cleanup.addPass(WidenBooleanPhis());
   cleanup.addPass(RefreshWgmmaOperands());
   passes.addPass(createModuleToFunctionPassAdaptor(std::move(cleanup)));

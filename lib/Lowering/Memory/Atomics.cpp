@@ -3,7 +3,9 @@
 #include "Collective/Shuffles.h"
 #include "Operations.h"
 #include "SharedMemory.h"
+#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Access.h"
+#include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
 
 namespace tilewright::lowering {
@@ -263,6 +265,18 @@ bool onlyReads(tile::AtomicUpdateOp op) {
          llvm::is_contained({tile::Order::Relaxed, tile::Order::Acquire}, op.getOrder());
 }
 
+/// Whether all that the kernel does to the tensor is to add floats like these. Then nothing stores
+/// a NaN beside an element between the test of its neighbour and the update.
+bool isOnlyAddedTo(Emitter &emitter, tile::AtomicUpdateOp op) {
+  return !anyWithin(op->getParentOfType<mlir::func::FuncOp>(), [&](mlir::Operation *other) {
+    std::optional<GlobalAccess> access = GlobalAccess::of(other);
+    auto update = dyn_cast<tile::AtomicUpdateOp>(other);
+    bool isAlike = update && update.getUpdate() == Update::Add &&
+                   tile::elementTypeOf(update.getResult()) == tile::elementTypeOf(op.getResult());
+    return access && !isAlike && emitter.aliases().mayOverlap(access->pointer, op.getPointer());
+  });
+}
+
 /// Fails unless the elements have at least this many bytes.
 bool checkWidth(Emitter &emitter, mlir::Operation *op, unsigned leastBytes) {
   mlir::Value result = op->getResult(0);
@@ -302,6 +316,9 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
   if (!checkWidth(emitter, op, computesFloats ? 2 : 4))
     return;
   Values values = emitter.registers(op.getValue());
+  // The simulator's checks would blame the kernel for touching the neighbour.
+  bool mayPair = op.getUpdate() == Update::Add && tile::elementBytesOf(type) == 2 &&
+                 !emitter.options.checked && isOnlyAddedTo(emitter, op);
   Atomic atomic(emitter, op, op.getResult());
   atomic.emit(op.getMask(), longestRun(emitter, op),
               [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {
@@ -313,9 +330,7 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
                   return {atomic.retry(address, [&](Value *old) {
                     return updatedFloat(emitter.builder, op.getUpdate(), old, elements[0]);
                   })};
-                // The simulator's checks would blame the kernel for touching the neighbour.
-                if (op.getUpdate() == Update::Add && elements.size() == 1 &&
-                    tile::elementBytesOf(type) == 2 && !emitter.options.checked)
+                if (mayPair && elements.size() == 1)
                   return {atomic.addAsPair(type, address, elements[0])};
                 return atomic.update(spell(op.getUpdate(), type, elements.size()), address,
                                      elements);

@@ -4,6 +4,7 @@
 #include "Formulas.h"
 #include "Operations.h"
 #include "Vectors.h"
+#include "tilewright/Analysis/Slice.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -258,6 +259,14 @@ private:
   const Run &run;
 };
 
+/// Whether it is a dot's scale for a whole block, which only the next iteration applies.
+bool isLateScale(tile::LoadOp load) {
+  return (!tile::isBlock(load) || tile::elementsOf(load) == 1) &&
+         llvm::any_of(load->getBlock()->getOps<tile::MmaOp>(), [&](tile::MmaOp mma) {
+           return mma.getAsync() && Slice(mma->getParentOp()).add(mma.getFactors()).values().contains(load);
+         });
+}
+
 } // namespace
 
 llvm::Value *loadIf(Builder &builder, const std::string &opcode, llvm::Value *address,
@@ -278,7 +287,13 @@ void emit(Emitter &emitter, tile::LoadOp op) {
            !op->hasAttr(tile::kHoisted))
     opcode = "ld.global.nc" + hint;
 
+  // The assembler moves what all lanes load alike to a uniform register, and waits for it there and
+  // then. It cannot tell that this condition holds in every lane.
+  llvm::Value *inAnyLane = builder.getTrue();
+  if (isLateScale(op) && !getenv("K_UNI"))
+    inAnyLane = builder.CreateIsNotNull(builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_lanemask_eq, {}));
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {
+    enabled = both(builder, inAnyLane, enabled);
     return loadWords(builder, opcode, address, enabled, others);
   };
   emitter.define(op,

@@ -14,7 +14,6 @@
 #include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Index/ShortLoops.h"
-#include "tilewright/Analysis/Index/Signs.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Planning/Team.h"
@@ -42,6 +41,10 @@ std::optional<Slice> earlyPartOf(scf::ForOp loop, AliasAnalysis &aliases) {
     if (load || isa<tile::ReduceOp>(op))
       early.add(op.getResults());
   }
+  // A branch is copied whole, with all its results.
+  for (Operation &op : llvm::reverse(*loop.getBody()))
+    if (early.operations().contains(&op))
+      op.walk([&](Operation *inner) { early.add(inner->getOperands()); });
   bool hasInnerLoop =
       anyWithin(loop, [&](Operation *op) { return op != loop && isa<LoopLikeOpInterface>(op); });
   return isChained && !hasInnerLoop && early.carried().empty() ? std::optional(early)
@@ -88,20 +91,14 @@ unsigned registersForTwoRows(scf::ForOp loop, unsigned threads, const Planning &
   return elements > 0 && one + ofRow <= allowed ? allowed : 0;
 }
 
-/// Whether two steps are one step of the largest number, if they are more than that.
-bool mayDoubleStep(scf::ForOp loop) {
-  std::optional<int64_t> step = tile::integerOf(loop.getStep());
-  return (step && llvm::isIntN(8 * tile::elementBytesOf(loop.getStep()) - 1, *step)) ||
-         isNeverNegative(loop.getLowerBound());
-}
-
 void interleave(scf::ForOp loop, const Slice &early) {
   using enum arith::CmpIPredicate;
   LocatedBuilder builder(loop.getLoc(), loop);
   Value step = loop.getStep();
-  Value largest = integerLike(builder, step, llvm::maxIntN(8 * tile::elementBytesOf(step)));
-  Value twoSteps =
-      arith::MinUIOp::create(builder, arith::AddIOp::create(builder, step, step), largest);
+  // If two steps overflow, each iteration takes only one row.
+  Value twoSteps = arith::AddIOp::create(builder, step, step);
+  Value takesTwo = arith::CmpIOp::create(builder, sgt, twoSteps, step);
+  twoSteps = arith::SelectOp::create(builder, takesTwo, twoSteps, step);
   auto twice = scf::ForOp::create(builder, loop.getLowerBound(), loop.getUpperBound(), twoSteps,
                                   loop.getInitArgs());
   twice->setDiscardableAttrs(loop->getDiscardableAttrDictionary());
@@ -112,6 +109,7 @@ void interleave(scf::ForOp loop, const Slice &early) {
   Value next = arith::AddIOp::create(builder, index, step);
   Value hasNext = arith::CmpIOp::create(
       builder, ult, step, arith::SubIOp::create(builder, loop.getUpperBound(), index));
+  hasNext = arith::AndIOp::create(builder, hasNext, takesTwo);
   std::array<IRMapping, 2> rows;
   rows[0].map(loop.getInductionVar(), index);
   rows[1].map(loop.getInductionVar(), arith::SelectOp::create(builder, hasNext, next, index));
@@ -158,13 +156,13 @@ void interleaveRows(Kernel kernel, const Planning &planning) {
   Workload workload(kernel);
   if (!workload.hasLoop || workload.seesItsThreads || planning.facts.hasManyPrograms ||
       planning.options.checked || planning.options.maxRegisters || !worksOnOneRow(kernel) ||
-      clusterSizeFor(kernel, planning) > 1 || getenv("K_NOJAM"))
+      clusterSizeFor(kernel, planning) > 1)
     return;
   unsigned warps = warpsForRows(workload, 1, planning.options);
   SmallVector<scf::ForOp> loops;
   kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
   // The registers of any other loop would be capped too.
-  if (warps == 1 || loops.size() != 1 || !mayDoubleStep(loops.front()))
+  if (warps == 1 || loops.size() != 1 || getenv("K_NOJAM"))
     return;
   AliasAnalysis aliases(kernel);
   std::optional<Slice> early = earlyPartOf(loops.front(), aliases);

@@ -127,6 +127,9 @@ private:
   }
 
   bool seesSameData(Sweep &first, Sweep &later) {
+    // The copy is whole only after the first loop.
+    if (first.loop->isProperAncestor(later.loop))
+      return false;
     Operation *last = first.loop->getBlock()->findAncestorOpInBlock(*later.loop);
     for (Operation *op = first.loop; last && op != last->getNextNode(); op = op->getNextNode())
       if (anyWithin(op, llvm::IsaPred<tile::BarrierOp>) ||

@@ -179,7 +179,7 @@ def _list(items: Sequence[Any]) -> str:
 def _facts(compiled: CompiledKernel, names: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each fact in C and in words."""
     known = _runtime.unpack_facts(compiled.facts)["arguments"]
-    for at, (name, (divisor, is_one, is_non_negative, _)) in enumerate(zip(names, known)):
+    for at, (name, (divisor, is_one, is_non_negative, *_)) in enumerate(zip(names, known)):
         if divisor > 1:
             yield f"values[{at}] % {divisor} == 0", f"{name} is a multiple of {divisor}"
         if is_one:

@@ -158,3 +158,21 @@ def test_rounds_that_skip_their_row():
     x, out = rows_of(9001, rows=7), torch.zeros(7, dtype=torch.int32, device=DEVICE)
     assert "cached-row" in remarks_of(kernel[(1,)](out, x, 9001, 7, BLOCK, num_warps=8))
     assert torch.equal(out.long(), x.sum(1) * out.new_tensor([2, 0, 2, 1, 0, 2, 2]))
+
+
+@tw.jit
+def all_pairs(out, x, n, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * n
+    col, total = tl.arange(0, BLOCK), 0
+    for i in range(0, n, BLOCK):
+        v = tl.load(x + i + col, i + col < n, other=0)
+        for j in range(0, n, BLOCK):
+            total += tl.sum(v * tl.load(x + j + col, j + col < n, other=0))
+    tl.store(out + tl.program_id(0), total)
+
+
+def test_a_loop_within_the_first_reads_what_has_not_arrived():
+    x = torch.randint(5, (2, 6, 2048), dtype=torch.int32, device=DEVICE)
+    out = x.new_zeros(2)
+    all_pairs[(2,)](out, x, 6 * 2048, 2048)
+    assert torch.equal(out, x.sum(1).square().sum(1).int())

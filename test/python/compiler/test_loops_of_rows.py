@@ -81,7 +81,7 @@ def test_bounds_near_the_ends_of_their_type(start, stop, step):
 
 
 def test_a_step_too_large_to_double():
-    assert TWO_ROWS not in check_walk(-LARGEST, LARGEST, 2**30 + 5)
+    assert TWO_ROWS in check_walk(-LARGEST, LARGEST, 2**30 + 5)
 
 
 @tw.jit
@@ -208,3 +208,39 @@ def test_reductions_in_pairs_keep_their_bits(n, size, warps, reduce, dtype):
     assert torch.equal(together, alone) and "tile.join" in kernel.asm["planned"]
     expected = x.double().sum(1) if reduce is tl.sum else x.double().amax(1)
     torch.testing.assert_close(together.double(), expected, rtol=0.01, atol=0.2)
+
+
+@tw.jit
+def double_some(out, totals, x, rows, BLOCK: tl.constexpr):
+    col, total = tl.arange(0, BLOCK), tl.zeros((BLOCK,), tl.int32)
+    for row in range(tl.program_id(0), rows):
+        v = tl.load(x + row * BLOCK + col)
+        if row % 3 == 0:
+            v *= 2
+            total += v
+        tl.store(out + row * BLOCK + col, mix(v))
+    tl.store(totals + col, total)
+
+
+def test_a_branch_that_feeds_a_reduction_and_a_total():
+    x = rows_of(5)
+    out, totals = torch.empty_like(x), torch.empty_like(x[0])
+    double_some[(1,)](out, totals, x, len(x), BLOCK, num_warps=8)
+    x[::3] *= 2
+    assert torch.equal(out, mixed(x)) and torch.equal(totals, x[::3].sum(0).int())
+
+
+@tw.jit
+def stride_by(out, x, stop, step, BLOCK: tl.constexpr):
+    col = tl.arange(0, BLOCK)
+    for i in range(tl.program_id(0), stop, step):
+        at = i // step * BLOCK + col
+        tl.store(out + at, mix(tl.load(x + at)))
+
+
+@pytest.mark.parametrize(("stop", "step"), [(15, 3), (LARGEST, 2**30 + 1), (LARGEST, 2**29 + 1)])
+def test_a_step_that_is_known_only_at_run_time(stop, step):
+    x = rows_of(tw.cdiv(stop, step))
+    out = torch.empty_like(x)
+    kernel = stride_by[(1,)](out, x, stop, step, BLOCK, num_warps=8)
+    assert torch.equal(out, mixed(x)) and TWO_ROWS in forms_of(kernel)

@@ -107,3 +107,19 @@ def test_adding_a_float_zero_clears_the_sign_of_zero():
     old, x = torch.ones(1, device=DEVICE), torch.tensor([-0.0], device=DEVICE)
     kernel[(1,)](old, x)
     assert old.signbit() and not x.signbit()
+
+
+@tw.jit
+def add_beside_stores(x, rounds):
+    at = x + tl.arange(0, 128) * 2 + tl.program_id(0)
+    for i in range(rounds):
+        if tl.program_id(0) == 0:
+            tl.atomic_add(at, 1.0, sem="relaxed")
+        else:
+            tl.store(at.to(tl.pointer_type(tl.int16)), -1 - i)
+
+
+def test_another_program_may_store_to_the_neighbour():
+    x = torch.zeros(128, 2, dtype=torch.float16, device=DEVICE)
+    add_beside_stores[(2,)](x, 50)
+    assert (x[:, 0] == 50).all() and (bits_of(x)[:, 1] == -50).all()

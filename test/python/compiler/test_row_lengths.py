@@ -127,3 +127,19 @@ def test_other_comparisons_with_the_length(n):
     for test in (col == n, col != n, col > n, col <= n, col - 1024 < n, -col < n, col * 2 >= n):
         expected = expected * 2 + test
     assert torch.equal(out, expected)
+
+
+@tw.jit
+def segment_sums(out, x, lengths, count, n, BLOCK: tl.constexpr):
+    col, start = tl.arange(0, BLOCK), 0
+    for i in range(count):
+        v = tl.load(x + col, col < n, other=0)
+        tl.store(out + 2 * i, tl.sum(v * (start + col < n)))
+        tl.store(out + 2 * i + 1, tl.sum(v * (start + col < 2100)))
+        start += tl.load(lengths + i)
+
+
+def test_a_carried_start_is_not_taken_for_its_first_value():
+    x, out = (torch.ones(n, dtype=torch.int32, device=DEVICE) for n in (1904, 6))
+    segment_sums[(1,)](out, x, 500 * x, 3, len(x), BLOCK)
+    assert out.tolist() == [1904, 1904, 1404, 1600, 904, 1100]
