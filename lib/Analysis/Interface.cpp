@@ -189,9 +189,13 @@ KernelInterface interfaceOf(func::FuncOp kernel, const std::vector<bool> &ones) 
   interface.wantsManyPrograms =
       llvm::any_of(allTunings(), isTiny) || (workload.hasLoop && !workload.hasDot);
   interface.wantsOneWave = workload.hasDot && workload.hasLoop;
-  interface.wantsCrowding = llvm::any_of(allTunings(), [&](const Tuning *tuning) {
+  auto hasSmallDots = [&](const Tuning *tuning) {
     return warpsForSmallDots(kernel, *tuning).has_value();
-  });
+  };
+  if (llvm::any_of(allTunings(), hasSmallDots))
+    interface.crowdingPrograms = kCrowdingProgramsOfDots;
+  else if (loopOverRows(kernel))
+    interface.crowdingPrograms = kCrowdingProgramsOfRows;
   return interface;
 }
 

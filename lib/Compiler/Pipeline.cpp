@@ -43,7 +43,6 @@ llvm::ArrayRef<Pass> preparingPasses() {
       {"prefetch-loads", prefetchLoads},
       {"rotate-rows", rotateRows},
       {"defer-reductions", deferReductions},
-      {"interleave-rows", interleaveRows},
       {"batch-programs", batchPrograms},
   };
   return kPasses;

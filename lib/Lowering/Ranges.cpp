@@ -20,7 +20,8 @@ ConstantRange rangeOf(Value *integer, mlir::func::FuncOp kernel, unsigned depth 
     return constant->getValue();
   if (auto *argument = dyn_cast<Argument>(integer);
       argument && argument->getArgNo() < kernel.getNumArguments())
-    if (auto range = kernel.getArgAttrOfType<mlir::DenseI64ArrayAttr>(argument->getArgNo(), tile::kArgumentRange))
+    if (auto range = kernel.getArgAttrOfType<mlir::DenseI64ArrayAttr>(argument->getArgNo(),
+                                                                      tile::kArgumentRange))
       return {APInt(width, range[0]), APInt(width, std::min(range[1], maxIntN(width))) + 1};
   if (depth == kMostDepth)
     return ConstantRange::getFull(width);

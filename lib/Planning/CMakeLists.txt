@@ -4,6 +4,7 @@ tilewright_compiler_library(Planning
     GridOrder.cpp
     Launch.cpp
     Producer.cpp
+    RowLoops.cpp
     RunningAhead.cpp
     Streams.cpp
     Team.cpp

@@ -1,6 +1,7 @@
 #include "tilewright/Planning/Team.h"
 
 #include "GridOrder.h"
+#include "RowLoops.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Layout/Fragments.h"
@@ -133,6 +134,8 @@ tile::Schedule planTeam(Kernel kernel, const Planning &planning) {
         warpsFor(workload.elements, tuning.elementsPerThread / (workload.hasReduction ? 1 : 2))};
   else
     schedule.team = {warpsForRows(workload, 1, options)};
+  if (schedule.team.blocks == 1)
+    narrowTeamOfRowLoop(kernel, planning, schedule);
   // The launcher must check that the swapped grid fits.
   schedule.swapsAxes = schedule.team.blocks == 1 && schedule.programsPerBlock == 1 &&
                        planning.facts.allowsConditions && gainsFromSwappedAxes(kernel, workload);

@@ -115,8 +115,8 @@ void Questions::answer(const std::array<int64_t, 3> &grid, int64_t multiprocesso
       grid[0] * grid[1] * grid[2] <= multiprocessors)
     answers.data[0] |= Answers::kOneWave;
   // Any one axis may be near the limit of its type.
-  if (asked.wantsCrowding && double(grid[0]) * double(grid[1]) * double(grid[2]) >=
-                                 double(kCrowdingPrograms * multiprocessors))
+  if (asked.crowdingPrograms && double(grid[0]) * double(grid[1]) * double(grid[2]) >=
+                                    double(asked.crowdingPrograms * multiprocessors))
     answers.data[0] |= Answers::kCrowded;
 }
 

@@ -68,9 +68,9 @@ void fields(auto &archive, Is<ArgumentUse> auto &value) {
 }
 void fields(auto &archive, Is<KernelInterface> auto &value) {
   auto &[arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms, wantsOneWave,
-         wantsCrowding] = value;
+         crowdingPrograms] = value;
   archive(arguments, readsElsewhere, writesElsewhere, wantsDisjoint, wantsManyPrograms,
-          wantsOneWave, wantsCrowding);
+          wantsOneWave, crowdingPrograms);
 }
 void fields(auto &archive, Is<Gpu> auto &value) {
   auto &[capability, ptxVersion, isSpecific] = value;

@@ -12,6 +12,7 @@ using namespace llvm;
 namespace tilewright {
 namespace {
 
+/// Instructions that an iteration may skip, from which a loop counts as very long.
 constexpr size_t kLeastConditionalInstructions = 4096;
 
 class Recomputation {
@@ -19,8 +20,9 @@ public:
   explicit Recomputation(Loop &loop) : loop(loop) {
     IRBuilder<> builder(loop.getHeader(), loop.getHeader()->getFirstInsertionPt());
     // Unlike the intrinsic, this is never moved.
-    thread = builder.CreateCall(InlineAsm::get(FunctionType::get(builder.getInt32Ty(), false),
-                                               "mov.u32 $0, %tid.x;", "=r", /*hasSideEffects=*/true));
+    thread =
+        builder.CreateCall(InlineAsm::get(FunctionType::get(builder.getInt32Ty(), false),
+                                          "mov.u32 $0, %tid.x;", "=r", /*hasSideEffects=*/true));
   }
 
   void run() {
@@ -34,7 +36,8 @@ public:
 
 private:
   static bool isThreadIndex(Value *value) {
-    return PatternMatch::match(value, PatternMatch::m_Intrinsic<Intrinsic::nvvm_read_ptx_sreg_tid_x>());
+    return PatternMatch::match(value,
+                               PatternMatch::m_Intrinsic<Intrinsic::nvvm_read_ptx_sreg_tid_x>());
   }
 
   /// Whether it is arithmetic on the thread's index, done before the loop.
@@ -82,8 +85,7 @@ PreservedAnalyses RecomputeInLongLoops::run(Function &function, FunctionAnalysis
     for (BasicBlock *block : loop->blocks())
       if (BasicBlock *latch = loop->getLoopLatch(); latch && !dominators.dominates(block, latch))
         conditional += block->size();
-    if (getenv("K_DBG")) errs() << "loop " << loop->getLoopDepth() << " " << conditional << "\n";
-    if (conditional >= (getenv("K_RE") ? atoi(getenv("K_RE")) : kLeastConditionalInstructions))
+    if (conditional >= kLeastConditionalInstructions)
       Recomputation(*loop).run();
   }
   return PreservedAnalyses::allInSet<CFGAnalyses>();

@@ -65,7 +65,6 @@ tilewright_compiler_library(Transforms
     Placement/SplitReductions.cpp
     Streaming/CacheRows.cpp
     Streaming/DeferReductions.cpp
-    Streaming/InterleaveRows.cpp
     Streaming/KeepRows.cpp
     Streaming/PairReductions.cpp
     Streaming/PrefetchLoads.cpp

@@ -36,7 +36,9 @@ constexpr unsigned kMaxThresholds = 14;
 /// From here on, starting a thread block for each program takes longer than a launch does.
 constexpr unsigned kManyPrograms = 4096;
 /// With this many programs for each multiprocessor, one warp each is enough to keep it busy.
-constexpr unsigned kCrowdingPrograms = 16;
+constexpr unsigned kCrowdingProgramsOfDots = 16;
+/// With this many, a loop over rows has others to fill its waits.
+constexpr unsigned kCrowdingProgramsOfRows = 4;
 /// No GPU runs a cluster of more thread blocks.
 constexpr unsigned kLargestCluster = 16;
 
@@ -51,7 +53,7 @@ struct Facts {
   bool hasHugeTensor = false;
   /// The grid has `kManyPrograms` or more along its first axis.
   bool hasManyPrograms = false;
-  /// The grid has `kCrowdingPrograms` or more for each multiprocessor.
+  /// The grid has the interface's `crowdingPrograms` or more for each multiprocessor.
   bool isCrowded = false;
   /// Cleared after a variant's `LaunchPlan::conditions` failed: they must not stand in for
   /// provisos.
@@ -87,7 +89,8 @@ struct KernelInterface {
   bool wantsDisjoint = false;
   bool wantsManyPrograms = false;
   bool wantsOneWave = false;
-  bool wantsCrowding = false;
+  /// Zero for a kernel that does not ask.
+  unsigned crowdingPrograms = 0;
 };
 
 } // namespace tilewright

@@ -30,7 +30,6 @@ void packNeighbours(Kernel kernel, const Planning &planning);
 void keepRows(Kernel kernel, const Planning &planning);
 void rotateRows(Kernel kernel, const Planning &planning);
 void deferReductions(Kernel kernel, const Planning &planning);
-void interleaveRows(Kernel kernel, const Planning &planning);
 void batchPrograms(Kernel kernel, const Planning &planning);
 void prefetchLoads(Kernel kernel, const Planning &planning);
 void boundPrograms(Kernel kernel, const Planning &planning);

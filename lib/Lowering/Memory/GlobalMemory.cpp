@@ -263,7 +263,8 @@ private:
 bool isLateScale(tile::LoadOp load) {
   return (!tile::isBlock(load) || tile::elementsOf(load) == 1) &&
          llvm::any_of(load->getBlock()->getOps<tile::MmaOp>(), [&](tile::MmaOp mma) {
-           return mma.getAsync() && Slice(mma->getParentOp()).add(mma.getFactors()).values().contains(load);
+           return mma.getAsync() &&
+                  Slice(mma->getParentOp()).add(mma.getFactors()).values().contains(load);
          });
 }
 
@@ -290,8 +291,9 @@ void emit(Emitter &emitter, tile::LoadOp op) {
   // The assembler moves what all lanes load alike to a uniform register, and waits for it there and
   // then. It cannot tell that this condition holds in every lane.
   llvm::Value *inAnyLane = builder.getTrue();
-  if (isLateScale(op) && !getenv("K_UNI"))
-    inAnyLane = builder.CreateIsNotNull(builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_lanemask_eq, {}));
+  if (isLateScale(op))
+    inAnyLane = builder.CreateIsNotNull(
+        builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_lanemask_eq, {}));
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {
     enabled = both(builder, inAnyLane, enabled);
     return loadWords(builder, opcode, address, enabled, others);

@@ -129,14 +129,11 @@ public:
     int64_t bytes =
         llvm::sum_of(llvm::map_range(loads, [](tile::LoadOp load) { return tile::bytesOf(load); }));
     const Tuning::Pipelines &tuning = planning.tuning().pipelines;
-    tile::Schedule schedule = tile::Schedule::of(loop->getParentOfType<Kernel>());
-    unsigned residentWarps = tuning.residentWarpsOfRows;
-    // A kernel that is given a cap is expected to reach it.
-    if (schedule.registerCap < kMaxRegistersPerThread)
-      residentWarps = std::min(residentWarps, kRegistersPerMultiprocessor / kWarpSize / schedule.registerCap);
-    int64_t room = planning.options.gpu.maxSharedBytes(llvm::divideCeil(residentWarps, schedule.team.warps));
+    unsigned warps = tile::Schedule::of(loop->getParentOfType<Kernel>()).team.warps;
+    int64_t room =
+        planning.options.gpu.maxSharedBytes(llvm::divideCeil(tuning.residentWarpsOfRows, warps));
     unsigned stages =
-        std::min<int64_t>({room / bytes, getenv("K_ST") ? atoi(getenv("K_ST")) : tuning.enoughStages, planning.budget.stages});
+        std::min<int64_t>({room / bytes, tuning.enoughStages, planning.budget.stages});
     if (stages < 2)
       return;
     for (tile::LoadOp load : loads) {

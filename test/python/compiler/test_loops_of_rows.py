@@ -1,4 +1,4 @@
-"""A loop that reduces one row after another takes two at a time, and loads them through rings."""
+"""A loop that reduces one row after another loads them through rings, and may take fewer warps."""
 
 import kernels_layers as layers
 import pytest
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("unchecked")
 BLOCK = 1024
 GUARD = -7
 LARGEST = 2**31 - 1
-TWO_ROWS, RINGS = "interleaved-rows", "async-copy"
+FEWER_WARPS, RINGS = "fewer-warps", "async-copy"
 
 
 def rows_of(rows, n=BLOCK):
@@ -21,7 +21,7 @@ def rows_of(rows, n=BLOCK):
 
 
 def forms_of(kernel):
-    return remarks_of(kernel) & {TWO_ROWS, RINGS}
+    return remarks_of(kernel) & {FEWER_WARPS, RINGS}
 
 
 @tw.jit
@@ -62,7 +62,7 @@ def check_walk(start, stop, step, n=BLOCK):
 @pytest.mark.parametrize("n", [BLOCK, 1004, 777])
 @pytest.mark.parametrize("count", [-2, 0, 1, 2, 3, 4, 9, 20])
 def test_any_number_of_rows(count, n):
-    assert check_walk(5, 5 + count, 1, n) == ({TWO_ROWS} if n % 2 else {TWO_ROWS, RINGS})
+    assert check_walk(5, 5 + count, 1, n) == (set() if n % 2 else {RINGS})
 
 
 @pytest.mark.parametrize(
@@ -72,16 +72,13 @@ def test_any_number_of_rows(count, n):
         (LARGEST - 10, LARGEST, 3),
         (-LARGEST - 1, -LARGEST + 4, 2),
         (-LARGEST, LARGEST, 10**9),
+        (-LARGEST, LARGEST, 2**30 + 5),
         (2**40, 2**40 + 7, 3),
         (9, -1, -2),
     ],
 )
 def test_bounds_near_the_ends_of_their_type(start, stop, step):
-    assert TWO_ROWS in check_walk(start, stop, step)
-
-
-def test_a_step_too_large_to_double():
-    assert TWO_ROWS in check_walk(-LARGEST, LARGEST, 2**30 + 5)
+    assert RINGS in check_walk(start, stop, step)
 
 
 @tw.jit
@@ -105,7 +102,7 @@ def test_a_row_that_an_earlier_iteration_wrote(ahead):
 @pytest.mark.parametrize("stride", [0, 5, 512])
 def test_stores_that_overlap_keep_their_order(stride):
     x, out = rows_of(5), rows_of(1, 4 * stride + BLOCK)[0]
-    assert TWO_ROWS in forms_of(moved[(1,)](out, x, 5, stride, 0, BLOCK, num_warps=8))
+    assert RINGS in forms_of(moved[(1,)](out, x, 5, stride, 0, BLOCK, num_warps=8))
     expected = torch.empty_like(out)
     for row, values in enumerate(mixed(x)):
         expected[row * stride :][:BLOCK] = values
@@ -126,7 +123,7 @@ def test_rows_and_lengths_that_are_looked_up():
     forms = forms_of(kernel[(2,)](out, x, index, lengths, 7, BLOCK, num_warps=8))
     row = torch.arange(7, device=DEVICE)[:, None]
     loaded = torch.where(torch.arange(BLOCK, device=DEVICE) < lengths[:, None], x[index], row)
-    assert torch.equal(out, mixed(loaded + 100 // (7 - row))) and forms == {TWO_ROWS, RINGS}
+    assert torch.equal(out, mixed(loaded + 100 // (7 - row))) and forms == {RINGS}
 
 
 def test_each_row_names_the_next():
@@ -139,7 +136,7 @@ def test_each_row_names_the_next():
             row = tl.sum(v) % rows
 
     x, out, row = rows_of(7), rows_of(7), 0
-    assert TWO_ROWS not in forms_of(kernel[(1,)](out, x, 7, BLOCK, num_warps=8))
+    kernel[(1,)](out, x, 7, BLOCK, num_warps=8)
     for found in out:
         assert torch.equal(found, mixed(x[row]))
         row = found.sum() % 7
@@ -164,15 +161,15 @@ def test_rings_start_afresh_in_an_outer_loop():
 def test_a_gradient_has_the_same_bits_in_every_form(cols):
     dy, x, weight = torch.randn(3, 7, cols, device=DEVICE).bfloat16()
 
-    def gradient(programs, skip=0, **options):
+    def gradient(programs, skip=0):
         out, source = torch.empty_like(x), x.new_empty(skip + x.numel())[skip:].view_as(x).copy_(x)
-        kernel = layers.norm_backward(out, dy, source, weight[0], programs, num_warps=8, **options)
+        kernel = layers.norm_backward(out, dy, source, weight[0], programs, num_warps=8)
         return out, forms_of(kernel)
 
     out, forms = gradient(2)
-    assert TWO_ROWS in forms
-    plain, forms = gradient(2, maxnreg=128)
-    assert TWO_ROWS not in forms and torch.equal(out, plain)
+    assert forms == {RINGS}
+    crowded, forms = gradient(528)
+    assert (FEWER_WARPS in forms) == (cols > 1024) and torch.equal(out, crowded)
     assert torch.equal(out, gradient(7)[0]) and torch.equal(out, gradient(3, skip=1)[0])
     source = x.double().requires_grad_()
     torch.nn.functional.layer_norm(source, (cols,), weight[0].double()).backward(dy.double())
@@ -211,26 +208,6 @@ def test_reductions_in_pairs_keep_their_bits(n, size, warps, reduce, dtype):
 
 
 @tw.jit
-def double_some(out, totals, x, rows, BLOCK: tl.constexpr):
-    col, total = tl.arange(0, BLOCK), tl.zeros((BLOCK,), tl.int32)
-    for row in range(tl.program_id(0), rows):
-        v = tl.load(x + row * BLOCK + col)
-        if row % 3 == 0:
-            v *= 2
-            total += v
-        tl.store(out + row * BLOCK + col, mix(v))
-    tl.store(totals + col, total)
-
-
-def test_a_branch_that_feeds_a_reduction_and_a_total():
-    x = rows_of(5)
-    out, totals = torch.empty_like(x), torch.empty_like(x[0])
-    double_some[(1,)](out, totals, x, len(x), BLOCK, num_warps=8)
-    x[::3] *= 2
-    assert torch.equal(out, mixed(x)) and torch.equal(totals, x[::3].sum(0).int())
-
-
-@tw.jit
 def stride_by(out, x, stop, step, BLOCK: tl.constexpr):
     col = tl.arange(0, BLOCK)
     for i in range(tl.program_id(0), stop, step):
@@ -243,4 +220,4 @@ def test_a_step_that_is_known_only_at_run_time(stop, step):
     x = rows_of(tw.cdiv(stop, step))
     out = torch.empty_like(x)
     kernel = stride_by[(1,)](out, x, stop, step, BLOCK, num_warps=8)
-    assert torch.equal(out, mixed(x)) and TWO_ROWS in forms_of(kernel)
+    assert torch.equal(out, mixed(x)) and RINGS in forms_of(kernel)

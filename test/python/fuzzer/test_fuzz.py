@@ -40,7 +40,7 @@ def test_random_kernels(first_seed, tmp_path):
         ("quantised", {"shared-repeats", "fewer-warps", "dropped-wrap-around", "loaded-ahead"}),
         ("passes", {"kept-row"}),
         ("long_passes", {"cached-row"}),
-        ("loops_of_rows", {"interleaved-rows", "async-copy"}),
+        ("loops_of_rows", {"async-copy", "fewer-warps"}),
         ("dead_dots", {"ping-pong"}),
         ("branches", {"batch"}),
         ("invariance", {"batch", "realigned-store", "persistent"}),

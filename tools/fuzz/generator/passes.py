@@ -42,6 +42,8 @@ def row_in_passes(k: Builder, is_long: bool) -> None:
 def rows_in_turn(k: Builder) -> None:
     """Each program reduces its rows one after another, as a norm's backward does."""
     block, dtype = 32 * k.warps * k.one_of(4, 8, 8), k.one_of(I32, F32)
+    if k.chance(0.3):
+        k.warps, block = 8, 4096
     length = k.one_of(block, block - 16, 16 * k.random.randint(block // 32, block // 16), block - 3)
     number, programs = k.program_number()
     share = k.random.randint(1, 5)
