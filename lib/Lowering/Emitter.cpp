@@ -54,6 +54,10 @@ Emitter::Emitter(mlir::func::FuncOp kernel, const Options &options, const Launch
 
 Emitter::~Emitter() = default;
 
+void Emitter::attributeTo(mlir::Operation *op) {
+  builder.SetCurrentDebugLocation(sourceLines->lineOf(op->getLoc()));
+}
+
 bool Emitter::isReadOnly(mlir::Value pointer) const {
   return !plan.awaitsPredecessor && !aliasAnalysis->mayChangeIn(kernel, pointer);
 }
@@ -121,7 +125,7 @@ Values Emitter::emitBlock(mlir::Block &block, ValuesRef arguments) {
   defineAll(block.getArguments(), arguments);
   llvm::DebugLoc outerLine = builder.getCurrentDebugLocation();
   for (mlir::Operation &op : block.without_terminator()) {
-    builder.SetCurrentDebugLocation(sourceLines->lineOf(op.getLoc()));
+    attributeTo(&op);
     emitOperation(&op);
   }
   builder.SetCurrentDebugLocation(outerLine);

@@ -101,6 +101,9 @@ public:
   /// Throws `TooManyValues` past the limit.
   void countValues(uint64_t count);
 
+  /// What is emitted from now on gets the operation's line.
+  void attributeTo(mlir::Operation *op);
+
   /// Reports something that the user must change, and makes the compilation fail.
   void fail(mlir::Operation *op, const llvm::Twine &message);
   bool failed() const { return hasFailed; }

@@ -124,6 +124,26 @@ const AliasAnalysis::Changes &AliasAnalysis::changesIn(Operation *scope) {
   return found;
 }
 
+bool AliasAnalysis::isOnlyAddedTo(Value pointer) {
+  Type type = tile::elementTypeOf(pointer);
+  auto [entry, isNew] = besideAdditions.try_emplace(type);
+  Roots &touched = entry->second;
+  if (isNew) {
+    touched = {llvm::SmallBitVector(kernel.getNumArguments()), changesIn(kernel).written.unknown};
+    kernel.walk([&](Operation *op) {
+      std::optional<GlobalAccess> access = GlobalAccess::of(op);
+      auto update = dyn_cast<tile::AtomicUpdateOp>(op);
+      if (!access || (update && update.getUpdate() == tile::Update::Add &&
+                      tile::elementTypeOf(access->pointer) == type))
+        return;
+      Roots target = rootsOf(access->pointer);
+      touched.arguments |= target.arguments;
+      touched.unknown |= target.unknown;
+    });
+  }
+  return !mayOverlap(touched, rootsOf(pointer));
+}
+
 bool AliasAnalysis::mayWriteIn(Operation *scope, Value pointer) {
   const Roots &written = changesIn(scope).written;
   return (written.unknown || written.arguments.any()) && mayOverlap(written, rootsOf(pointer));

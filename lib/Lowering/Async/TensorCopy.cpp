@@ -181,6 +181,7 @@ void storeBox(Emitter &emitter, tile::StoreBoxOp op, llvm::Value *origin, llvm::
 
 /// For a put that is not simply its boxes.
 Values putRarely(Emitter &emitter, tile::PutBoxOp op, Rings::Slot slot) {
+  emitter.attributeTo(op);
   auto inParts = [&] {
     KeptZeros(emitter, op, slot).loadRest();
     return Values();
@@ -234,6 +235,7 @@ void putBoxes(Emitter &emitter, llvm::ArrayRef<tile::PutBoxOp> puts,
   }
   auto whole = [&](size_t number) {
     tile::PutBoxOp op = puts[number];
+    emitter.attributeTo(op);
     BoxCopies copies(emitter, op, slots[number], op.getMap(), /*slowAxis=*/0);
     copies.start(builder.getInt32(copies.count()));
     return Values();

@@ -3,7 +3,6 @@
 #include "Collective/Shuffles.h"
 #include "Operations.h"
 #include "SharedMemory.h"
-#include "tilewright/Analysis/Flow.h"
 #include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
@@ -265,18 +264,6 @@ bool onlyReads(tile::AtomicUpdateOp op) {
          llvm::is_contained({tile::Order::Relaxed, tile::Order::Acquire}, op.getOrder());
 }
 
-/// Whether all that the kernel does to the tensor is to add floats like these. Then nothing stores
-/// a NaN beside an element between the test of its neighbour and the update.
-bool isOnlyAddedTo(Emitter &emitter, tile::AtomicUpdateOp op) {
-  return !anyWithin(op->getParentOfType<mlir::func::FuncOp>(), [&](mlir::Operation *other) {
-    std::optional<GlobalAccess> access = GlobalAccess::of(other);
-    auto update = dyn_cast<tile::AtomicUpdateOp>(other);
-    bool isAlike = update && update.getUpdate() == Update::Add &&
-                   tile::elementTypeOf(update.getResult()) == tile::elementTypeOf(op.getResult());
-    return access && !isAlike && emitter.aliases().mayOverlap(access->pointer, op.getPointer());
-  });
-}
-
 /// Fails unless the elements have at least this many bytes.
 bool checkWidth(Emitter &emitter, mlir::Operation *op, unsigned leastBytes) {
   mlir::Value result = op->getResult(0);
@@ -316,9 +303,10 @@ void emit(Emitter &emitter, tile::AtomicUpdateOp op) {
   if (!checkWidth(emitter, op, computesFloats ? 2 : 4))
     return;
   Values values = emitter.registers(op.getValue());
-  // The simulator's checks would blame the kernel for touching the neighbour.
+  // A store could put a NaN beside an element after the test for one. And the simulator's checks
+  // would blame the kernel for touching the neighbour.
   bool mayPair = op.getUpdate() == Update::Add && tile::elementBytesOf(type) == 2 &&
-                 !emitter.options.checked && isOnlyAddedTo(emitter, op);
+                 !emitter.options.checked && emitter.aliases().isOnlyAddedTo(op.getPointer());
   Atomic atomic(emitter, op, op.getResult());
   atomic.emit(op.getMask(), longestRun(emitter, op),
               [&](Value *address, llvm::ArrayRef<unsigned> registers) -> Values {

@@ -4,7 +4,6 @@
 #include "Formulas.h"
 #include "Operations.h"
 #include "Vectors.h"
-#include "tilewright/Analysis/Slice.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -259,13 +258,14 @@ private:
   const Run &run;
 };
 
-/// Whether it is a dot's scale for a whole block, which only the next iteration applies.
-bool isLateScale(tile::LoadOp load) {
-  return (!tile::isBlock(load) || tile::elementsOf(load) == 1) &&
-         llvm::any_of(load->getBlock()->getOps<tile::MmaOp>(), [&](tile::MmaOp mma) {
-           return mma.getAsync() &&
-                  Slice(mma->getParentOp()).add(mma.getFactors()).values().contains(load);
-         });
+/// Whether it is a dot's scale, which only the next iteration applies.
+bool isLateScale(mlir::Value value) {
+  return llvm::any_of(value.getUsers(), [&](mlir::Operation *user) {
+    if (auto mma = dyn_cast<tile::MmaOp>(user))
+      return mma.getAsync() && llvm::is_contained(mma.getFactors(), value);
+    return isa<tile::ReshapeOp, tile::ConvertOp, tile::BroadcastOp, tile::SplatOp>(user) &&
+           isLateScale(user->getResult(0));
+  });
 }
 
 } // namespace
@@ -291,7 +291,7 @@ void emit(Emitter &emitter, tile::LoadOp op) {
   // The assembler moves what all lanes load alike to a uniform register, and waits for it there and
   // then. It cannot tell that this condition holds in every lane.
   llvm::Value *inAnyLane = builder.getTrue();
-  if (isLateScale(op))
+  if ((!tile::isBlock(op) || tile::elementsOf(op) == 1) && isLateScale(op))
     inAnyLane = builder.CreateIsNotNull(
         builder.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_lanemask_eq, {}));
   auto load = [&](Address address, llvm::Value *enabled, ValuesRef others) {

@@ -40,6 +40,8 @@ public:
   /// Whether the program's own writes are what may change it.
   bool mayWriteIn(mlir::Operation *scope, mlir::Value pointer);
   bool mayWriteBefore(mlir::Operation *point, mlir::Value pointer);
+  /// Whether all that the kernel does to the memory behind `pointer` is to add values of its type.
+  bool isOnlyAddedTo(mlir::Value pointer);
   bool mayOverlap(const Roots &a, const Roots &b) const;
   /// Whether an operation lets a program see what others wrote while the kernel runs: a volatile
   /// load, impure assembly, or an acquire in a kernel that has one of those or uses an old value.
@@ -60,6 +62,8 @@ private:
   bool takesAddresses;
   llvm::DenseMap<mlir::Value, Roots> roots;
   llvm::DenseMap<mlir::Operation *, Changes> changes;
+  /// For a type of pointer, what the kernel touches other than by atomic additions through those.
+  llvm::DenseMap<mlir::Type, Roots> besideAdditions;
 };
 
 } // namespace tilewright
