@@ -193,3 +193,25 @@ def test_programs_that_meet_take_no_more_stages_than_asked_for(order):
     types = tl.float16, tl.float32, tl.int32
     compiled = kernel.warmup(*types, 8, order, grid=(528,), target="sm_90", num_stages=3)
     assert compiled.metadata.shared <= 3 * 2 * 8192 + 64
+
+
+@pytest.mark.parametrize("count", [4, 400])
+def test_a_very_long_loop_works_out_its_addresses_anew(count):
+    @tw.jit
+    def kernel(out, x, rounds, COUNT: tl.constexpr):
+        i = tl.arange(0, 512)
+        for turn in range(rounds):
+            if turn % 2:
+                total = tl.zeros((512,), tl.int32)
+                for j in tl.static_range(COUNT):
+                    total = total // 2 + tl.load(x + (i ^ j) + turn, i != j, other=0)
+                tl.store(out + i, total)
+
+    x, out = torch.randint(100, (2, 520), dtype=torch.int32)
+    compiled = kernel[(1,)](out, x, 4, count)
+    i, expected = torch.arange(512), 0
+    for j in range(count):
+        expected = expected // 2 + x[(i ^ j) + 3] * (i != j)
+    assert torch.equal(out[:512], expected)
+    from_first_label = re.split(r"BB\d+_\d+:", compiled.asm["ptx"], maxsplit=1)[1]
+    assert ("%tid.x" in from_first_label) == (count > 100)

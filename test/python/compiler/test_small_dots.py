@@ -1,5 +1,6 @@
 """Kernels with several small dots among other work, as in linear attention."""
 
+import kernels_serving as serving
 import pytest
 import torch
 from subject import DEVICE, tl, tw
@@ -78,3 +79,12 @@ def test_the_padding_of_k_costs_no_instructions():
 
     compiled = kernel.warmup(tl.float32, tl.float16, 80, grid=(1,), target="sm_90")
     assert compiled.asm["ptx"].count("wgmma.mma_async") == 80 // 16
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+def test_a_chain_of_mma_sync_does_not_spill_its_computed_operands(target):
+    pointers, sizes = [*[tl.bfloat16] * 4, tl.float32], (4096, 16, 0.1, 2**23, 2048, 128, 128)
+    kernel = serving.linear_attention_kernel.warmup(
+        *pointers, *sizes, CHUNK=64, BV=64, num_warps=4, grid=(2, 128), target=target
+    )
+    assert kernel.n_spills == 0

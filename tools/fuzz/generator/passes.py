@@ -52,6 +52,7 @@ def rows_in_turn(k: Builder) -> None:
     source, second, other = (k.pointer(dtype, "small", 0) for _ in range(3))
     col = k.let("i", f"tl.arange(0, {block})")
     total = k.define(f"tl.zeros(({block},), {dtype})", dtype, (block,))
+    shift = k.define(f"tl.full((), {k.one_of(0, 16, -5)}, {I32})", I32, ())
     first, row = f"{number} * {share}", k.name("i")
     bounds = k.one_of(f"{first}, min({first} + {share}, {rows})", f"{number}, {rows}, {programs}")
     with k.block(f"for {row} in range({bounds})"):
@@ -66,6 +67,10 @@ def rows_in_turn(k: Builder) -> None:
             v = k.let("x", f"{w} + tl.minimum(tl.maximum({' - '.join(terms)}, -4), 4)")
             if k.chance(0.1):
                 v = k.let("x", f"{v} + tl.minimum({total.name}, 1)")
+        if k.chance(0.4):
+            # In the first iteration alone, the ranges of its sides would decide this.
+            v = k.let("x", f"tl.where({shift.name} + {col} < {k.one_of(n, block + 16)}, {v}, 1)")
+            k.assign(shift, f"{shift.name} * 2 + {block // 8}")
         target = k.choose({other: 6, source: 1, k.alias(source, 0): 1})
         k.emit(f"tl.store({target} + {at}, {v}, {col} < {n})")
         k.assign(total, f"{total.name} + {k.one_of(v, w)}")
