@@ -82,6 +82,8 @@ llvm::ArrayRef<Pass> planningPasses() {
 
       // Takes the shared memory that all else has left.
       {"cache-rows", cacheRows},
+      // After all passes that look for locks.
+      {"release-once", releaseOnce},
       {"allocate-shared", allocateShared},
       {"place-barriers", placeBarriers},
       {"plan-entry", attach<planEntry>},

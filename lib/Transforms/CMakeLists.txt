@@ -38,6 +38,7 @@ tilewright_compiler_library(Transforms
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp
     Grid/OrderPrograms.cpp
+    Grid/ReleaseOnce.cpp
     Grid/SettleProvisos.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp

@@ -56,6 +56,7 @@ void hoistLoads(Kernel kernel, const Planning &planning);
 void overlapDots(Kernel kernel, const Planning &planning);
 void groupRings(Kernel kernel, const Planning &planning);
 void cacheRows(Kernel kernel, const Planning &planning);
+void releaseOnce(Kernel kernel, const Planning &planning);
 void allocateShared(Kernel kernel, const Planning &planning);
 void placeBarriers(Kernel kernel, const Planning &planning);
 

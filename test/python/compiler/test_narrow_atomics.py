@@ -79,7 +79,8 @@ def test_a_poll_that_releases_nothing_is_a_load(sem, dtype):
     flags = torch.tensor([1, 0, 0, 0, 0], dtype=dtype, device=DEVICE)
     kernel = relay[(4,)](data, flags, sem)
     assert torch.equal(data[4], data[0] + 4)
-    assert ("ld.acquire" in kernel.asm["ptx"]) == (sem == "acquire")
+    assert "ld.acquire" in kernel.asm["ptx"]
+    assert (".acq_rel" in kernel.asm["ptx"]) == (sem == "acq_rel")
 
 
 @pytest.mark.parametrize("update", ["add", "or", "xor", "and", "max", "min", "xchg"])
