@@ -1,6 +1,7 @@
 #include "Expand.h"
 
 #include "Pullbacks.h"
+#include "Utils/Copy.h"
 #include "Utils/Counting.h"
 
 using namespace mlir;
@@ -122,16 +123,6 @@ Values expandScan(LocatedBuilder &builder, tile::ScanOp op) {
   return blocks;
 }
 
-/// Copies a block's operations, and gives the operands of its terminator.
-Values inlined(OpBuilder &builder, Block &block, ValueRange arguments) {
-  IRMapping copies;
-  copies.map(block.getArguments(), arguments);
-  for (Operation &op : block.without_terminator())
-    builder.clone(op, copies);
-  return llvm::map_to_vector(block.getTerminator()->getOperands(),
-                             [&](Value value) { return copies.lookupOrDefault(value); });
-}
-
 /// A dry run counts the iterations, and a `for` then makes that many.
 Values expandWhile(LocatedBuilder &builder, scf::WhileOp loop) {
   Value zero = integer(builder, builder.getI32Type(), 0);
@@ -146,14 +137,14 @@ Values expandWhile(LocatedBuilder &builder, scf::WhileOp loop) {
   Value trips = carryMore(dry, zero, next)->getResults().back();
 
   auto test = [&](OpBuilder &at, ValueRange carried) {
-    Values passed = inlined(at, *loop.getBeforeBody(), carried);
+    Values passed = copyBlock(at, *loop.getBeforeBody(), carried);
     passed.erase(passed.begin());
     return passed;
   };
   auto counted = scf::ForOp::create(
       builder, zero, trips, one, loop.getInits(),
       [&](OpBuilder &at, Location location, Value, ValueRange carried) {
-        scf::YieldOp::create(at, location, inlined(at, *loop.getAfterBody(), test(at, carried)));
+        scf::YieldOp::create(at, location, copyBlock(at, *loop.getAfterBody(), test(at, carried)));
       });
   return test(builder, counted.getResults());
 }

@@ -8,11 +8,10 @@
 // the lock idle. The later attempts have nothing new to publish, and by PTX's memory model they
 // extend the first one's release, as writes to the same place by the same thread.
 
-#include "Utils/Build.h"
+#include "Utils/Copy.h"
 #include "tilewright/Dialect/Blocks.h"
 #include "tilewright/Transforms/Passes.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -39,22 +38,12 @@ Operation *attemptOf(scf::WhileOp loop) {
   return fits ? attempt : nullptr;
 }
 
-/// Copies the block's operations for these arguments, and gives its terminator's operands.
-SmallVector<Value> runOnce(OpBuilder &builder, Block &block, ValueRange arguments) {
-  IRMapping copies;
-  copies.map(block.getArguments(), arguments);
-  for (Operation &op : block.without_terminator())
-    builder.clone(op, copies);
-  return llvm::map_to_vector(block.getTerminator()->getOperands(),
-                             [&](Value each) { return copies.lookupOrDefault(each); });
-}
-
 void peel(scf::WhileOp loop, Operation *attempt) {
   LocatedBuilder builder(loop.getLoc(), loop);
-  SmallVector<Value> tested = runOnce(builder, *loop.getBeforeBody(), loop.getInits());
+  SmallVector<Value> tested = copyBlock(builder, *loop.getBeforeBody(), loop.getInits());
   ValueRange passed = ArrayRef(tested).drop_front();
   auto goOn = [&](OpBuilder &inner, Location at) {
-    SmallVector<Value> next = runOnce(inner, *loop.getAfterBody(), passed);
+    SmallVector<Value> next = copyBlock(inner, *loop.getAfterBody(), passed);
     attempt->setAttr("order", tile::OrderAttr::get(loop.getContext(), tile::Order::Acquire));
     Operation *rest = inner.clone(*loop);
     rest->setOperands(next);

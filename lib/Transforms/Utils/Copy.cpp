@@ -116,6 +116,15 @@ void copyFirstElements(const Slice &slice, Operation *scope, LocatedBuilder &bui
   }
 }
 
+SmallVector<Value> copyBlock(OpBuilder &builder, Block &block, ValueRange arguments) {
+  IRMapping copies;
+  copies.map(block.getArguments(), arguments);
+  for (Operation &op : block.without_terminator())
+    builder.clone(op, copies);
+  return llvm::map_to_vector(block.getTerminator()->getOperands(),
+                             [&](Value value) { return copies.lookupOrDefault(value); });
+}
+
 bool isPlainArithmetic(const Slice &slice) {
   return llvm::all_of(slice.operations(), [](Operation *op) {
     return op->getNumRegions() == 0 && isMemoryEffectFree(op);

@@ -23,6 +23,10 @@ void copyBeside(const Slice &slice, mlir::Operation *scope, mlir::IRMapping &cop
 void copyFirstElements(const Slice &slice, mlir::Operation *scope, LocatedBuilder &builder,
                        mlir::IRMapping &copies);
 
+/// Copies a whole block's operations for these arguments, and gives its terminator's operands.
+llvm::SmallVector<mlir::Value> copyBlock(mlir::OpBuilder &builder, mlir::Block &block,
+                                         mlir::ValueRange arguments);
+
 /// Whether the slice has no effects, no loops and no branches.
 bool isPlainArithmetic(const Slice &slice);
 

@@ -176,3 +176,24 @@ def test_a_loop_within_the_first_reads_what_has_not_arrived():
     out = x.new_zeros(2)
     all_pairs[(2,)](out, x, 6 * 2048, 2048)
     assert torch.equal(out, x.sum(1).square().sum(1).int())
+
+
+@tw.jit
+def shift_while(out, x, n, BLOCK: tl.constexpr):
+    first, col, total, start = tl.program_id(0) * n, tl.arange(0, BLOCK), 0, 0
+    while start < n:
+        total += tl.sum(tl.load(x + first + start + col, start + col < n, other=0))
+        start += BLOCK
+    start = 0
+    while start < n:
+        v = tl.load(x + first + start + col, start + col < n)
+        tl.store(out + first + start + col, v + total, start + col < n)
+        start += BLOCK
+
+
+@pytest.mark.parametrize(("n", "remark"), [(2000, "kept-row"), (20_000, "cached-row")])
+def test_loops_spelt_with_while(n, remark):
+    x = torch.randint(9, (2, n), dtype=torch.int32, device=DEVICE)
+    out = torch.empty_like(x)
+    kernel = shift_while[(2,)](out, x, n, 2048, num_warps=16)
+    assert torch.equal(out, x + x.sum(1, True).int()) and remark in remarks_of(kernel)
