@@ -9,6 +9,30 @@
 #include "mlir/IR/Verifier.h"
 
 namespace tilewright {
+namespace {
+
+std::string verifiedTextOf(const Source &source, const std::string &when) {
+  if (mlir::failed(mlir::verify(source.kernel())))
+    source.throwInternalError(when);
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  source.kernel()->getParentOp()->print(
+      out, mlir::OpPrintingFlags().printGenericOpForm().enableDebugInfo());
+  return text;
+}
+
+} // namespace
+
+Saving withSaving(std::string_view tileIR, int64_t leastRatio) {
+  Saving saving;
+  runRecoverably([&] {
+    Source source(tileIR);
+    saving = saveForBackward(source.kernel(), leastRatio);
+    if (saving.elements > 0)
+      saving.ir = verifiedTextOf(source, "after adding what it saves");
+  });
+  return saving;
+}
 
 Backward differentiate(std::string_view tileIR, const GradientRequest &request) {
   Backward backward;
@@ -19,11 +43,7 @@ Backward differentiate(std::string_view tileIR, const GradientRequest &request) 
     if (source.hasError())
       source.throwError();
     optimizeBackward(source.kernel(), request, backward);
-    if (mlir::failed(mlir::verify(source.kernel())))
-      source.throwInternalError("after differentiating");
-    llvm::raw_string_ostream out(backward.ir);
-    source.kernel()->getParentOp()->print(
-        out, mlir::OpPrintingFlags().printGenericOpForm().enableDebugInfo());
+    backward.ir = verifiedTextOf(source, "after differentiating");
   });
   return backward;
 }

@@ -29,11 +29,13 @@ tilewright_compiler_library(Transforms
     Gradient/Picks.cpp
     Gradient/Pullbacks.cpp
     Gradient/Rows.cpp
+    Gradient/Saved.cpp
     Gradient/Shadows.cpp
     Gradient/Shifts.cpp
     Gradient/Specialize.cpp
     Gradient/Speculate.cpp
     Gradient/Sums.cpp
+    Gradient/Tangents.cpp
     Gradient/Tape.cpp
     Grid/BatchPrograms.cpp
     Grid/BoundPrograms.cpp

@@ -16,7 +16,9 @@ def differentiate(
     foldable_axes: Sequence[int],
     stores_product: bool,
     tape_holds_all: bool,
+    has_saved: bool,
 ) -> tuple[str, int, int, int | None, int, int]: ...
+def with_saving(ir: str, least_ratio: int) -> tuple[str, int, list[int]]: ...
 def survey(
     ir: str, values: Sequence[int], grid: Sequence[int]
 ) -> tuple[list[Any], int, list[int], list[bool], Any]: ...

@@ -13,7 +13,12 @@ from torch._subclasses.fake_tensor import is_fake
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.gradients.torch_operator import check_call, derive_formula, is_seen_through
+from tilewright.gradients.torch_operator import (
+    call_saving,
+    check_call,
+    derive_formula,
+    is_seen_through,
+)
 from tilewright.runtime import arrays, extents, launches
 from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
@@ -107,7 +112,8 @@ class _Operators:
         self._by_written: dict[tuple[str, ...], Any] = {}
         self._with_homes: dict[tuple[str, ...], Any] = {}
         self._by_kind: dict[Any, Any] = {}
-        self._gradient: Callable[[Any], Any] = lambda operator: None
+        self._gradient: Callable[[Any], Any] | None = None
+        self._with_derived_formula = None
         self._fake = self._without_launches
         self._lock = threading.RLock()
         if self._declared is not None:
@@ -121,6 +127,8 @@ class _Operators:
             if is_seen_through(operator):
                 return self._fn(*args, **kwargs)
             check_call(self._name, operator, given)
+            if operator is self._with_derived_formula:
+                return call_saving(operator, args, kwargs)
             return operator(*args, **kwargs)
 
         named = self._signature.bind(*args, **kwargs).arguments
@@ -155,6 +163,7 @@ class _Operators:
         """As `torch.library.register_autograd`, for the calls that write no argument."""
         with self._lock:
             self._gradient = lambda op: op.register_autograd(backward, setup_context=setup_context)
+            self._with_derived_formula = None
             if () in self._by_written:
                 self._gradient(self._by_written[()])
 
@@ -215,10 +224,11 @@ class _Operators:
                     schema=schema,
                 )
                 operator.register_fake(lambda *args, **kwargs: self._fake(*args, **kwargs))
-                if not written:
-                    if all("Tensor" in part for part in schema.rsplit("->", 1)):
-                        derive_formula(operator, self._name, self._fn, schema)
+                if not written and self._gradient:
                     self._gradient(operator)
+                elif not written and all("Tensor" in part for part in schema.rsplit("->", 1)):
+                    derive_formula(operator, self._name, self._fn, schema)
+                    self._with_derived_formula = operator
                 self._by_written[written] = operator
             return self._by_written[written]
 

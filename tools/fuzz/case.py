@@ -51,6 +51,8 @@ class Gradient:
     tape_bytes: int
     # Whether the backward is planned for a GPU so small that programs must do the work of several.
     is_crowded: bool = False
+    # Whether the forward launch saves the results of its reductions, however small they are.
+    saves: bool = False
 
 
 def pitch_name(buffer: str) -> str:

@@ -21,9 +21,10 @@ from fuzz.dtypes import BF16, F16, F32
 from fuzz.launching import launch, settings_of, to_tensor
 from fuzz.twin.rounding import finite_part, require
 from fuzz.twin.slopes import Slopes
-from tilewright.gradients import backward
+from tilewright.gradients import backward, saving
 from tilewright.gradients.shadows import Kind
 from tilewright.gradients.torch_replay import gradients_of
+from tilewright.gradients.torch_saved import Saved
 
 STEP = 2.0**-17
 # What the differences themselves are good for.
@@ -82,9 +83,12 @@ class Gradients:
         case, plans = self.case, []
         assert case.gradient
         starts = {name: guard + buffer.skip for name, buffer in case.buffers.items()}
+        written = [name for name in tensors if self._is_written(name)]
+        saved = Saved([x for name, x in tensors.items() if name not in written])
 
         def call(leaves: Sequence[Any]) -> list[Any]:
-            varied = {**tensors, **{name: x.clone() for name, x in zip(self.inputs, leaves)}}
+            varied = {**tensors, **dict(zip(self.inputs, leaves))}
+            varied.update({name: varied[name].clone() for name in written})
             launch(case, {name: x[starts[name] : len(x) - guard] for name, x in varied.items()})
             return [varied[name] for name in self.seeds]
 
@@ -106,8 +110,11 @@ class Gradients:
         )
         gpu = crowded if case.gradient.is_crowded else contextlib.nullcontext()
         noted = mock.patch.object(backward.Backward, "run", run)
-        with settings_of(case), poisoned, tape, gpu, noted:
-            found = gradients_of(call, leaves, seeds)
+        with settings_of(case), mock.patch.object(saving, "LEAST_RATIO", 1):
+            if case.gradient.saves:
+                saved.during(lambda: call(leaves))
+            with poisoned, tape, gpu, noted:
+                found = gradients_of(call, leaves, seeds, saved)
         for plan in plans:
             self._note(plan)
         return {
@@ -115,12 +122,17 @@ class Gradients:
             for name, leaf, each in zip(self.inputs, leaves, found)
         }
 
+    def _is_written(self, name: str) -> bool:
+        return name in self.memories and self.memories[name].is_written
+
     def _note(self, plan: backward.Backward) -> None:
         assert self.case.gradient
         used = [shadow for shadow in plan.shadows if shadow and plan.is_used(shadow)]
         self.reached |= {f"{shadow.kind.name.lower()}-shadow" for shadow in used}
         if any(x.footprints[0].is_reread and x.kind != Kind.SUMMED for x in used):
             self.reached.add("reread")
+        if plan.has_saved:
+            self.reached.add("saved")
         if plan.is_folded:
             self.reached.add("folded")
         if plan.tape_bytes:

@@ -45,6 +45,17 @@ struct GradientRequest {
   bool storesProduct = false;
   /// Whether the tape will have a slot for each iteration of any loop.
   bool tapeHoldsAll = false;
+  /// Whether the kernel is that of a `Saving`, and its last argument holds what it saved.
+  bool hasSaved = false;
+};
+
+/// A forward kernel that also stores what spares its backward some reductions. It has one more
+/// argument, which points to `elements` of `f32` for each program. With none, it is of no use.
+struct Saving {
+  std::string ir;
+  int64_t elements = 0;
+  /// What it saves follows from the grid, the numbers and the tensors of these arguments.
+  std::vector<unsigned> sources;
 };
 
 /// A kernel with the forward one's arguments, and then, of these, the ones that it needs:

@@ -10,6 +10,9 @@ namespace tilewright {
 /// Marks a branch whose first arm hardly ever runs.
 constexpr llvm::StringLiteral kRarelyTaken = "tile.rarely_taken";
 
+/// Adds the argument and the stores, and gives all of the result but its text.
+Saving saveForBackward(Kernel kernel, int64_t leastRatio);
+
 /// Brings loops to the form that `differentiate` and `surveyOf` expect.
 void prepareForGradient(Kernel kernel);
 

@@ -15,6 +15,8 @@ namespace {
 /// Holds the reason.
 constexpr llvm::StringLiteral kUnrepeatable = "tile.unrepeatable";
 constexpr llvm::StringLiteral kConstant = "tile.held_constant";
+/// On `select(true, value, known)`, which has the gradient of its first choice.
+constexpr llvm::StringLiteral kKnown = "tile.known";
 
 bool mayReadMemory(Operation *op) {
   auto assembly = dyn_cast<tile::InlineAsmOp>(op);
@@ -52,8 +54,10 @@ const char *whyUnrepeatable(Operation *op, AliasAnalysis &aliases,
 SmallVector<Value> smoothInputsOf(Value value) {
   Operation *op = value.getDefiningOp();
   if (tile::holdsPointers(value) || tile::elementTypeOf(value).isInteger(1) ||
-      (op && (isPiecewiseConstant(op) || op->hasAttr(kConstant))))
+      (op && (isPiecewiseConstant(op) || isHeldConstant(op))))
     return {};
+  if (knownValueOf(value))
+    return {cast<arith::SelectOp>(op).getTrueValue()};
   if (auto load = dyn_cast_or_null<tile::LoadOp>(op))
     return {load.getOther()};
   if (auto gather = dyn_cast_or_null<tile::GatherOp>(op))
@@ -65,7 +69,29 @@ SmallVector<Value> smoothInputsOf(Value value) {
   return inputs;
 }
 
-void holdConstant(Operation *op) { op->setAttr(kConstant, UnitAttr::get(op->getContext())); }
+void holdConstant(Operation *op) { mark(op, kConstant); }
+
+bool isHeldConstant(Operation *op) { return op->hasAttr(kConstant); }
+
+void giveKnownValue(Value value, Value known) {
+  LocatedBuilder builder(value.getLoc(), value.getDefiningOp()->getNextNode());
+  Value always = splatLike(builder, boolean(builder, true), value);
+  auto both = arith::SelectOp::create(builder, always, value, known);
+  value.replaceAllUsesExcept(both, both);
+  mark(both, kKnown);
+}
+
+Value knownValueOf(Value value) {
+  auto both = value.getDefiningOp<arith::SelectOp>();
+  return both && both->hasAttr(kKnown) ? both.getFalseValue() : Value();
+}
+
+void takeKnownValues(Kernel kernel) {
+  kernel.walk([](arith::SelectOp both) {
+    if (Value known = knownValueOf(both))
+      both.replaceAllUsesWith(known);
+  });
+}
 
 Activity::Activity(Kernel kernel, const GradientRequest &request)
     : request(request), aliases(kernel) {

@@ -33,6 +33,14 @@ private:
 llvm::SmallVector<mlir::Value> smoothInputsOf(mlir::Value value);
 /// Lets no gradient pass through the operation.
 void holdConstant(mlir::Operation *op);
+bool isHeldConstant(mlir::Operation *op);
+
+/// Has the users of `value` take the equal `known`, while their gradients still go to `value`.
+void giveKnownValue(mlir::Value value, mlir::Value known);
+/// If that made this value, what it was given. Otherwise null.
+mlir::Value knownValueOf(mlir::Value value);
+/// For when the gradients have been written.
+void takeKnownValues(Kernel kernel);
 
 /// Reports why the operation stands in the gradient's way, and what the user can do.
 void refuse(mlir::Operation *op, const llvm::Twine &reason);

@@ -79,6 +79,16 @@ Value summedTo(LocatedBuilder &builder, Value block, Value source) {
   return reshaped(builder, block, {shape.data(), shape.size()});
 }
 
+Value programNumber(LocatedBuilder &builder) {
+  Value program = integer(builder, builder.getI64Type(), 0);
+  for (unsigned axis : {2, 1, 0}) {
+    Value size = widen(builder, tile::NumProgramsOp::create(builder, axis));
+    program = arith::AddIOp::create(builder, arith::MulIOp::create(builder, program, size),
+                                    widen(builder, tile::ProgramIdOp::create(builder, axis)));
+  }
+  return program;
+}
+
 Value addressOf(LocatedBuilder &builder, Value pointer) {
   return tile::CastPointerOp::create(
       builder, tile::withElementType(pointer.getType(), builder.getI64Type()), pointer);

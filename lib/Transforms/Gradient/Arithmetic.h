@@ -67,6 +67,8 @@ mlir::Value repeated(LocatedBuilder &builder, mlir::Value result, mlir::Value sh
                      unsigned axis);
 /// The sums over what a broadcast or a splat of `source` repeated.
 mlir::Value summedTo(LocatedBuilder &builder, mlir::Value block, mlir::Value source);
+/// Its place among all the programs of the grid, as `i64`.
+mlir::Value programNumber(LocatedBuilder &builder);
 mlir::Value addressOf(LocatedBuilder &builder, mlir::Value pointer);
 /// How many elements pointers lie from the argument that they were made from, as `i64`.
 mlir::Value offsetOf(LocatedBuilder &builder, mlir::Value pointer, mlir::Value argument);

@@ -17,6 +17,7 @@
 #include "Marks.h"
 #include "Picks.h"
 #include "Pullbacks.h"
+#include "Saved.h"
 #include "Shadows.h"
 #include "Shifts.h"
 #include "Specialize.h"
@@ -52,6 +53,7 @@ public:
     sweep(forward);
     for (Operation *op : llvm::reverse(forward))
       op->erase();
+    takeKnownValues(kernel);
     keepOnlyWhatIsNeeded(kernel.front());
     kernel.walk([](Operation *op) { refuseIfUnrepeatable(op); });
     return tape.finish();
@@ -289,9 +291,10 @@ private:
 
     builder.setLoc(loop.getLoc());
     Operation *whole = reversed;
-    if (Entries entries = entriesFor(reversed, wanted); !entries.empty())
-      whole = tapeHoldsAll ? feedAtOnce(loop, reversed, index, entries)
-                           : feedInParts(loop, reversed, remaining, entries);
+    if (Entries entries = entriesFor(reversed, wanted); !entries.empty() && tapeHoldsAll)
+      feedAtOnce(loop, index, entries);
+    else if (!entries.empty())
+      whole = feedInParts(loop, reversed, remaining, entries);
     builder.setInsertionPointAfter(whole);
     setGradients(captured, whole->getResults().slice(carried.size(), captured.size()));
     for (auto [argument, gradient] : llvm::zip(carried, whole->getResults()))
@@ -324,31 +327,15 @@ private:
     return entries;
   }
 
-  /// The copy of `loop` that has run already writes the tape. Returns what replaces `reversed`.
-  Operation *feedAtOnce(scf::ForOp loop, scf::ForOp reversed, Value index, const Entries &entries) {
+  /// The copy of `loop` that has run already writes the tape.
+  void feedAtOnce(scf::ForOp loop, Value index, const Entries &entries) {
     auto forward = copyOf(loop.getResult(0)).getDefiningOp<scf::ForOp>();
-    Values last;
-    Values earlier;
     for (auto [number, entry, placeholder] : entries) {
       builder.setInsertionPointToStart(forward.getBody());
       tape.write(builder, entry, forward.getInductionVar(), forward.getRegionIterArg(number));
       builder.setInsertionPointAfterValue(index);
-      Value read = tape.read(builder, entry, index);
-      placeholder.replaceAllUsesWith(read);
-
-      // What an iteration hands on, the one after it has read. That spares a running maximum its
-      // reduction. With a gradient, it would have to equal its operands as they are worked out now.
-      Value handed = loop.getYieldedValues()[number];
-      if (activity.isActive(handed) || !handed.getDefiningOp() ||
-          loop.isDefinedOutsideOfLoop(handed) ||
-          llvm::none_of(Slice(loop).add(handed).operations(), llvm::IsaPred<tile::ReduceOp>))
-        continue;
-      copyOf(handed).replaceAllUsesWith(
-          reversed.getBody()->addArgument(read.getType(), loop.getLoc()));
-      last.push_back(forward.getResult(number));
-      earlier.push_back(read);
+      placeholder.replaceAllUsesWith(tape.read(builder, entry, index));
     }
-    return carryMore(reversed, last, earlier);
   }
 
   /// Returns the loop over the parts. `remaining` counts the iterations that are still to reverse.
@@ -440,6 +427,8 @@ Backward differentiate(Kernel kernel, const GradientRequest &request) {
       movePickBehindPasses(each);
   expand(kernel, request);
   holdShiftsConstant(kernel, request);
+  if (request.hasSaved)
+    useSaved(kernel);
   kernel.setName((kernel.getName() + "_backward").str());
   return Sweep(kernel, request, rereads, product).run();
 }

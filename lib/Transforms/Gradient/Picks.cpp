@@ -51,6 +51,21 @@ Value mayHold(LocatedBuilder &builder, Value pointers, Value address) {
                                arith::CmpIOp::create(builder, sle, address, most));
 }
 
+/// The low 32 bits of `offsetOf`, which tell apart the elements of any tensor that has a survey.
+Value shortOffsetOf(LocatedBuilder &builder, Value pointers, Value argument) {
+  auto shortened = [&](Value offset) {
+    Type type = tile::withElementType(offset.getType(), builder.getI32Type());
+    return builder.createOrFold<arith::TruncIOp>(type, widen(builder, offset));
+  };
+  if (auto splat = pointers.getDefiningOp<tile::SplatOp>())
+    return splatLike(builder, shortOffsetOf(builder, splat.getSource(), argument), pointers);
+  auto sum = pointers.getDefiningOp<tile::AddPointerOp>();
+  if (!sum || !tile::isBlock(pointers))
+    return shortened(offsetOf(builder, pointers, argument));
+  return arith::AddIOp::create(builder, shortOffsetOf(builder, sum.getBase(), argument),
+                               shortened(sum.getOffset()));
+}
+
 Value next(LocatedBuilder &builder, Value pointer) {
   return tile::AddPointerOp::create(builder, pointer, integer(builder, builder.getI32Type(), 1));
 }
@@ -60,12 +75,7 @@ Value next(LocatedBuilder &builder, Value pointer) {
 void Pick::start(LocatedBuilder &builder) {
   address = integer(builder, builder.getI64Type(), 0);
   gradient = zerosOf(builder, gradientTypeOf(load.getType()));
-  Value program = address;
-  for (unsigned axis : {2, 1, 0}) {
-    Value size = widen(builder, tile::NumProgramsOp::create(builder, axis));
-    program = arith::AddIOp::create(builder, arith::MulIOp::create(builder, program, size),
-                                    widen(builder, tile::ProgramIdOp::create(builder, axis)));
-  }
+  Value program = programNumber(builder);
   entry =
       tile::AddPointerOp::create(builder, list, arith::AddIOp::create(builder, program, program));
   tile::StoreOp::create(builder, next(builder, entry), boolean(builder, true), address);
@@ -89,15 +99,17 @@ Term Pick::addTo(LocatedBuilder &builder, Value pointers, Value mask, Term ofHos
   scf::YieldOp::create(builder, before);
 
   builder.setInsertionPointToStart(branch.thenBlock());
-  Value isPicked = arith::CmpIOp::create(builder, eq, addressOf(builder, pointers),
-                                         splatLike(builder, address, pointers));
+  Value pointer = tile::CastPointerOp::create(builder, argument.getType(), address);
+  Value wanted = splatLike(builder, shortOffsetOf(builder, pointer, argument), pointers);
+  Value isPicked =
+      arith::CmpIOp::create(builder, eq, shortOffsetOf(builder, pointers, argument), wanted);
   isPicked = arith::AndIOp::create(builder, isPicked, mask);
-  Term count(builder, summedTo(builder, ofHost.like(1).where(isPicked), address));
-  tile::StoreOp::create(builder, next(builder, entry),
-                        count.compare(arith::CmpFPredicate::OGT, 0.0),
-                        integer(builder, builder.getI64Type(), 0));
+  // The host's addresses are distinct, so at most one element stores.
+  Value zero = integer(builder, builder.getI64Type(), 0);
+  tile::StoreOp::create(builder, splatLike(builder, next(builder, entry), pointers), isPicked,
+                        splatLike(builder, zero, pointers));
   Term share(builder, splatLike(builder, gradient, pointers));
-  scf::YieldOp::create(builder, Value(ofHost + share.where(isPicked)));
+  scf::YieldOp::create(builder, Value((ofHost + share).where(isPicked, ofHost)));
   return {builder, branch.getResult(0)};
 }
 

@@ -7,7 +7,7 @@
 namespace tilewright::gradient {
 
 /// Marks each reduction to an extreme whose result provably cancels from every output. Its gradient
-/// is zero, and would cost reductions, a test for ties, and in a loop the tape of all it rescales.
+/// is zero, and would cost reductions and a test for ties. A loop with a running one gets no tape.
 void holdShiftsConstant(Kernel kernel, const GradientRequest &request);
 
 } // namespace tilewright::gradient

@@ -71,14 +71,14 @@ py::list traceKernel(const std::string &ir, const std::string &facts, const std:
 py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned> &shadows,
                               std::vector<bool> overwritten, std::vector<int64_t> iterations,
                               std::vector<bool> alwaysHolds, std::vector<unsigned> foldableAxes,
-                              bool storesProduct, bool tapeHoldsAll) {
+                              bool storesProduct, bool tapeHoldsAll, bool hasSaved) {
   GradientRequest request{{},
                           std::move(overwritten),
                           std::move(iterations),
                           std::move(alwaysHolds),
                           std::move(foldableAxes),
                           storesProduct,
-                          tapeHoldsAll};
+                          tapeHoldsAll, hasSaved};
   for (unsigned shadow : shadows)
     request.shadows.push_back(static_cast<Shadow>(shadow));
   Backward backward;
@@ -88,6 +88,11 @@ py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned>
   }
   return py::make_tuple(backward.ir, backward.slotBytes, backward.scratchBytes, backward.foldedAxis,
                         backward.warps, backward.registers);
+}
+
+py::tuple addSaving(const std::string &ir, int64_t leastRatio) {
+  Saving saving = withSaving(ir, leastRatio);
+  return py::make_tuple(saving.ir, saving.elements, saving.sources);
 }
 
 py::tuple tupleOf(const ProductShape &product) {
@@ -119,6 +124,7 @@ PYBIND11_MODULE(_compiler, module) {
   module.def("trace", traceKernel, "ir"_a, "facts"_a, "options"_a, "listed"_a);
   module.def("differentiate", differentiateKernel, "ir"_a, "shadows"_a, "overwritten"_a,
              "iterations"_a, "always_holds"_a, "foldable_axes"_a, "stores_product"_a,
-             "tape_holds_all"_a);
+             "tape_holds_all"_a, "has_saved"_a);
+  module.def("with_saving", addSaving, "ir"_a, "least_ratio"_a);
   module.def("survey", surveyLaunch, "ir"_a, "values"_a, "grid"_a);
 }

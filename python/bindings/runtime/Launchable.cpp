@@ -241,6 +241,12 @@ void bindLaunchable(py::module_ &module) {
     }
     Interception how = interception();
     how.relocations = relocations;
+    how.substitute = nullptr;
+    return runIntercepted(how, body);
+  });
+  module.def("offer_launches", [](const py::function &body, const py::function &substitute) {
+    Interception how = interception();
+    how.substitute = substitute.ptr();
     return runIntercepted(how, body);
   });
   module.def("is_inspecting", [] { return interception().mode == Mode::Inspect; });

@@ -62,6 +62,8 @@ struct Interception {
   std::span<const runtime::Span> forbidden;
   /// The memory in whose place launches use a copy, as the autotuner's trials do.
   std::span<const runtime::Relocation> relocations;
+  /// Is offered each launch that would be made, and returns whether it made one in its place.
+  PyObject *substitute = nullptr;
 };
 Interception &interception();
 

@@ -154,7 +154,7 @@ public:
     if (call.grid != Py_None)
       specialization.questions.answer(grid, specialization.multiprocessors, answers);
 
-    auto [mode, callback, forbidden, relocations] = call.isWarmup ? Interception() : interception();
+    auto [mode, callback, forbidden, relocations, substitute] = call.isWarmup ? Interception() : interception();
     refuseWrites(forbidden, specialization.questions.interface(), classified.arguments);
     if (mode == Interception::Mode::Drop)
       return py::none();
@@ -169,7 +169,8 @@ public:
     auto compiled = py::reinterpret_borrow<py::object>(variant.compiled);
     if (mode == Interception::Mode::Compile)
       return report(callback, specialization, variant.compiled, call, classified, grid);
-    if (call.isWarmup)
+    if (call.isWarmup ||
+        (substitute && report(substitute, specialization, compiled, call, classified, grid).cast<bool>()))
       return compiled;
 
     if (!variant.kernel->isLoaded())

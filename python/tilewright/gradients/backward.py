@@ -9,6 +9,7 @@ from tilewright.errors import CompilationError
 from tilewright.gradients import picks
 from tilewright.gradients.derived import Derived, Request
 from tilewright.gradients.products import ProductBackward
+from tilewright.gradients.saving import Saving
 from tilewright.gradients.shadows import DESCRIPTIONS, Array, Kind, Shadow, shadows_of
 from tilewright.gradients.survey import Survey, survey_of
 from tilewright.language import dtypes
@@ -60,6 +61,7 @@ class Backward:
     An input's shadow starts as zeros and ends as its gradient. An output's starts as its gradient,
     and, if the array `is_varied`, ends as that of what it held before. The `stale` arguments no
     longer hold what the launch found there. `most_elements` is the size of its largest storage.
+    If it `has_saved`, the launch was made by its `Saving`, and what that saved is a last argument.
 
     `buffers` has the length and the type of each further array that it needs while it runs.
     """
@@ -70,7 +72,10 @@ class Backward:
         arrays: Sequence[Array],
         stale: Sequence[TensorArgument],
         most_elements: int,
+        has_saved: bool = False,
     ) -> None:
+        saving = Saving.of(launch.specialization) if has_saved else None
+        launch, self.has_saved = saving.as_made(launch) if saving else launch, has_saved
         self._launch, self._programs = launch, math.prod(launch.grid)
         self._multiprocessors = multiprocessors_for(launch)
         survey, gone = survey_of(launch, most_elements), {each.position for each in stale}
@@ -113,6 +118,7 @@ class Backward:
             tuple(axes),
             self._product.stored_type if self._product else None,
             survey.most_iterations <= _LONGEST_KNOWN_LOOP,
+            self.has_saved,
         )
 
     def _derive(self, request: Request, iterations: float) -> None:

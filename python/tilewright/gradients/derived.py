@@ -33,13 +33,14 @@ class Request(NamedTuple):
     foldable_axes: tuple[int, ...]
     product: dtypes.dtype | None
     tape_holds_all: bool
+    has_saved: bool
 
 
 class Derived:
     """For any place and settings. `Backward` in Gradient.h describes it."""
 
     def __init__(self, forward: Specialization, request: Request) -> None:
-        plain = (*request[:5], request.product is not None, request.tape_holds_all)
+        plain = (*request[:5], request.product is not None, *request[6:])
 
         def derive() -> bytes:
             return json.dumps(_compiler.differentiate(forward.ir, *plain)).encode()

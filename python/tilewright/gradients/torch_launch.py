@@ -64,6 +64,7 @@ class LaunchBackward:
         places: Sequence[Place],
         described: Sequence[Array],
         stale: Sequence[TensorArgument] = (),
+        has_saved: bool = False,
     ) -> None:
         self.launch, self._places = launch, places
         for place, array in zip(places, described):
@@ -72,7 +73,8 @@ class LaunchBackward:
         written = [each for each in launch.tensors if each.is_written]
         overwritten = [each for each in launch.tensors if any(map(each.may_overlap, written))]
         most = max(len(x.storage or ()) // x.type.element_ty.itemsize for x in launch.tensors)
-        self._backward = backward = Backward(launch, described, [*stale, *overwritten], most)
+        backward = Backward(launch, described, [*stale, *overwritten], most, has_saved)
+        self._backward = backward
         self._memories = [
             shadow and ShadowMemory(backward, shadow, place)
             for shadow, place in zip(backward.shadows, places)
@@ -83,7 +85,10 @@ class LaunchBackward:
         ]
 
     def __call__(
-        self, seeds: Sequence[torch.Tensor | None], arguments: Sequence[Any] = ()
+        self,
+        seeds: Sequence[torch.Tensor | None],
+        arguments: Sequence[Any] = (),
+        saved: torch.Tensor | None = None,
     ) -> list[torch.Tensor | None]:
         """From the gradient of each tensor after the launch to that before it. None is zero.
 
@@ -91,7 +96,8 @@ class LaunchBackward:
         """
         if torch.are_deterministic_algorithms_enabled() and not self._backward.is_deterministic:
             self._object_to_order()
-        memories = self._run(seeds, arguments)
+        arguments = arguments or arguments_of(self.launch)
+        memories = self._run(seeds, arguments if saved is None else [*arguments, saved])
         gradients = [x if has_one else None for x, has_one in zip(memories, self._have_gradients)]
         for place, gradient in zip(self._places, gradients):
             if place.is_part and gradient is not None and _has_more_around(gradient):
@@ -102,13 +108,12 @@ class LaunchBackward:
         return _narrowed(gradients, self._places)
 
     def explain(self) -> None:
-        for launch in launches.record(lambda: self._run([None] * len(self._places)))[:1]:
+        seeds, arguments = [None] * len(self._places), arguments_of(self.launch)
+        for launch in launches.record(lambda: self._run(seeds, arguments))[:1]:
             launch.compiled.explain()
         print(*self._backward.describe(), sep="\n")
 
-    def _run(
-        self, seeds: Sequence[torch.Tensor | None], arguments: Sequence[Any] = ()
-    ) -> list[Any]:
+    def _run(self, seeds: Sequence[torch.Tensor | None], arguments: Sequence[Any]) -> list[Any]:
         backward = self._backward
         memories: list[Any] = []
         pointers: dict[int, torch.Tensor] = {}
@@ -126,7 +131,7 @@ class LaunchBackward:
             )
             for name, (n, element) in backward.buffers.items()
         }
-        backward.run(arguments or arguments_of(self.launch), pointers, own)
+        backward.run(arguments, pointers, own)
         return memories
 
     def _object_to_order(self) -> None:

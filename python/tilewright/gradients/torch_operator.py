@@ -11,9 +11,12 @@ from typing import Any, Callable, Iterator, Sequence
 import torch
 from torch.autograd import forward_ad
 
+from tilewright.gradients.torch_saved import Saved, can_save_from
+
 # Stands for a tensor that autograd keeps.
 _SAVED = object()
 _is_replaying = ContextVar("is_replaying", default=False)
+_being_saved: ContextVar[Saved | None] = ContextVar("being_saved", default=None)
 
 
 def _leaves_of(values: Sequence[Any]) -> list[Any]:
@@ -96,6 +99,26 @@ def _wants_gradient(values: Sequence[Any]) -> bool:
     )
 
 
+def call_saving(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls an operator with a derived formula, for which its launches may then save something."""
+    tensors = _tensors_in([*args, *kwargs.values()])
+    if not (torch.is_grad_enabled() and _wants_gradient(tensors) and can_save_from(tensors)):
+        return operator(*args, **kwargs)
+    saved = Saved(tensors)
+    token = _being_saved.set(saved)
+    try:
+        return saved.during(lambda: operator(*args, **kwargs))
+    finally:
+        _being_saved.reset(token)
+
+
+def _entries_for(tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+    """What the call with these inputs, which is just returning, has saved."""
+    saved = _being_saved.get()
+    is_own = saved is not None and list(map(id, saved.inputs)) == list(map(id, tensors))
+    return saved.entries if saved and is_own else {}
+
+
 def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
     """The backward is an operator too, so that `torch.compile` need not look into it."""
 
@@ -106,7 +129,10 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
 
         return Shortcuts(fn)
 
-    def run(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    def run(
+        seeds: Any, wanted: list[bool], cast: Any, keys: str, kept: Any, /, *args: Any,
+        **kwargs: Any,
+    ) -> list[Any]:  # fmt: skip
         tensors = [each.detach() for each in _tensors_in(args)]
 
         def call(leaves: Sequence[torch.Tensor]) -> list[Any]:
@@ -123,21 +149,25 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
         results: list[torch.Tensor] = []
         constants = tuple(kwargs), _constants_in([wanted, cast, *args, *kwargs.values()])
-        for tensor, gradient in zip(
-            inputs, shortcuts().gradients_of(call, inputs, seeds, constants)
-        ):
+        saved = Saved(tensors, zip(keys.splitlines(), kept))
+        found = shortcuts().gradients_of(call, inputs, seeds, saved, constants)
+        for tensor, gradient in zip(inputs, found):
             results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
         return results
 
-    def fake(seeds: Any, wanted: list[bool], cast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    def fake(
+        seeds: Any, wanted: list[bool], cast: Any, keys: str, kept: Any, /, *args: Any,
+        **kwargs: Any,
+    ) -> list[Any]:  # fmt: skip
         return [torch.empty_like(x) for x, is_wanted in zip(_tensors_in(args), wanted) if is_wanted]
 
+    own = "Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, str _keys, Tensor[] _kept"
     parameters = schema[1 : schema.rindex(") ->")]
     derived = torch.library.custom_op(
         f"{name}_derived_backward",
         run,
         mutates_args=(),
-        schema=f"(Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, {parameters}) -> Tensor[]",
+        schema=f"({own}, {parameters}) -> Tensor[]",
     )
     derived.register_fake(fake)
 
@@ -146,6 +176,8 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
         ctx.save_for_backward(*tensors)
         ctx.wanted = [each.requires_grad for each in tensors]
         ctx.autocast = _autocast_of(tensors[0])
+        entries = _entries_for(tensors)
+        ctx.keys, ctx.kept = "\n".join(entries), list(entries.values())
         ctx.set_materialize_grads(False)
         ctx.keywords = keyword_only_inputs or {}
         ctx.inputs = _replaced(inputs, iter([_SAVED] * len(tensors)))
@@ -153,9 +185,8 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         saved = iter(ctx.saved_tensors)
         args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
-        gradients = iter(
-            derived(_leaves_of(seeds), ctx.wanted, ctx.autocast, *args, **ctx.keywords)
-        )
+        own = _leaves_of(seeds), ctx.wanted, ctx.autocast, ctx.keys, ctx.kept
+        gradients = iter(derived(*own, *args, **ctx.keywords))
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         found = _mapped(lambda x: next(flat) if x is _SAVED else None, ctx.inputs)
         # PyTorch wants a list only for a list of tensors, which an empty one may be.

@@ -22,6 +22,7 @@ from tilewright.gradients import kernels
 from tilewright.gradients.backward import refusal
 from tilewright.gradients.torch_calls import Call
 from tilewright.gradients.torch_launch import base_of, require_own_type
+from tilewright.gradients.torch_saved import Saved
 from tilewright.gradients.torch_step import Step
 from tilewright.gradients.torch_views import root_of
 from tilewright.runtime.launches import Launch
@@ -63,9 +64,9 @@ def _has_its_own_formula() -> bool:
 class _Replay(torch.overrides.TorchFunctionMode):
     """Holds back the launch that comes after `needed` others."""
 
-    def __init__(self, needed: int | None) -> None:
+    def __init__(self, needed: int | None, saved: Saved) -> None:
         super().__init__()
-        self._held_back = needed
+        self._held_back, self._saved = needed, saved
         # The launches after which something else has happened.
         self.needed = 0
         self._first_later_node = 0
@@ -83,7 +84,8 @@ class _Replay(torch.overrides.TorchFunctionMode):
     def on_launch(self, *fields: Any) -> None:
         with torch._C.DisableTorchFunction():
             self._catch_up()
-            step = Step(Launch(*fields))
+            launch = Launch(*fields)
+            step = Step(launch, self._saved.of(launch))
             self._steps.append(step)
             self._pending.append(step.launch)
             self._count_writes(step)
@@ -275,6 +277,7 @@ def gradients_of(
     call: Callable[[Sequence[torch.Tensor]], Sequence[Any]],
     inputs: Sequence[torch.Tensor],
     seeds: Sequence[torch.Tensor | None],
+    saved: Saved,
     function: Any = None,
     on_one_launch: OneLaunchObserver | None = None,
 ) -> Sequence[torch.Tensor | None]:
@@ -285,7 +288,7 @@ def gradients_of(
     """
     with _with_autograd():
         leaves = [each.detach().requires_grad_() for each in inputs]
-        replay = _Replay(_needed_launches.get(function))
+        replay = _Replay(_needed_launches.get(function), saved)
         try:
             root = _seeded_results(replay, lambda: call(leaves), leaves, seeds, on_one_launch)
             if function is not None:
@@ -297,4 +300,4 @@ def gradients_of(
                 return torch.autograd.grad(root, leaves, root.detach(), allow_unused=True)
         finally:
             replay.release()
-    return gradients_of(call, inputs, seeds)
+    return gradients_of(call, inputs, seeds, saved)

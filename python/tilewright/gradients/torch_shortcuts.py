@@ -15,6 +15,7 @@ import torch
 from tilewright.gradients.kernels import arguments_of, array_of
 from tilewright.gradients.torch_calls import Call
 from tilewright.gradients.torch_replay import gradients_of
+from tilewright.gradients.torch_saved import Saved
 from tilewright.gradients.torch_step import Step
 from tilewright.gradients.torch_views import root_of
 from tilewright.runtime import launches
@@ -73,6 +74,7 @@ class _Shortcut:
         self, step: Step, leaves: Tensors, results: Sequence[Any], sources: Sequence[int | None]
     ) -> None:
         self._outline = _outline_of(step.launch, leaves, results)
+        self._has_saved = step.saved is not None
         self._sources = [(at, x.shape) for at, x in zip(sources, step.tensors)]
         self._targets = [_place_of(leaf, step.tensors) for leaf in leaves]
         self._backward = step.backward(
@@ -103,16 +105,21 @@ class _Shortcut:
         has_seed = any(each is not None for each in sources)
         return _Shortcut(step, leaves, results, sources) if has_seed else None
 
-    def take(self, call: Function, inputs: Tensors, seeds: Gradients) -> Gradients | None:
+    def take(
+        self, call: Function, inputs: Tensors, seeds: Gradients, saved: Saved
+    ) -> Gradients | None:
         """None if the function now does something else."""
-        arguments = self._arguments_of(call, inputs)
-        if arguments is None:
+        made = self._launch_of(call, inputs, saved)
+        if made is None or (made[1] is not None) != self._has_saved:
             return None
         given = [None if at is None else _as_shape(seeds[at], shape) for at, shape in self._sources]
-        found = self._backward(given, arguments)
+        found = self._backward(given, *made)
         return [None if at is None else found[at] for at in self._targets]
 
-    def _arguments_of(self, call: Function, inputs: Tensors) -> list[Any] | None:
+    def _launch_of(
+        self, call: Function, inputs: Tensors, saved: Saved
+    ) -> tuple[list[Any], torch.Tensor | None] | None:
+        """Its arguments, and what it saved."""
         results: list[Any] = []
         nodes = torch.autograd._get_sequence_nr()
         try:
@@ -130,7 +137,7 @@ class _Shortcut:
         # The inputs are detached, so this is a parameter that the function captures.
         if any(getattr(each, "requires_grad", False) for each in arguments):
             return None
-        return [self._nothings.get(at, each) for at, each in enumerate(arguments)]
+        return [self._nothings.get(at, each) for at, each in enumerate(arguments)], saved.of(made[0])
 
 
 def _as_shape(seed: Any, shape: torch.Size) -> torch.Tensor:
@@ -150,17 +157,18 @@ class Shortcuts:
         self._slot_for = slot_for
 
     def gradients_of(
-        self, call: Function, inputs: Tensors, seeds: Gradients, constants: Hashable
+        self, call: Function, inputs: Tensors, seeds: Gradients, saved: Saved, constants: Hashable
     ) -> Gradients:
         """As the replay's. `constants` has all else that the operator was given, but tensors."""
         layouts = tuple((x.shape, x.stride(), x.dtype, x.device) for x in inputs)
-        slot = self._slot_for((constants, layouts, tuple(x is None for x in seeds)))
+        has_saved = bool(saved.entries)
+        slot = self._slot_for((constants, layouts, tuple(x is None for x in seeds), has_saved))
         shortcut = slot[0]
-        if shortcut and (found := shortcut.take(call, inputs, seeds)) is not None:
+        if shortcut and (found := shortcut.take(call, inputs, seeds, saved)) is not None:
             return found
 
         def learn(step: Step, leaves: Tensors, results: Sequence[Any]) -> None:
             slot[0] = _Shortcut.of(step, leaves, results, seeds)
 
         slot[0] = None
-        return gradients_of(call, inputs, seeds, self._function, learn)
+        return gradients_of(call, inputs, seeds, saved, self._function, learn)

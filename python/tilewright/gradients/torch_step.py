@@ -24,10 +24,10 @@ def _as_memory(base: torch.Tensor) -> torch.Tensor:
 
 
 class Step:
-    """A launch, with the tensors that its arguments are views of."""
+    """A launch, with the tensors that its arguments are views of, and what its forward `saved`."""
 
-    def __init__(self, launch: Launch) -> None:
-        self.launch = launch
+    def __init__(self, launch: Launch, saved: torch.Tensor | None) -> None:
+        self.launch, self.saved = launch, saved
         groups: dict[int, tuple[torch.Tensor, list[TensorArgument]]] = {}
         for each in launch.tensors:
             if each.is_read or each.is_written:
@@ -87,7 +87,7 @@ class Step:
         now = zip(self.tensors, self._versions, self.arguments)
         stale = [each for x, version, group in now if _version_of(x) != version for each in group]
         described = list(map(Array, self.arguments, are_varied, have_seeds))
-        return LaunchBackward(self.launch, self._places, described, stale)
+        return LaunchBackward(self.launch, self._places, described, stale, self.saved is not None)
 
 
 class _Launched(torch.autograd.Function):
@@ -104,4 +104,4 @@ class _Launched(torch.autograd.Function):
         by_position = dict(zip(ctx.step.outputs, of_outputs))
         seeds = [by_position.get(at) for at in range(len(ctx.step.tensors))]
         backward = ctx.step.backward(ctx.needs_input_grad[1:], [x is not None for x in seeds])
-        return (None, *backward(seeds))
+        return (None, *backward(seeds, saved=ctx.step.saved))

@@ -26,7 +26,7 @@ def test_random_gradients(tmp_path):
     assert not campaign.failures, campaign.failures[0].read_text()
     assert campaign.tally[PASSED] >= 0.9 * SEEDS and campaign.reached["gradient"] >= 0.7 * SEEDS
     shadows = {f"{kind}-shadow" for kind in ("stored", "summed", "loaded", "consumed")}
-    assert campaign.reached.keys() >= {*shadows, "tape", "short-tape", "scratch", "folded"}
+    assert campaign.reached.keys() >= {*shadows, "tape", "short-tape", "scratch", "folded", "saved"}
 
 
 @pytest.mark.parametrize(

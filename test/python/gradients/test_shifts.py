@@ -12,7 +12,7 @@ import tilewright.language as tl
 
 ROWS, COLS = 3, 64
 # For the maximum of each of four iterations, in 16 bytes.
-TAPE_OF_MAXIMA = f"tape: {ROWS * 4 * 16} bytes"
+TAPES = {"divided": f"tape: {ROWS * 4 * 16} bytes"}
 
 
 @tw.jit
@@ -68,7 +68,7 @@ REMAINING = {
 def test_a_running_maximum(form):
     reference = {**CANCELLING, **REMAINING}[form]
     plan = check_launch(lambda *xs: online[(ROWS,)](*xs, 0.75, form), reference, randn(ROWS, COLS))
-    assert form not in CANCELLING or TAPE_OF_MAXIMA in plan
+    assert form not in CANCELLING or TAPES.get(form, "tape: none") in plan
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -119,10 +119,10 @@ def test_a_constant_that_is_only_near_does_not_cancel_in_float64():
     check_launch(kernel[(1,)], reference, randn(16, dtype=torch.float64))
 
 
-def test_attention_tapes_only_its_maxima():
+def test_attention_needs_no_tape():
     def launch(*tensors):
         kernels_matrix.attention(*tensors, False, BM=64, BN=32)
 
     inputs = [randn(1, 1, 128, 32, dtype=torch.float16) for _ in range(3)]
     plan = check_launch(launch, torch.nn.functional.scaled_dot_product_attention, *inputs)
-    assert f"tape: {2 * 4 * 64 * 4:,} bytes" in plan
+    assert "tape: none" in plan

@@ -109,5 +109,6 @@ def with_gradient(case: Case, memories: dict[str, twin.Memory], draw: random.Ran
     if not outputs or all(memories[name].is_written for name in inputs):
         raise twin.Undefined("no gradient passes through the kernel")
     tape_bytes = draw.choice([1, 2 ** draw.randint(6, 16), 2**29])
-    gradient = Gradient(tuple(inputs), tuple(outputs), tape_bytes, is_crowded=draw.random() < 0.6)
+    is_crowded, saves = draw.random() < 0.6, draw.random() < 0.7
+    gradient = Gradient(tuple(inputs), tuple(outputs), tape_bytes, is_crowded, saves)
     return replace(case, gradient=gradient)
