@@ -40,10 +40,11 @@ public:
   Sweep(Kernel kernel, const GradientRequest &request, ArrayRef<Rereads> rereads,
         std::optional<MatrixProduct> product)
       : kernel(kernel), tapeHoldsAll(request.tapeHoldsAll),
+consumesSeeds(llvm::is_contained(request.shadows, Shadow::Consumed)),
         builder(kernel.getLoc(), kernel.front().getTerminator()), activity(kernel, request),
         shadows(kernel, request, copies, product), tape(kernel) {
     for (const Rereads &each : rereads)
-      noteRereads(each, request);
+      noteRereads(each);
   }
 
   Backward run() {
@@ -51,6 +52,8 @@ public:
     for (Pick &pick : picks)
       pick.start(builder);
     sweep(forward);
+    for (const Pick &pick : picks)
+      pick.finish(builder);
     for (Operation *op : llvm::reverse(forward))
       op->erase();
     takeKnownValues(kernel);
@@ -76,11 +79,11 @@ private:
     Values ofResults;
   };
 
-  void noteRereads(const Rereads &rereads, const GradientRequest &request) {
+  void noteRereads(const Rereads &rereads) {
     auto passes = llvm::filter_to_vector(
         rereads.passes, [&](tile::LoadOp load) { return activity.isActive(load); });
     // A seed that is consumed cannot be read again.
-    if (!llvm::is_contained(request.shadows, Shadow::Consumed))
+    if (!consumesSeeds)
       for (tile::LoadOp load : passes)
         hosts[load] = passes.front();
     if (Value list = shadows.listOf(rereads.argument))
@@ -291,10 +294,14 @@ private:
 
     builder.setLoc(loop.getLoc());
     Operation *whole = reversed;
-    if (Entries entries = entriesFor(reversed, wanted); !entries.empty() && tapeHoldsAll)
+    Entries entries = entriesFor(reversed, wanted);
+    if (!entries.empty() && tapeHoldsAll)
       feedAtOnce(loop, index, entries);
     else if (!entries.empty())
       whole = feedInParts(loop, reversed, remaining, entries);
+    else if (carried.empty() && !consumesSeeds)
+      // Any order will do, and only a row that is read from its start stays in shared memory.
+      index.replaceAllUsesWith(reversed.getInductionVar());
     builder.setInsertionPointAfter(whole);
     setGradients(captured, whole->getResults().slice(carried.size(), captured.size()));
     for (auto [argument, gradient] : llvm::zip(carried, whole->getResults()))
@@ -373,6 +380,7 @@ private:
 
   Kernel kernel;
   bool tapeHoldsAll;
+  bool consumesSeeds;
   LocatedBuilder builder;
   Activity activity;
   IRMapping copies;

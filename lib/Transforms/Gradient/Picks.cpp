@@ -1,6 +1,7 @@
 #include "Picks.h"
 
 #include "Marks.h"
+#include "Nests.h"
 #include "tilewright/Analysis/Flow.h"
 
 using namespace mlir;
@@ -75,19 +76,15 @@ Value next(LocatedBuilder &builder, Value pointer) {
 void Pick::start(LocatedBuilder &builder) {
   address = integer(builder, builder.getI64Type(), 0);
   gradient = zerosOf(builder, gradientTypeOf(load.getType()));
-  Value program = programNumber(builder);
-  entry =
-      tile::AddPointerOp::create(builder, list, arith::AddIOp::create(builder, program, program));
-  tile::StoreOp::create(builder, next(builder, entry), boolean(builder, true), address);
 }
 
 void Pick::note(LocatedBuilder &builder, Value pointer, Value mask, Term ofLoad) {
   address = addressOf(builder, pointer);
   gradient = ofLoad.where(mask);
-  Value bits = arith::BitcastOp::create(builder, builder.getI64Type(),
-                                        converted(builder, gradient, builder.getF64Type()));
-  tile::StoreOp::create(builder, entry, mask, offsetOf(builder, pointer, argument));
-  mark(tile::StoreOp::create(builder, next(builder, entry), mask, bits), kDeposit);
+}
+
+Value Pick::pointer(LocatedBuilder &builder) const {
+  return tile::CastPointerOp::create(builder, argument.getType(), address);
 }
 
 Term Pick::addTo(LocatedBuilder &builder, Value pointers, Value mask, Term ofHost) {
@@ -99,18 +96,30 @@ Term Pick::addTo(LocatedBuilder &builder, Value pointers, Value mask, Term ofHos
   scf::YieldOp::create(builder, before);
 
   builder.setInsertionPointToStart(branch.thenBlock());
-  Value pointer = tile::CastPointerOp::create(builder, argument.getType(), address);
-  Value wanted = splatLike(builder, shortOffsetOf(builder, pointer, argument), pointers);
+  Value wanted = splatLike(builder, shortOffsetOf(builder, pointer(builder), argument), pointers);
   Value isPicked =
       arith::CmpIOp::create(builder, eq, shortOffsetOf(builder, pointers, argument), wanted);
   isPicked = arith::AndIOp::create(builder, isPicked, mask);
-  // The host's addresses are distinct, so at most one element stores.
-  Value zero = integer(builder, builder.getI64Type(), 0);
-  tile::StoreOp::create(builder, splatLike(builder, next(builder, entry), pointers), isPicked,
-                        splatLike(builder, zero, pointers));
+  hits = summedTo(builder, ofHost.like(1).where(isPicked), address);
   Term share(builder, splatLike(builder, gradient, pointers));
   scf::YieldOp::create(builder, Value((ofHost + share).where(isPicked, ofHost)));
   return {builder, branch.getResult(0)};
+}
+
+void Pick::finish(LocatedBuilder &builder) const {
+  Term rest(builder, gradient);
+  if (hits) {
+    Operation *point = hits.getDefiningOp()->getNextNode();
+    rest = rest.where(Term(builder, totalOver(builder.getBlock(), point, hits)).equals(0.0));
+  }
+  Value program = programNumber(builder);
+  Value entry =
+      tile::AddPointerOp::create(builder, list, arith::AddIOp::create(builder, program, program));
+  Value always = boolean(builder, true);
+  tile::StoreOp::create(builder, entry, always, offsetOf(builder, pointer(builder), argument));
+  Value bits = arith::BitcastOp::create(builder, builder.getI64Type(),
+                                        converted(builder, rest, builder.getF64Type()));
+  mark(tile::StoreOp::create(builder, next(builder, entry), always, bits), kDeposit);
 }
 
 void movePickBehindPasses(const Rereads &rereads) {

@@ -7,32 +7,37 @@
 
 namespace tilewright::gradient {
 
-/// A program enters the gradient in its place in a list. If it later stores the block that holds
-/// the element, it adds the gradient there instead, and strikes the entry out. It is the caller who
-/// adds what is left, as when a program picks another's element.
+/// If a program later stores the block that holds the element, it adds the gradient there.
+/// Otherwise, as when it picks another program's element, it enters the gradient in its place in a
+/// list, for the caller to add.
 class Pick {
 public:
   Pick(tile::LoadOp load, tile::LoadOp host, mlir::Value argument, mlir::Value list)
       : load(load), host(host), argument(argument), list(list) {}
 
-  /// Enters a gradient of zero. It must come first.
+  /// Notes a gradient of zero. It must come first.
   void start(LocatedBuilder &builder);
-  /// Enters that of the load.
+  /// Notes that of the load.
   void note(LocatedBuilder &builder, mlir::Value pointer, mlir::Value mask, Term ofLoad);
   /// The gradients of the host's elements, with the pick's if it is among them.
   Term addTo(LocatedBuilder &builder, mlir::Value pointers, mlir::Value mask, Term ofHost);
+  /// Writes the entry, at the end of the kernel.
+  void finish(LocatedBuilder &builder) const;
 
   tile::LoadOp load;
   /// The load of blocks that writes the argument's gradient, or null.
   tile::LoadOp host;
-  /// What has been entered so far.
+  /// What has been noted so far.
   mlir::Value address;
   mlir::Value gradient;
 
 private:
+  mlir::Value pointer(LocatedBuilder &builder) const;
+
   mlir::Value argument;
   mlir::Value list;
-  mlir::Value entry;
+  /// How many elements of one of the host's blocks were the pick.
+  mlir::Value hits;
 };
 
 /// The backward then meets the pick first. Nothing moves if a pass needs what was picked.

@@ -75,6 +75,15 @@ SmallVector<Value> summariesOf(Operation *op, int64_t leastRatio) {
   return found;
 }
 
+/// A short block stays in the backward's registers, and is reduced sooner than a load would arrive.
+bool walksFar(Kernel kernel, int64_t leastRatio) {
+  constexpr int64_t kLongBlock = 32;
+  return anyWithin(kernel, [&](Operation *op) {
+    return isa<LoopLikeOpInterface>(op) ||
+           (isa<tile::ReduceOp>(op) && sizeOf(op->getOperand(0)) >= kLongBlock * leastRatio);
+  });
+}
+
 void storeAll(Kernel kernel, ArrayRef<Value> values, int64_t elements) {
   auto builder = LocatedBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   Value memory =
@@ -134,7 +143,7 @@ void useSaved(Kernel kernel) {
 
 Saving saveForBackward(Kernel kernel, int64_t leastRatio) {
   using namespace gradient;
-  if (anyWithin(kernel, [&](Operation *op) {
+  if (!walksFar(kernel, leastRatio) || anyWithin(kernel, [&](Operation *op) {
         return isa<tile::ProductOp>(op) || comparesWithExtreme(op, kernel);
       }))
     return {};

@@ -4,7 +4,7 @@
 // may touch the same memory, one of them a write, need a barrier between them unless one thread
 // alone makes both. A release comes after a barrier, and a barrier comes after an acquire.
 
-#include "tilewright/Analysis/Index/Strides.h"
+#include "tilewright/Analysis/Index/Affine.h"
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Memory/Synchronization.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
@@ -83,7 +83,7 @@ void passTurnsBeforeBarriers(Kernel kernel, Team team) {
 class Placer {
 public:
   explicit Placer(Kernel kernel)
-      : schedule(tile::Schedule::of(kernel)), aliases(kernel), strideInfo(kernel) {}
+      : schedule(tile::Schedule::of(kernel)), aliases(kernel), strideInfo(kernel), affine(strideInfo.trusting(Trust::Proofs)) {}
 
   void run(Block &program) {
     Pending pending;
@@ -161,8 +161,8 @@ private:
     auto races = [&](Operation *earlier) {
       Value pointer = Touch::of(earlier)->pointer;
       return !pointer || !access->pointer ||
-             (!commute(earlier, op) && aliases.mayOverlap(pointer, access->pointer) &&
-              (pending.stale.contains(earlier) || !sameThread(earlier, op)));
+             (!commute(earlier, op) && !(storesScalar(earlier) && storesScalar(op)) && aliases.mayOverlap(pointer, access->pointer) &&
+              (pending.stale.contains(earlier) || !(sameThread(earlier, op) || areApart(pointer, access->pointer))));
     };
     std::optional<tile::Order> order = orderOf(op);
     auto isPlain = [](Operation *earlier) { return !orderOf(earlier); };
@@ -222,6 +222,41 @@ private:
            first.getUpdate() != tile::Update::Exchange && a->use_empty() && b->use_empty();
   }
 
+  /// The program's first thread makes all such stores.
+  static bool storesScalar(Operation *op) {
+    auto store = dyn_cast<tile::StoreOp>(op);
+    return store && !tile::isBlock(store.getPointer());
+  }
+
+  /// Whether two blocks of pointers are a constant apart, and too far to meet.
+  bool areApart(Value a, Value b) {
+    auto first = extentOf(a);
+    auto second = first ? extentOf(b) : std::nullopt;
+    auto distance = second ? (second->start - first->start).asConstant() : std::nullopt;
+    return distance && llvm::isInt<32>(*distance) &&
+           (*distance >= first->bytes || -*distance >= second->bytes);
+  }
+
+  struct Extent {
+    Polynomial start;
+    int64_t bytes;
+  };
+  std::optional<Extent> extentOf(Value pointer) {
+    if (auto convert = pointer.getDefiningOp<tile::ConvertOp>())
+      pointer = convert.getSource();
+    std::optional<AffineForm> form = affine.formOf(pointer);
+    if (!form)
+      return std::nullopt;
+    Extent extent{form->first, tile::pointeeBytesOf(pointer)};
+    for (const Polynomial &step : form->steps) {
+      std::optional<int64_t> bytes = step.asConstant();
+      if (!bytes || !llvm::isUInt<24>(*bytes))
+        return std::nullopt;
+      extent.bytes += *bytes;
+    }
+    return extent;
+  }
+
   /// Whether each address is touched by one thread, the same in both accesses.
   bool sameThread(Operation *a, Operation *b) const {
     Value pointer = GlobalAccess::of(a)->pointer;
@@ -238,6 +273,7 @@ private:
   tile::Schedule schedule;
   AliasAnalysis aliases;
   StrideAnalysis strideInfo;
+  AffineAnalysis affine;
   DenseMap<Operation *, Pending> backEdges;
   DenseMap<Operation *, std::pair<unsigned, unsigned>> ranges;
 };

@@ -110,15 +110,17 @@ class Backward:
         if self._positions_of(Kind.SUMMED) and self._programs > self._multiprocessors:
             most_fixed = _MOST_FIXED_ITERATIONS
             axes = sorted((a for a in range(3) if grid[a] > 1), key=grid.__getitem__, reverse=True)
+        iterations = tuple(n if n <= most_fixed else 0 for n in survey.iterations)
         return Request(
             tuple(Kind.NONE if kind == Kind.MULTIPLIED else kind for kind in kinds),
             tuple(at in stale for at in positions),
-            tuple(n if n <= most_fixed else 0 for n in survey.iterations),
+            iterations,
             tuple(survey.always_holds),
             tuple(axes),
             self._product.stored_type if self._product else None,
             survey.most_iterations <= _LONGEST_KNOWN_LOOP,
-            self.has_saved,
+            # Such loops are unrolled, and their row is reduced sooner than a load would arrive.
+            self.has_saved and not (axes and any(iterations)),
         )
 
     def _derive(self, request: Request, iterations: float) -> None:

@@ -34,23 +34,35 @@ def _store(
 
 @jit
 def _tile_of(index: Any, M: Any, N: Any, BM: tl.constexpr, BN: tl.constexpr) -> Any:
-    """The batch, rows and columns. Bands of 8 tiles share their operands in the L2 cache."""
+    """The batch, the rows, the columns and the first of those.
+
+    Bands of 8 tiles share their operands in the L2 cache.
+    """
     down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
     batch, index = index // (down * across), index % (down * across)
     first, within = index // (8 * across) * 8, index % (8 * across)
     height = min(down - first, 8)
     rows = (first + within % height) * BM + tl.arange(0, BM)
-    return batch, rows, within // height * BN + tl.arange(0, BN)
+    column = within // height * BN
+    return batch, rows, column + tl.arange(0, BN), column
+
+
+@jit
+def _row_of_tile(batch: Any, rows: Any, column: Any, M: Any, N: Any, BN: tl.constexpr) -> Any:
+    return (batch * tl.cdiv(N, BN) + column // BN) * M + rows
 
 
 @jit
 def multiply_matrices(
     out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
-    depth: Any, between_parts: Any, PRECISION: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    BK: tl.constexpr,
+    sums: Any, depth: Any, between_parts: Any, PRECISION: tl.constexpr, BM: tl.constexpr,
+    BN: tl.constexpr, BK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Unless `depth` is None, the grid's second axis cuts K into parts of that many."""
-    batch, m, n = _tile_of(tl.program_id(0), M, N, BM, BN)
+    """Unless `depth` is None, the grid's second axis cuts K into parts of that many.
+
+    Otherwise `sums` gets that of each row of each tile, in which any NaN shows.
+    """
+    batch, m, n, column = _tile_of(tl.program_id(0), M, N, BM, BN)
     first, length = 0, K
     if depth is not None:
         first, length = tl.program_id(1) * depth, depth
@@ -63,6 +75,8 @@ def multiply_matrices(
     if scale is not None:
         total *= tl.load(scale)
     _store(out, at_out, batch, m, n, M, N, total)
+    if depth is None:
+        tl.store(sums + _row_of_tile(batch, m, column, M, N, BN), tl.sum(total, 1), mask=m < M)
 
 
 @jit
@@ -73,13 +87,16 @@ def _is_finite(x: Any) -> Any:
 @jit
 def finish_product(
     out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
-    parts: Any, count: Any, between_parts: Any, PRECISION: tl.constexpr, BM: tl.constexpr,
-    BN: tl.constexpr, BK: tl.constexpr,
+    sums: Any, parts: Any, count: Any, between_parts: Any, SUMMED: tl.constexpr,
+    PRECISION: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Adds the parts up, if there are any, and mends the NaNs that only a zero factor made."""
-    batch, m, n = _tile_of(tl.program_id(0), M, N, BM, BN)
+    """Adds the parts up, if there are any, and mends the NaNs that only a zero factor made.
+
+    `SUMMED` is the width of the tiles that `multiply_matrices` had.
+    """
+    batch, m, n, column = _tile_of(tl.program_id(0), M, N, BM, BN)
     if parts is None:
-        found = _load(out, at_out, batch, m, n, M, N)
+        found = tl.load(sums + _row_of_tile(batch, m, column, M, N, SUMMED), mask=m < M, other=0)
     else:
         found = tl.zeros((BM, BN), tl.float32)
         for part in range(count):
@@ -98,15 +115,16 @@ def finish_product(
             total = tl.dot(left, right, total, input_precision=PRECISION)
         if scale is not None:
             total *= tl.load(scale)
-        _store(out, at_out, batch, m, n, M, N, tl.where(spoilt > 0, found, total))
+        stored = _load(out, at_out, batch, m, n, M, N)
+        _store(out, at_out, batch, m, n, M, N, tl.where(spoilt > 0, stored, total))
 
 
 @jit
 def find_largest(largest: Any, x: Any, n: Any, BLOCK: tl.constexpr) -> None:
-    """Of the finite magnitudes in each program's share."""
-    top = tl.zeros((BLOCK,), tl.float32)
-    for block in range(tl.program_id(0), tl.cdiv(n, BLOCK), tl.num_programs(0)):
-        at = block * BLOCK + tl.arange(0, BLOCK)
+    """Of the finite magnitudes in each program's share. The end of `x` is still in the L2 cache."""
+    top, blocks = tl.zeros((BLOCK,), tl.float32), tl.cdiv(n, BLOCK)
+    for block in range(tl.program_id(0), blocks, tl.num_programs(0)):
+        at = (blocks - 1 - block) * BLOCK + tl.arange(0, BLOCK)
         values = tl.load(x + at, mask=at < n, other=0)
         top = tl.maximum(top, tl.where(_is_finite(values), tl.abs(values), 0))
     tl.store(largest + tl.program_id(0), tl.max(top))

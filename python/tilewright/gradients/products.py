@@ -55,21 +55,25 @@ class _Multiplication:
         self.depth = cdiv(depth, parts * self.tile.depth) * self.tile.depth
         self.parts = cdiv(depth, self.depth)
         self.elements = math.prod(out.sizes)
+        # The parts, or else the sums of the tiles' rows.
+        sums = self.tile.count_in(out) * self.tile.rows
+        self.scratch_elements = self.parts * self.elements if self.parts > 1 else sums
 
-    def run(self, tensors: Sequence[Any], scale: Any, parts: Any, **options: Any) -> None:
+    def run(self, tensors: Sequence[Any], scale: Any, scratch: Any, **options: Any) -> None:
         places = [(each.offset, *each.strides) for each in (self.out, self.x, self.y)]
         (_, rows, columns), tile = self.out.sizes, self.tile
         result = tensors[0], places[0]
         rest = tensors[1], places[1], tensors[2], places[2], scale, rows, columns, self.x.sizes[2]
         is_cut = self.parts > 1
+        sums, parts = (None, scratch) if is_cut else (scratch, None)
         kernels.multiply_matrices[tile.count_in(self.out), self.parts](
             *((parts, (0, rows * columns, columns, 1)) if is_cut else result),
-            *rest, self.depth if is_cut else None, self.elements,
+            *rest, sums, self.depth if is_cut else None, self.elements,
             BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
         )  # fmt: skip
         tile = _FINISHING_TILE
         kernels.finish_product[(tile.count_in(self.out),)](
-            *result, *rest, parts if is_cut else None, self.parts, self.elements,
+            *result, *rest, sums, parts, self.parts, self.elements, self.tile.columns,
             BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
         )  # fmt: skip
 
@@ -103,8 +107,8 @@ class ProductBackward:
                 self.buffers["halves"] = self._elements, dtypes.float16
                 self.buffers["largest"] = _NARROWING_PROGRAMS, dtypes.float32
                 self.buffers["scale"] = 1, dtypes.float32
-        if sizes := [x.parts * x.elements for x in self._multiplications if x.parts > 1]:
-            self.buffers["parts"] = max(sizes), dtypes.float32
+        most = max(each.scratch_elements for each in self._multiplications)
+        self.buffers["partial sums"] = most, dtypes.float32
 
     def run(
         self,
@@ -125,7 +129,7 @@ class ProductBackward:
             each.run(
                 [reinterpret(tensor, self._element) for tensor in tensors],
                 own.get("scale"),
-                own.get("parts"),
+                own["partial sums"],
                 PRECISION=product.precision,
                 **options,
             )
