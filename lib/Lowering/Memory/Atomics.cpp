@@ -7,6 +7,8 @@
 #include "tilewright/Analysis/Memory/Aliasing.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tilewright::lowering {
 namespace {
 
@@ -121,9 +123,11 @@ public:
 
   /// The GPU adds 16-bit floats only in pairs, and for one the assembler writes a loop of swaps,
   /// which takes quadratic time if many threads meet. Adding negative zero to the other half of the
-  /// word changes nothing there, unless that is a NaN.
+  /// word changes nothing there, unless that is a NaN, which would lose its bits. Another stream
+  /// may store one there between the test and the addition, and it is then put back.
   Value *addAsPair(mlir::Type type, Value *address, Value *addend) {
     constexpr uint32_t kNegativeZero = 0x8000;
+    constexpr uint16_t kCanonicalNaN = 0x7fff;
     llvm::Type *word = builder.getInt32Ty();
     Value *low = builder.CreateAnd(builder.CreatePtrToInt(address, word), 2);
     Value *pair = addBytes(builder, address, builder.CreateNeg(low));
@@ -142,9 +146,15 @@ public:
     auto paired = [&] {
       Value *addends = builder.CreateOr(builder.CreateShl(reinterpret(builder, addend, word), own),
                                         builder.CreateShl(builder.getInt32(kNegativeZero), other));
-      Values old =
-          update(spell(Update::Add, type, 2), pair, unpackWords(builder, addends, element));
-      return Values{half(packWords(builder, old)[0], own)};
+      llvm::SaveAndRestore wantsBoth(needsOldValues, true);
+      Value *old = packWords(builder, update(spell(Update::Add, type, 2), pair,
+                                             unpackWords(builder, addends, element)))[0];
+      Value *spoilt = half(old, other);
+      emitter.emitIf(builder.CreateFCmpUNO(spoilt, spoilt), [&] {
+        compareAndSwap(addBytes(builder, pair, builder.CreateXor(low, 2)),
+                       reinterpret(builder, builder.getInt16(kCanonicalNaN), element), spoilt);
+      });
+      return Values{half(old, own)};
     };
     return emitter.emitIf(builder.CreateFCmpORD(neighbour, neighbour), paired, alone,
                           Emitter::Odds::Likely)[0];

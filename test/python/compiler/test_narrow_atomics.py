@@ -124,3 +124,23 @@ def test_another_program_may_store_to_the_neighbour():
     x = torch.zeros(128, 2, dtype=torch.float16, device=DEVICE)
     add_beside_stores[(2,)](x, 50)
     assert (x[:, 0] == 50).all() and (bits_of(x)[:, 1] == -50).all()
+
+
+@tw.jit
+def add_again_and_again(x, rounds):
+    at = x + (tl.program_id(0) * 128 + tl.arange(0, 128)) * 2
+    for _ in range(rounds):
+        tl.atomic_add(at, 0.0, sem="relaxed")
+
+
+@pytest.mark.gpu
+@HALVES
+def test_another_stream_may_store_a_nan_to_the_neighbour(dtype):
+    for _ in range(10):
+        x, beside = torch.zeros(2**13, 2, dtype=dtype, device=DEVICE), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        add_again_and_again[(len(x) // 128,)](x, 2000)
+        with torch.cuda.stream(beside):
+            bits_of(x)[:, 1] = -2
+        torch.cuda.synchronize()
+        assert (bits_of(x)[:, 1] == -2).all()
