@@ -5,6 +5,7 @@
 #include "Combining.h"
 #include "Operations.h"
 #include "Shuffles.h"
+#include "tilewright/Analysis/Index/Strides.h"
 #include "tilewright/Analysis/Resources/Scratch.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -42,6 +43,8 @@ public:
     Tuples tuples = Tuples::ofOperands(emitter, op);
     uint32_t acrossBlocks = op.hasFixedOrder() ? axis & tuples.layout.blocks.reach() : 0;
     Partials partials = partialsOf(op);
+    if (std::optional<Tuples> hits = firstHits(tuples.layout, axis & ~partials.open))
+      tuples = std::move(*hits);
     tuples = along(tuples, axis & ~partials.open);
     if (partials.open) {
       tuples = along(gatherPartials(emitter, op, partials, tuples), partials.open & ~acrossBlocks);
@@ -51,6 +54,52 @@ public:
   }
 
 private:
+  /// Whether each of `bits` adds more to the indices than all those below it, and `none` can win
+  /// against no index.
+  bool rises(mlir::Value indices, uint32_t bits, mlir::Value none) const {
+    StrideInfo known = emitter.strideInfo().trusting(Trust::Proofs).of(indices);
+    if (auto convert = none.getDefiningOp<tile::ConvertOp>())
+      none = convert.getSource();
+    std::optional<int64_t> loser = tile::integerOf(none);
+    if (!loser || !known.isNonNegative() || known.presumed || known.pastSeam ||
+        (isa<arith::MinSIOp>(symmetric) ? std::cmp_less(*loser, known.largest) : *loser > 0))
+      return false;
+    int64_t below = 0;
+    return llvm::all_of(splitBits(bits), [&](uint32_t bit) {
+      int64_t step = known.steps[bitsOf(bit)].value_or(0);
+      return step > 0 && step > std::exchange(below, below + step);
+    });
+  }
+
+  /// The least of `where(hit, index, none)` is the first hit, as in an `argmax`, and the largest
+  /// the last. Within a thread, a chain of selections finds it with no comparison of indices.
+  std::optional<Tuples> firstHits(const Layout &layout, uint32_t bits) {
+    // Longer chains would leave the thread waiting for each link.
+    constexpr int kMostChainBits = 3;
+    bits &= layout.registerMask;
+    while (std::popcount(bits) > kMostChainBits)
+      bits ^= std::bit_floor(bits);
+    auto where = op.getOperand(0).getDefiningOp<arith::SelectOp>();
+    if (!isa_and_nonnull<arith::MinSIOp, arith::MaxSIOp>(symmetric) || !where || !bits ||
+        !tile::isBlock(where.getCondition()) ||
+        !rises(where.getTrueValue(), bits, where.getFalseValue()))
+      return std::nullopt;
+    Tuples hits{withoutBits(layout, bits)};
+    LinearMap firsts = hits.layout.registers();
+    LinearMap links(splitBits(bits));
+    for (uint32_t first : llvm::map_range(llvm::seq(firsts.size()), firsts)) {
+      llvm::Value *found = emitter.get(where.getFalseValue());
+      for (uint32_t link : llvm::map_range(llvm::seq(links.size()), links)) {
+        unsigned reg =
+            layout.registerOf(first | (isa<arith::MinSIOp>(symmetric) ? bits ^ link : link));
+        found = builder.CreateSelect(emitter.get(where.getCondition(), reg),
+                                     emitter.get(where.getTrueValue(), reg), found);
+      }
+      hits.registers.push_back({found});
+    }
+    return hits;
+  }
+
   /// Each of `bits` belongs to registers or to lanes.
   Tuples along(Tuples tuples, uint32_t bits) {
     if (!op.hasFixedOrder())
