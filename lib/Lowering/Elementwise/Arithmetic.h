@@ -22,6 +22,8 @@ llvm::Value *floatToInteger(Emitter &emitter, llvm::Value *value, mlir::Type fro
 
 // Division.cpp
 llvm::Value *multiplyHigh(Builder &builder, llvm::Value *lhs, llvm::Value *rhs);
+/// The low and the high word of a product, for the price of the high one.
+Values multiplyWide(Builder &builder, llvm::Value *lhs, llvm::Value *rhs);
 /// Gives no poison, whatever the divisor.
 llvm::Value *divide(Builder &builder, llvm::Instruction::BinaryOps opcode, llvm::Value *dividend,
                     llvm::Value *divisor);

@@ -70,6 +70,14 @@ Value *multiplyHigh(Builder &builder, Value *lhs, Value *rhs) {
   return builder.CreateTrunc(builder.CreateLShr(product, bits), lhs->getType());
 }
 
+Values multiplyWide(Builder &builder, Value *lhs, Value *rhs) {
+  // LLVM would make two multiplications of it.
+  llvm::Type *word = builder.getInt32Ty();
+  return emitPtx(
+      builder, "{\n\t.reg .b64 both;\n\tmul.wide.u32 both, $2, $3;\n\tmov.b64 {$0, $1}, both;\n\t}",
+      {word, word}, {lhs, rhs}, Effects::None);
+}
+
 Value *divide(Builder &builder, Instruction::BinaryOps opcode, Value *dividend, Value *divisor) {
   auto *constant = dyn_cast<llvm::ConstantInt>(divisor);
   if (constant && !constant->isZero() && !constant->isMinusOne())

@@ -46,6 +46,23 @@ llvm::CmpInst::Predicate lowerPredicate(arith::CmpFPredicate predicate) {
 
 using Cases = llvm::TypeSwitch<mlir::Operation *, Value *>;
 
+/// Whether the kernel also takes the other half of the same product of two words, as Philox does.
+template <typename Other>
+bool hasOtherHalf(mlir::Operation *product) {
+  auto isSame = [](mlir::Value a, mlir::Value b) {
+    auto source = [](mlir::Value value) {
+      auto convert = value.getDefiningOp<tile::ConvertOp>();
+      return convert ? convert.getSource() : value;
+    };
+    return source(a) == source(b);
+  };
+  mlir::Value a = product->getOperand(0);
+  mlir::Value b = product->getOperand(1);
+  return tile::elementTypeOf(a).isInteger(32) && llvm::any_of(a.getUsers(), [&](auto *user) {
+           return isa<Other>(user) && isSame(user->getOperand(user->getOperand(0) == a), b);
+         });
+}
+
 Value *emitIntegerArithmetic(Emitter &emitter, mlir::Operation *op, ValuesRef x) {
   Builder &builder = emitter.builder;
   auto binary = [&](Instruction::BinaryOps opcode) {
@@ -65,7 +82,10 @@ Value *emitIntegerArithmetic(Emitter &emitter, mlir::Operation *op, ValuesRef x)
   return Cases(op)
       .Case<arith::AddIOp>(binary(Instruction::Add))
       .Case<arith::SubIOp>(binary(Instruction::Sub))
-      .Case<arith::MulIOp>(binary(Instruction::Mul))
+      .Case([&](arith::MulIOp) {
+        return hasOtherHalf<tile::MulHighOp>(op) ? multiplyWide(builder, x[0], x[1])[0]
+                                                 : builder.CreateMul(x[0], x[1]);
+      })
       .Case<arith::AndIOp>(binary(Instruction::And))
       .Case<arith::OrIOp>(binary(Instruction::Or))
       .Case<arith::XOrIOp>(binary(Instruction::Xor))
@@ -83,7 +103,10 @@ Value *emitIntegerArithmetic(Emitter &emitter, mlir::Operation *op, ValuesRef x)
       .Case([&](arith::CmpIOp compare) {
         return builder.CreateICmp(lowerPredicate(compare.getPredicate()), x[0], x[1]);
       })
-      .Case([&](tile::MulHighOp) { return multiplyHigh(builder, x[0], x[1]); })
+      .Case([&](tile::MulHighOp) {
+        return hasOtherHalf<arith::MulIOp>(op) ? multiplyWide(builder, x[0], x[1])[1]
+                                               : multiplyHigh(builder, x[0], x[1]);
+      })
       .Case([&](math::AbsIOp) {
         return builder.CreateBinaryIntrinsic(intrinsic::abs, x[0], builder.getFalse());
       })
