@@ -108,10 +108,10 @@ void Questions::answer(const Arguments &arguments, Answers &answers) const {
 }
 
 void Questions::answer(const std::array<int64_t, 3> &grid, int64_t multiprocessors,
-                       Answers &answers) const {
+                       bool countsWaves, Answers &answers) const {
   if (asked.wantsManyPrograms && grid[0] >= kManyPrograms)
     answers.data[0] |= Answers::kManyPrograms;
-  if (asked.wantsOneWave && std::ranges::max(grid) <= multiprocessors &&
+  if (asked.wantsOneWave && countsWaves && std::ranges::max(grid) <= multiprocessors &&
       grid[0] * grid[1] * grid[2] <= multiprocessors)
     answers.data[0] |= Answers::kOneWave;
   // Any one axis may be near the limit of its type.

@@ -195,7 +195,7 @@ class Region:
 
 def mark_unwritten(address: int, size: int, /) -> None: ...
 def facts_on_device(
-    facts: bytes, interface: bytes, grid: Sequence[int], multiprocessors: int
+    facts: bytes, interface: bytes, grid: Sequence[int], multiprocessors: int, counts_waves: bool
 ) -> bytes: ...
 def simulate(
     ptx: str | bytes,

@@ -23,9 +23,7 @@ _OPERANDS = {"constant": "", "argument": "arg", "grid": "grid"}
 
 def _as_on_h100() -> Any:
     """Whether a grid fits in one wave chooses the variant, and the simulator's GPU is tiny."""
-    simulated = vars(Specialization)["multiprocessors"].fget
-    scaled = property(lambda self: H100_MULTIPROCESSORS if simulated(self) else 0)
-    return mock.patch.object(Specialization, "multiprocessors", scaled)
+    return mock.patch.object(Specialization, "multiprocessors", H100_MULTIPROCESSORS)
 
 
 def _brief(value: Any) -> str:

@@ -128,7 +128,8 @@ public:
   /// Throws `std::invalid_argument` if the kernel writes to an argument that is read-only.
   void answer(const Arguments &arguments, Answers &answers) const;
   /// Adds the facts about the grid, where it is known.
-  void answer(const std::array<int64_t, 3> &grid, int64_t multiprocessors, Answers &answers) const;
+  void answer(const std::array<int64_t, 3> &grid, int64_t multiprocessors, bool countsWaves,
+              Answers &answers) const;
   Facts decode(const Answers &answers) const;
 
 private:

@@ -28,6 +28,7 @@ struct Specialization {
   PyObject *object;
   Questions questions;
   int64_t multiprocessors;
+  bool countsWaves;
   Queue queue;
   std::vector<std::pair<std::string, Variant>> variants;
 };
@@ -152,9 +153,11 @@ public:
     Answers answers;
     specialization.questions.answer(classified.arguments, answers);
     if (call.grid != Py_None)
-      specialization.questions.answer(grid, specialization.multiprocessors, answers);
+      specialization.questions.answer(grid, specialization.multiprocessors,
+                                      specialization.countsWaves, answers);
 
-    auto [mode, callback, forbidden, relocations, substitute] = call.isWarmup ? Interception() : interception();
+    auto [mode, callback, forbidden, relocations, substitute] =
+        call.isWarmup ? Interception() : interception();
     refuseWrites(forbidden, specialization.questions.interface(), classified.arguments);
     if (mode == Interception::Mode::Drop)
       return py::none();
@@ -170,7 +173,8 @@ public:
     if (mode == Interception::Mode::Compile)
       return report(callback, specialization, variant.compiled, call, classified, grid);
     if (call.isWarmup ||
-        (substitute && report(substitute, specialization, compiled, call, classified, grid).cast<bool>()))
+        (substitute &&
+         report(substitute, specialization, compiled, call, classified, grid).cast<bool>()))
       return compiled;
 
     if (!variant.kernel->isLoaded())
@@ -242,7 +246,8 @@ private:
     Queue queue = {.isCooperative = object.attr("is_cooperative").cast<bool>(),
                    .mayStartEarly = object.attr("may_start_early").cast<bool>()};
     Specialization fresh = {keep(object), Questions(std::move(interface)),
-                            object.attr("multiprocessors").cast<int64_t>(), queue};
+                            object.attr("multiprocessors").cast<int64_t>(),
+                            object.attr("counts_waves").cast<bool>(), queue};
     return adopted.try_emplace(object.ptr(), std::move(fresh)).first->second;
   }
 

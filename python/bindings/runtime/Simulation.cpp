@@ -109,10 +109,10 @@ py::dict toDict(const sim::Work &work) {
 
 /// The facts of a launch, had its grid been on a device with this many multiprocessors.
 py::bytes factsOnDevice(std::string_view known, std::string_view interface,
-                        const runtime::Grid &grid, int64_t multiprocessors) {
+                        const runtime::Grid &grid, int64_t multiprocessors, bool countsWaves) {
   runtime::Questions questions(deserialize<KernelInterface>(interface));
   runtime::Answers answers = {};
-  questions.answer(grid, multiprocessors, answers);
+  questions.answer(grid, multiprocessors, countsWaves, answers);
   auto facts = deserialize<Facts>(known);
   Facts ofGrid = questions.decode(answers);
   facts.fitsOneWave = ofGrid.fitsOneWave;
@@ -213,7 +213,7 @@ void bindSimulator(py::module_ &module) {
     sim::markUnwritten({std::bit_cast<std::byte *>(address), bytes});
   });
   module.def("facts_on_device", factsOnDevice, "facts"_a, "interface"_a, "grid"_a,
-             "multiprocessors"_a);
+             "multiprocessors"_a, "counts_waves"_a);
   module.def("simulate", simulatePtx, "ptx"_a, "entry"_a, "blocks"_a, "threads"_a, "shared"_a,
              "params"_a, "regions"_a, "cluster"_a = 1, "checks"_a = CheckLevels());
   module.def("encode_tensor_map", encodeTensorMap, "base"_a, "element_bytes"_a, "extents"_a,

@@ -18,8 +18,11 @@ from tilewright.ir.function import KernelFunction
 from tilewright.runtime.interface import innermost
 from tilewright.tuning import autotuner
 
-# A grid that fits one wave, a larger one, and one of many programs: each may have its own variant.
-_KINDS_OF_GRID = ((1,), (_runtime.MANY_PROGRAMS - 1,), (_runtime.MANY_PROGRAMS,))
+# On any GPU, these reach every variant that a grid's size can choose.
+_KINDS_OF_GRID = (
+    *((2**power,) for power in range(_runtime.MANY_PROGRAMS.bit_length())),
+    (_runtime.MANY_PROGRAMS - 1,),
+)
 
 _in_use: weakref.WeakSet[JITFunction] = weakref.WeakSet()
 

@@ -158,8 +158,8 @@ class CompiledKernel:
         if self._last_grid is None:
             return family.variant(self.facts)
         count = architecture_of(family.options.target.capability).multiprocessors
-        count *= family.options.target.has_tensor_maps
-        facts = _runtime.facts_on_device(self.facts, family.interface, self._last_grid, count)
+        grid = self._last_grid, count, family.counts_waves
+        facts = _runtime.facts_on_device(self.facts, family.interface, *grid)
         return family.variant(facts)
 
     def load(self) -> None:

@@ -82,11 +82,17 @@ class Specialization:
 
     @property
     def multiprocessors(self) -> int:
-        """Zero where the code is made for no device, or for one without persistent kernels."""
-        place = self.options.place
-        if place < devices.HOST or not self.options.target.has_tensor_maps:
-            return 0
-        return devices.device_at(place).multiprocessors
+        """Where the code is made for no device, those of a well-known card."""
+        if self.options.place >= devices.HOST:
+            return devices.device_at(self.options.place).multiprocessors
+        from tilewright.inspection.gpus import architecture_of
+
+        return architecture_of(self.options.target.capability).multiprocessors
+
+    @property
+    def counts_waves(self) -> bool:
+        """Only persistent kernels gain from knowing of one wave, and they must be sure of it."""
+        return self.options.place >= devices.HOST and self.options.target.has_tensor_maps
 
     def variant(self, facts: bytes) -> CompiledKernel:
         """Compiles one only if the facts are new in a way that can change the code."""
