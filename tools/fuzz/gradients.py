@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import zlib
-from typing import Any, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 from unittest import mock
 
 import numpy as np
@@ -18,13 +18,14 @@ import torch
 from fuzz import twin
 from fuzz.case import Case
 from fuzz.dtypes import BF16, F16, F32
-from fuzz.launching import launch, settings_of, to_tensor
+from fuzz.launching import Launcher, launcher_of, to_tensor
 from fuzz.twin.rounding import finite_part, require
 from fuzz.twin.slopes import Slopes
 from tilewright.gradients import backward, saving
 from tilewright.gradients.shadows import Kind
 from tilewright.gradients.torch_replay import gradients_of
 from tilewright.gradients.torch_saved import Saved
+from tilewright.runtime import launches
 
 STEP = 2.0**-17
 # What the differences themselves are good for.
@@ -59,6 +60,13 @@ def poisoned_empty(*sizes: Any, **keywords: Any) -> Any:
     return tensor.fill_(np.nan) if tensor.is_floating_point() else tensor
 
 
+def written_by(body: Callable[[], Any], tensors: Mapping[str, Any]) -> list[str]:
+    """As the compiler sees it, which counts a store that never runs."""
+    arguments = (each for made in launches.record(body, compiles=False) for each in made.tensors)
+    starts = {each.storage.start for each in arguments if each.is_written and each.storage}
+    return [name for name, x in tensors.items() if x.untyped_storage().data_ptr() in starts]
+
+
 def _two_programs(grid: Any, axis: int, _programs: int, fold: Any = backward.folded_grid) -> Any:
     return fold(grid, axis, 2)
 
@@ -80,16 +88,24 @@ class Gradients:
 
     def derive(self, tensors: Mapping[str, Any], guard: int) -> dict[str, np.ndarray]:
         """The gradient of each input's whole allocation."""
+        with launcher_of(self.case) as launch, mock.patch.object(saving, "LEAST_RATIO", 1):
+            return self._derive(launch, tensors, guard)
+
+    def _derive(self, launch: Launcher, tensors: Mapping[str, Any], guard: int) -> dict[str, Any]:
         case, plans = self.case, []
         assert case.gradient
         starts = {name: guard + buffer.skip for name, buffer in case.buffers.items()}
-        written = [name for name in tensors if self._is_written(name)]
+
+        def views_of(wholes: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: x[starts[name] : len(x) - guard] for name, x in wholes.items()}
+
+        written = written_by(lambda: launch(views_of(tensors)), tensors)
         saved = Saved([x for name, x in tensors.items() if name not in written])
 
         def call(leaves: Sequence[Any]) -> list[Any]:
             varied = {**tensors, **dict(zip(self.inputs, leaves))}
             varied.update({name: varied[name].clone() for name in written})
-            launch(case, {name: x[starts[name] : len(x) - guard] for name, x in varied.items()})
+            launch(views_of(varied))
             return [varied[name] for name in self.seeds]
 
         def run(plan: backward.Backward, *arguments: Any, run: Any = backward.Backward.run) -> None:
@@ -110,20 +126,16 @@ class Gradients:
         )
         gpu = crowded if case.gradient.is_crowded else contextlib.nullcontext()
         noted = mock.patch.object(backward.Backward, "run", run)
-        with settings_of(case), mock.patch.object(saving, "LEAST_RATIO", 1):
+        with poisoned, tape, gpu, noted:
             if case.gradient.saves:
                 saved.during(lambda: call(leaves))
-            with poisoned, tape, gpu, noted:
-                found = gradients_of(call, leaves, seeds, saved)
+            found = gradients_of(call, leaves, seeds, saved)
         for plan in plans:
             self._note(plan)
         return {
             name: np.zeros(len(leaf)) if each is None else each.cpu().double().numpy()
             for name, leaf, each in zip(self.inputs, leaves, found)
         }
-
-    def _is_written(self, name: str) -> bool:
-        return name in self.memories and self.memories[name].is_written
 
     def _note(self, plan: backward.Backward) -> None:
         assert self.case.gradient

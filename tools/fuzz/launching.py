@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from contextlib import contextmanager, suppress
-from typing import Any, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping
 from unittest import mock
 
 import numpy as np
@@ -17,6 +17,8 @@ from fuzz.case import Case
 from fuzz.dtypes import DType
 from tilewright import _runtime
 from tilewright.runtime.specialization import Specialization
+
+Launcher = Callable[[Mapping[str, Any]], Any]
 
 TORCH_NAMES = {"int1": "bool", "float8e4nv": "float8_e4m3fn", "float8e5": "float8_e5m2"}
 
@@ -61,13 +63,9 @@ def settings_of(case: Case) -> Iterator[None]:
         yield
 
 
-def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False) -> Any:
-    """Each tensor starts where the offsets into its buffer do. Returns the compiled kernel."""
-    arguments: dict[str, Any] = dict(case.arguments)
-    for name, value in case.arguments.items():
-        if isinstance(value, tuple):
-            view = tensors[value[0]][value[1] :]
-            arguments[name] = view[: value[2]] if len(value) == 3 else view
+@contextmanager
+def launcher_of(case: Case, as_odd_numbers: bool = False) -> Iterator[Launcher]:
+    """Gives a function like `launch`, all of whose calls share one kernel."""
     with settings_of(case), tempfile.NamedTemporaryFile("w", suffix=".py") as file:
         text = case.to_text()
         file.write(text)
@@ -78,4 +76,19 @@ def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False)
         if as_odd_numbers:
             numbers = [name for name, value in case.arguments.items() if isinstance(value, int)]
             kernel = tw.jit(kernel.fn, do_not_specialize_on_alignment=numbers)
-        return kernel[case.grid](**arguments, **case.options)
+        yield lambda tensors: kernel[case.grid](**_arguments_of(case, tensors), **case.options)
+
+
+def _arguments_of(case: Case, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    arguments: dict[str, Any] = dict(case.arguments)
+    for name, value in case.arguments.items():
+        if isinstance(value, tuple):
+            view = tensors[value[0]][value[1] :]
+            arguments[name] = view[: value[2]] if len(value) == 3 else view
+    return arguments
+
+
+def launch(case: Case, tensors: Mapping[str, Any], as_odd_numbers: bool = False) -> Any:
+    """Each tensor starts where the offsets into its buffer do. Returns the compiled kernel."""
+    with launcher_of(case, as_odd_numbers) as launcher:
+        return launcher(tensors)

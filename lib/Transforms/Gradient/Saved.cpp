@@ -10,10 +10,8 @@
 
 #include "Marks.h"
 #include "Pullbacks.h"
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
-#include "tilewright/Analysis/Slice.h"
-
-#include "mlir/IR/Dominance.h"
 
 using namespace mlir;
 
@@ -32,7 +30,8 @@ bool reducesToExtreme(Operation *op) {
   return reduce && isExtreme(reduce.getSymmetricOperation());
 }
 
-/// The backward may round a block differently. None of its elements need then equal a saved maximum.
+/// The backward may round a block differently. None of its elements need then equal a saved
+/// maximum.
 bool comparesWithExtreme(Operation *op, Kernel kernel) {
   return isa<arith::CmpFOp>(op) && llvm::none_of(op->getOperands(), tile::constantOf) &&
          llvm::any_of(Slice(kernel).add(op->getResults()).operations(), reducesToExtreme);
@@ -52,7 +51,8 @@ bool isRepeatable(Operation *op) {
 bool isOnOnePath(Operation *op, Kernel kernel) {
   for (op = op->getParentOp(); op != kernel; op = op->getParentOp()) {
     auto branch = dyn_cast<scf::IfOp>(op);
-    if (!branch || llvm::any_of(Slice(kernel).add(branch).operations(), llvm::IsaPred<arith::CmpFOp>))
+    if (!branch ||
+        llvm::any_of(Slice(kernel).add(branch).operations(), llvm::IsaPred<arith::CmpFOp>))
       return false;
   }
   return true;
@@ -63,7 +63,8 @@ SmallVector<Value> summariesOf(Operation *op, int64_t leastRatio) {
   if (!isa<tile::ReduceOp, LoopLikeOpInterface>(op))
     return {};
   int64_t largest = 0;
-  op->walk([&](tile::ReduceOp reduce) { largest = std::max(largest, sizeOf(reduce.getOperand(0))); });
+  op->walk(
+      [&](tile::ReduceOp reduce) { largest = std::max(largest, sizeOf(reduce.getOperand(0))); });
   SmallVector<Value> found;
   for (Value result : op->getResults()) {
     if (result.use_empty() || !isa<FloatType>(tile::elementTypeOf(result)))
@@ -86,8 +87,8 @@ bool walksFar(Kernel kernel, int64_t leastRatio) {
 
 void storeAll(Kernel kernel, ArrayRef<Value> values, int64_t elements) {
   auto builder = LocatedBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
-  Value memory =
-      addArgument(kernel, "saved", tile::PointerType::get(kernel.getContext(), builder.getF32Type()));
+  Value memory = addArgument(kernel, "saved",
+                             tile::PointerType::get(kernel.getContext(), builder.getF32Type()));
   Value program = programNumber(builder);
   Value offset = arith::MulIOp::create(builder, program, integerLike(builder, program, elements));
   Value next = tile::AddPointerOp::create(builder, memory, offset);
@@ -122,17 +123,18 @@ void useSaved(Kernel kernel) {
   });
   for (tile::StoreOp store : stores) {
     Value value = store.getValue();
-    if (!value.getDefiningOp() || tile::constantOf(value))
+    Slice place(kernel,
+                [&](Value each) { return llvm::is_contained(kernel.getArguments(), each); });
+    if (!value.getDefiningOp() || tile::constantOf(value) ||
+        !isPlainArithmetic(place.add({store.getPointer(), store.getMask()})))
       continue;
-    LocatedBuilder builder(store.getLoc(), store);
-    builder.setInsertionPointAfterValue(store.getPointer());
-    Value all = splatLike(builder, boolean(builder, true), value);
+    auto builder = LocatedBuilder::atBlockBegin(store.getLoc(), &kernel.front());
+    IRMapping copies;
+    copyFlat(place, kernel, builder, copies);
     Value loaded =
-        tile::LoadOp::create(builder, store.getPointer(), all, zerosOf(builder, value.getType()));
-    Value known = knownValueOf(value);
-    if (!DominanceInfo(kernel).properlyDominates(loaded, (known ? known : value).getDefiningOp()))
-      continue;
-    if (known)
+        tile::LoadOp::create(builder, copies.lookupOrDefault(store.getPointer()),
+                             copies.lookup(store.getMask()), zerosOf(builder, value.getType()));
+    if (Value known = knownValueOf(value))
       known.replaceAllUsesWith(loaded);
     else
       giveKnownValue(value, loaded);

@@ -23,6 +23,8 @@ _PROGRAMS_AT_ONCE = 128
 _MOST_SLOTS_UNLESS_KNOWN, _LONGEST_KNOWN_LOOP = 256, 2**24
 # A loop of no more may be unrolled, so a backward kernel is derived for each such number.
 _MOST_FIXED_ITERATIONS = 8
+# The same for one of several passes over a row, which may then stay in shared memory.
+_MOST_ITERATIONS_OF_PASS = 64
 # A multiprocessor has 32 times these, and a thread at most the second.
 _REGISTERS_PER_LANE, _MOST_REGISTERS = 2048, 255
 # With fewer, a kernel that only streams has too few loads under way.
@@ -110,6 +112,10 @@ class Backward:
         if self._positions_of(Kind.SUMMED) and self._programs > self._multiprocessors:
             most_fixed = _MOST_FIXED_ITERATIONS
             axes = sorted((a for a in range(3) if grid[a] > 1), key=grid.__getitem__, reverse=True)
+        # A mask that always holds is dropped, and then tells nothing of a long row's length.
+        is_reread = any(each.is_reread for each in survey.footprints)
+        if is_reread and any(survey.always_holds):
+            most_fixed = _MOST_ITERATIONS_OF_PASS
         iterations = tuple(n if n <= most_fixed else 0 for n in survey.iterations)
         return Request(
             tuple(Kind.NONE if kind == Kind.MULTIPLIED else kind for kind in kinds),
@@ -120,7 +126,8 @@ class Backward:
             self._product.stored_type if self._product else None,
             survey.most_iterations <= _LONGEST_KNOWN_LOOP,
             # Such loops are unrolled, and their row is reduced sooner than a load would arrive.
-            self.has_saved and not (axes and any(iterations)),
+            self.has_saved
+            and not (axes and 0 < max(iterations, default=0) <= _MOST_FIXED_ITERATIONS),
         )
 
     def _derive(self, request: Request, iterations: float) -> None:

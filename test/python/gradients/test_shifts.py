@@ -126,3 +126,52 @@ def test_attention_needs_no_tape():
     inputs = [randn(1, 1, 128, 32, dtype=torch.float16) for _ in range(3)]
     plan = check_launch(launch, torch.nn.functional.scaled_dot_product_attention, *inputs)
     assert "tape: none" in plan
+
+
+@tw.jit
+def prefixes(out, x, FORM: tl.constexpr):
+    top, total, summed = -float("inf"), 0.0, 0.0
+    for start in range(0, 64, 16):
+        v = tl.load(x + start + tl.arange(0, 16))
+        new = tl.maximum(top, tl.max(v))
+        e, faded = tl.exp(v - new), total * tl.exp(top - new)
+        total, top = faded + tl.sum(e), new
+        if FORM == "stored":
+            tl.store(out + start // 16, top + tl.log(total))
+        elif FORM == "summed":
+            summed += top + tl.log(total)
+        else:
+            summed += tl.sum(e * e) / (total * total)
+    if FORM != "stored":
+        tl.store(out + tl.arange(0, 4), summed)
+
+
+@pytest.mark.parametrize("form", ["stored", "summed", "normalised"])
+def test_an_early_total_that_the_last_maximum_would_flush_to_zero(form):
+    def reference(x):
+        totals = x.logcumsumexp(0)[15::16]
+        if form == "normalised":
+            totals = (2 * (x.view(4, 16) - totals[:, None])).exp()
+        return totals if form == "stored" else totals.sum().expand(4)
+
+    x = randn(64) + torch.arange(64, device=randn().device) // 16 * 200
+    check_launch(lambda *xs: prefixes[(1,)](*xs, form), reference, x, tolerance=1e-3)
+
+
+def test_a_total_that_starts_from_a_sink():
+    @tw.jit
+    def kernel(out, x, sink, n):
+        top, total = tl.load(sink), 1.0
+        for start in range(0, n, 16):
+            v = tl.load(x + start + tl.arange(0, 16))
+            new = tl.maximum(top, tl.max(v))
+            total, top = total * tl.exp(top - new) + tl.sum(tl.exp(v - new)), new
+        tl.store(out, top + tl.log(total))
+
+    for n, sink in ((64, 2.0), (64, 9.0), (0, 1.0)):
+        check_launch(
+            lambda *tensors, n=n: kernel[(1,)](*tensors, n),
+            lambda x, sink, n=n: torch.cat([x[:n], sink]).logsumexp(0)[None],
+            randn(64),
+            randn(1) + sink,
+        )

@@ -36,3 +36,11 @@ func.func @the_next_iteration_waits_for_the_readers(%x: !block, %n: i32) {
   }
   return
 }
+
+// CHECK-LABEL: @one_thread_stores_all_scalars
+// CHECK-NOT: tile.barrier
+func.func @one_thread_stores_all_scalars(%p: !tile.ptr<f32>, %q: !tile.ptr<f32>, %m: i1, %x: f32) {
+  tile.store %p, %m, %x : !tile.ptr<f32>
+  tile.store %q, %m, %x : !tile.ptr<f32>
+  return
+}
