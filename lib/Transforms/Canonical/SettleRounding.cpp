@@ -15,9 +15,11 @@ using namespace mlir;
 namespace tilewright {
 namespace {
 
+constexpr llvm::StringLiteral kRounded = "tile.rounded";
+
 /// A product that something else needs too is computed anyway, and all its users see one value.
 bool isOnlyAdded(arith::MulFOp product) {
-  return llvm::all_of(product->getUsers(), [&](Operation *user) {
+  return !product->hasAttr(kRounded) && llvm::all_of(product->getUsers(), [&](Operation *user) {
     return isa<arith::AddFOp, arith::SubFOp>(user) && user->getBlock() == product->getBlock() &&
            user->getOperand(0) != user->getOperand(1);
   });
@@ -61,6 +63,13 @@ Value termBesideOne(Operation *op) {
 }
 
 } // namespace
+
+void keepProductsRounded(Kernel kernel) {
+  kernel.walk([](arith::MulFOp product) {
+    if (!isOnlyAdded(product))
+      product->setAttr(kRounded, UnitAttr::get(product.getContext()));
+  });
+}
 
 void settleRounding(Kernel kernel, const Planning &planning) {
   SmallVector<arith::MulFOp> products;

@@ -40,7 +40,7 @@ public:
   Sweep(Kernel kernel, const GradientRequest &request, ArrayRef<Rereads> rereads,
         std::optional<MatrixProduct> product)
       : kernel(kernel), tapeHoldsAll(request.tapeHoldsAll),
-consumesSeeds(llvm::is_contained(request.shadows, Shadow::Consumed)),
+        consumesSeeds(llvm::is_contained(request.shadows, Shadow::Consumed)),
         builder(kernel.getLoc(), kernel.front().getTerminator()), activity(kernel, request),
         shadows(kernel, request, copies, product), tape(kernel) {
     for (const Rereads &each : rereads)
@@ -52,8 +52,10 @@ consumesSeeds(llvm::is_contained(request.shadows, Shadow::Consumed)),
     for (Pick &pick : picks)
       pick.start(builder);
     sweep(forward);
+    for (Pick &pick : picks)
+      pick.writeEntry(builder);
     for (const Pick &pick : picks)
-      pick.finish(builder);
+      pick.countHits();
     for (Operation *op : llvm::reverse(forward))
       op->erase();
     takeKnownValues(kernel);
@@ -428,6 +430,8 @@ Backward differentiate(Kernel kernel, const GradientRequest &request) {
   auto product = request.storesProduct ? MatrixProduct::of(kernel) : std::nullopt;
   if (product)
     markProduct(*product);
+  // With `m = max(x * s)` known, `fma(x, s, -m)` would not be zero, and `exp` would magnify that.
+  keepProductsRounded(kernel);
   markUnrepeatable(kernel, request);
   specialize(kernel, request);
   for (const Rereads &each : rereads)

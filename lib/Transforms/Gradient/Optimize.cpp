@@ -37,9 +37,11 @@ void optimizeBackward(Kernel kernel, const GradientRequest &request, Backward &b
   loadSeedsEarly(kernel, tuning);
   // A second run would take the registers of half of the thread blocks. It had better spill.
   unsigned enough = keepsThreads ? 0 : registersOfStream(kernel, tuning);
+  unsigned ofPasses =
+      keepsThreads || backward.slotBytes > 0 ? 0 : registersOfPasses(kernel, tuning);
   bool runsTwice = speculate(kernel, tuning);
   if (!backward.foldedAxis)
-    backward.registers = runsTwice ? enough : 0;
+    backward.registers = runsTwice && enough ? enough : ofPasses;
   eraseDeadCode(kernel);
   removeMarks(kernel);
 }

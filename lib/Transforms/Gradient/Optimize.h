@@ -11,6 +11,9 @@ namespace tilewright::gradient {
 
 /// A backward holds several blocks for each of the forward's, and so needs more threads.
 void chooseThreads(Kernel kernel, Backward &backward, const Tuning::Gradients &tuning);
+/// What lets the programs of a kernel that only passes over rows share a multiprocessor. Zero for
+/// any other. Left alone, the assembler spends them all on unrolling.
+unsigned registersOfPasses(Kernel kernel, const Tuning::Gradients &tuning);
 /// What a short kernel that works element by element needs in each thread. Zero for any other.
 unsigned registersOfStream(Kernel kernel, const Tuning::Gradients &tuning);
 /// Unrolls the loops over a row that fits in registers, so that each part of it is a value.

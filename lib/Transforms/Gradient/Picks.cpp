@@ -100,18 +100,17 @@ Term Pick::addTo(LocatedBuilder &builder, Value pointers, Value mask, Term ofHos
   Value isPicked =
       arith::CmpIOp::create(builder, eq, shortOffsetOf(builder, pointers, argument), wanted);
   isPicked = arith::AndIOp::create(builder, isPicked, mask);
-  hits = summedTo(builder, ofHost.like(1).where(isPicked), address);
+  Value ones = reshaped(builder, ofHost.like(1).where(isPicked), tile::elementsOf(pointers));
+  hits = reduced(builder, ones, 0, arith::MaxNumFOp::getOperationName());
   Term share(builder, splatLike(builder, gradient, pointers));
   scf::YieldOp::create(builder, Value((ofHost + share).where(isPicked, ofHost)));
   return {builder, branch.getResult(0)};
 }
 
-void Pick::finish(LocatedBuilder &builder) const {
+void Pick::writeEntry(LocatedBuilder &builder) {
   Term rest(builder, gradient);
-  if (hits) {
-    Operation *point = hits.getDefiningOp()->getNextNode();
-    rest = rest.where(Term(builder, totalOver(builder.getBlock(), point, hits)).equals(0.0));
-  }
+  isLeft = rest.like(0).equals(0.0).getDefiningOp();
+  rest = rest.where(isLeft->getResult(0));
   Value program = programNumber(builder);
   Value entry =
       tile::AddPointerOp::create(builder, list, arith::AddIOp::create(builder, program, program));
@@ -120,6 +119,11 @@ void Pick::finish(LocatedBuilder &builder) const {
   Value bits = arith::BitcastOp::create(builder, builder.getI64Type(),
                                         converted(builder, rest, builder.getF64Type()));
   mark(tile::StoreOp::create(builder, next(builder, entry), always, bits), kDeposit);
+}
+
+void Pick::countHits() const {
+  if (hits)
+    isLeft->setOperand(0, totalOver(isLeft->getBlock(), hits.getDefiningOp()->getNextNode(), hits));
 }
 
 void movePickBehindPasses(const Rereads &rereads) {

@@ -22,7 +22,10 @@ public:
   /// The gradients of the host's elements, with the pick's if it is among them.
   Term addTo(LocatedBuilder &builder, mlir::Value pointers, mlir::Value mask, Term ofHost);
   /// Writes the entry, at the end of the kernel.
-  void finish(LocatedBuilder &builder) const;
+  void writeEntry(LocatedBuilder &builder);
+  /// Completes that. It replaces loops and branches, so it comes after all that notes their
+  /// results.
+  void countHits() const;
 
   tile::LoadOp load;
   /// The load of blocks that writes the argument's gradient, or null.
@@ -36,8 +39,10 @@ private:
 
   mlir::Value argument;
   mlir::Value list;
-  /// How many elements of one of the host's blocks were the pick.
+  /// One if a block of the host's had the pick, and otherwise zero.
   mlir::Value hits;
+  /// Tests their total for zero.
+  mlir::Operation *isLeft = nullptr;
 };
 
 /// The backward then meets the pick first. Nothing moves if a pass needs what was picked.

@@ -63,6 +63,34 @@ void unroll(scf::ForOp loop, const Tuning::Gradients &tuning) {
   loop.erase();
 }
 
+bool loadsBlock(Operation *op) { return isa<tile::LoadOp>(op) && tile::isBlock(op->getResult(0)); }
+
+SmallVector<scf::ForOp> passesIn(Block &block) {
+  return llvm::filter_to_vector(block.getOps<scf::ForOp>(),
+                                [](scf::ForOp loop) { return anyWithin(loop, loadsBlock); });
+}
+
+/// A lone pass takes enough to leave each thread few registers. Several passes over long rows take
+/// all, since a program gets shared memory for its rows in proportion to its warps.
+unsigned warpsForPasses(ArrayRef<scf::ForOp> passes, int64_t block,
+                        const Tuning::Gradients &tuning) {
+  if (passes.size() == 1)
+    return std::min(block / tuning.elementsPerThread / kWarpSize, tuning.mostWarps);
+  // They would wait for each other in every iteration.
+  if (anyWithin(passes.front(), llvm::IsaPred<tile::ReduceOp>))
+    return 1;
+  int64_t bytes = 0;
+  scf::ForOp last = passes.back();
+  llvm::DenseSet<Value> pointers;
+  last.walk([&](tile::LoadOp load) {
+    if (dependsOnProgram(load.getPointer()) && pointers.insert(load.getPointer()).second)
+      bytes += tile::bytesOf(load);
+  });
+  bytes *= tile::integerOf(last.getUpperBound()).value_or(0);
+  int64_t wanted = bytes <= tuning.mostBytesOfFewWarps ? 1 : kMaxWarpsPerBlock;
+  return std::min({wanted, block / tuning.leastElementsPerThread / kWarpSize});
+}
+
 void loadBefore(Operation *point, tile::LoadOp seed) {
   Block *block = point->getBlock();
   Slice slice(block->getParentOp(), [&](Value value) {
@@ -96,8 +124,19 @@ void chooseThreads(Kernel kernel, Backward &backward, const Tuning::Gradients &t
   int64_t threads = std::min<int64_t>(llvm::PowerOf2Ceil(row) / tuning.elementsPerThread,
                                       block / tuning.leastElementsPerThread);
   backward.warps = std::clamp<int64_t>(threads / kWarpSize, 1, mostWarps);
+  if (SmallVector<scf::ForOp> passes = passesIn(kernel.front());
+      unrolled.empty() && !passes.empty())
+    backward.warps = std::max(backward.warps, warpsForPasses(passes, block, tuning));
   bool isLight = 2 * row <= tuning.elementsPerThread * kWarpSize * backward.warps;
   backward.registers = isLight ? tuning.registers / 2 : tuning.registers;
+}
+
+unsigned registersOfPasses(Kernel kernel, const Tuning::Gradients &tuning) {
+  size_t passes = passesIn(kernel.front()).size();
+  if (passes == 0 || largestBlockIn(kernel) > longestRow(tuning) ||
+      anyWithin(kernel, llvm::IsaPred<tile::ProductOp, tile::AtomicOp, tile::ScanOp>))
+    return 0;
+  return passes == 1 ? tuning.registers / 2 : tuning.registersOfStream;
 }
 
 unsigned registersOfStream(Kernel kernel, const Tuning::Gradients &tuning) {
@@ -106,19 +145,15 @@ unsigned registersOfStream(Kernel kernel, const Tuning::Gradients &tuning) {
 }
 
 void evictAfterLastPass(Kernel kernel) {
-  auto loadsBlocks = [](Operation *op) {
-    return isa<tile::LoadOp>(op) && tile::isBlock(op->getResult(0));
-  };
   if (anyWithin(kernel, llvm::IsaPred<tile::ProductOp>))
     return;
   kernel.walk([&](Block *block) {
-    auto passes = llvm::filter_to_vector(
-        block->getOps<scf::ForOp>(), [&](scf::ForOp loop) { return anyWithin(loop, loadsBlocks); });
+    SmallVector<scf::ForOp> passes = passesIn(*block);
     if (passes.size() < 2)
       return;
     passes.back()->walk([&](Operation *op) {
       // What all programs load is still needed.
-      if (loadsBlocks(op) && dependsOnProgram(op->getOperand(0)))
+      if (loadsBlock(op) && dependsOnProgram(op->getOperand(0)))
         cast<tile::LoadOp>(op).setEviction(tile::Eviction::First);
       if (auto store = dyn_cast<tile::StoreOp>(op); store && op->hasAttr(kDeposit))
         store.setEviction(tile::Eviction::First);

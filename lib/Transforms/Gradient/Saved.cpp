@@ -85,6 +85,15 @@ bool walksFar(Kernel kernel, int64_t leastRatio) {
   });
 }
 
+/// Whether it runs each time that its value is worked out. A value may since have left its branch,
+/// or have been merged with an equal one outside.
+bool storesWhenever(tile::StoreOp store, Kernel kernel) {
+  Operation *source = store.getValue().getDefiningOp();
+  Slice mask(kernel);
+  return source && source->getBlock() == store->getBlock() && !dependsOnProgram(store.getMask()) &&
+         llvm::none_of(mask.add(store.getMask()).values(), llvm::IsaPred<BlockArgument>);
+}
+
 void storeAll(Kernel kernel, ArrayRef<Value> values, int64_t elements) {
   auto builder = LocatedBuilder::atBlockBegin(kernel.getLoc(), &kernel.front());
   Value memory = addArgument(kernel, "saved",
@@ -116,7 +125,7 @@ void useSaved(Kernel kernel) {
     if (aliases.rootsOf(store.getPointer()).arguments[kernel.getNumArguments() - 1])
       stores.push_back(store);
   });
-  // Only of a shift is it known that an error in the last bit does no harm.
+  // A maximum with a gradient looks for the elements that equal it, and so needs its own result.
   auto mustBeExact = [](Operation *op) { return reducesToExtreme(op) && !isHeldConstant(op); };
   llvm::erase_if(stores, [&](tile::StoreOp store) {
     return llvm::any_of(Slice(kernel).add(store.getValue()).operations(), mustBeExact);
@@ -125,7 +134,7 @@ void useSaved(Kernel kernel) {
     Value value = store.getValue();
     Slice place(kernel,
                 [&](Value each) { return llvm::is_contained(kernel.getArguments(), each); });
-    if (!value.getDefiningOp() || tile::constantOf(value) ||
+    if (!storesWhenever(store, kernel) || tile::constantOf(value) ||
         !isPlainArithmetic(place.add({store.getPointer(), store.getMask()})))
       continue;
     auto builder = LocatedBuilder::atBlockBegin(store.getLoc(), &kernel.front());

@@ -157,7 +157,8 @@ private:
     if (isa<arith::DivFOp>(op) && !of(op->getOperand(1)).isZero())
       return true;
     return functionOf(op).starts_with("log") || llvm::any_of(op->getResults(), [&](Value result) {
-             return of(result).isZero() || (result != moved && of(result) == Tangent::ownOf(result));
+             return of(result).isZero() ||
+                    (result != moved && of(result) == Tangent::ownOf(result));
            });
   }
 

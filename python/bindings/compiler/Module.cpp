@@ -78,7 +78,8 @@ py::tuple differentiateKernel(const std::string &ir, const std::vector<unsigned>
                           std::move(alwaysHolds),
                           std::move(foldableAxes),
                           storesProduct,
-                          tapeHoldsAll, hasSaved};
+                          tapeHoldsAll,
+                          hasSaved};
   for (unsigned shadow : shadows)
     request.shadows.push_back(static_cast<Shadow>(shadow));
   Backward backward;

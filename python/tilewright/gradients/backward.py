@@ -23,8 +23,8 @@ _PROGRAMS_AT_ONCE = 128
 _MOST_SLOTS_UNLESS_KNOWN, _LONGEST_KNOWN_LOOP = 256, 2**24
 # A loop of no more may be unrolled, so a backward kernel is derived for each such number.
 _MOST_FIXED_ITERATIONS = 8
-# The same for one of several passes over a row, which may then stay in shared memory.
-_MOST_ITERATIONS_OF_PASS = 64
+# The same for a pass over so long a row, whose length decides how it stays in shared memory.
+_MOST_ITERATIONS_OF_PASS, _LONG_ROW = 64, 2**15
 # A multiprocessor has 32 times these, and a thread at most the second.
 _REGISTERS_PER_LANE, _MOST_REGISTERS = 2048, 255
 # With fewer, a kernel that only streams has too few loads under way.
@@ -77,7 +77,8 @@ class Backward:
         has_saved: bool = False,
     ) -> None:
         saving = Saving.of(launch.specialization) if has_saved else None
-        launch, self.has_saved = saving.as_made(launch) if saving else launch, has_saved
+        launch = saving.as_made(launch) if saving else launch
+        self.has_saved = has_saved
         self._launch, self._programs = launch, math.prod(launch.grid)
         self._multiprocessors = multiprocessors_for(launch)
         survey, gone = survey_of(launch, most_elements), {each.position for each in stale}
@@ -112,11 +113,12 @@ class Backward:
         if self._positions_of(Kind.SUMMED) and self._programs > self._multiprocessors:
             most_fixed = _MOST_FIXED_ITERATIONS
             axes = sorted((a for a in range(3) if grid[a] > 1), key=grid.__getitem__, reverse=True)
-        # A mask that always holds is dropped, and then tells nothing of a long row's length.
-        is_reread = any(each.is_reread for each in survey.footprints)
-        if is_reread and any(survey.always_holds):
+        longest = max((len(range(*x.elements)) for x in survey.footprints if x.elements), default=0)
+        if longest >= _LONG_ROW * self._programs and not self._launch.has_operation("tile.dot"):
             most_fixed = _MOST_ITERATIONS_OF_PASS
         iterations = tuple(n if n <= most_fixed else 0 for n in survey.iterations)
+        # Such loops are unrolled, and their row is reduced sooner than a load would arrive.
+        is_short = bool(axes) and 0 < max(iterations, default=0) <= _MOST_FIXED_ITERATIONS
         return Request(
             tuple(Kind.NONE if kind == Kind.MULTIPLIED else kind for kind in kinds),
             tuple(at in stale for at in positions),
@@ -125,9 +127,7 @@ class Backward:
             tuple(axes),
             self._product.stored_type if self._product else None,
             survey.most_iterations <= _LONGEST_KNOWN_LOOP,
-            # Such loops are unrolled, and their row is reduced sooner than a load would arrive.
-            self.has_saved
-            and not (axes and 0 < max(iterations, default=0) <= _MOST_FIXED_ITERATIONS),
+            self.has_saved and not is_short,
         )
 
     def _derive(self, request: Request, iterations: float) -> None:

@@ -72,9 +72,9 @@ class Saved:
         is_known = saving.sources and all(values[at] is not None for at in saving.sources)
         return f"{saving.name} {launch.grid} {values}" if is_known else ""
 
-    def _place_of(self, storage: range | None, address: int) -> tuple[int, int] | None:
+    def _place_of(self, storage: range | None, address: int) -> tuple[Any, ...] | None:
         for number, each in enumerate(self.inputs):
             is_dense = each.layout == torch.strided
             if storage and is_dense and each.untyped_storage().data_ptr() == storage.start:
-                return number, address - each.data_ptr()
+                return number, address - each.data_ptr(), each.stride()
         return None

@@ -137,7 +137,8 @@ class _Shortcut:
         # The inputs are detached, so this is a parameter that the function captures.
         if any(getattr(each, "requires_grad", False) for each in arguments):
             return None
-        return [self._nothings.get(at, each) for at, each in enumerate(arguments)], saved.of(made[0])
+        arguments = [self._nothings.get(at, each) for at, each in enumerate(arguments)]
+        return arguments, saved.of(made[0])
 
 
 def _as_shape(seed: Any, shape: torch.Size) -> torch.Tensor:

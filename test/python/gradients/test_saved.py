@@ -157,3 +157,83 @@ def test_the_rows_of_a_block_are_saved_together(reductions):
 
     check(operator(function), reference, 9 * randn(6, 1536))
     assert reductions == [0]
+
+
+@tw.jit
+def scaled_softmax(out, x, cols, BLOCK: tl.constexpr):
+    top, total = -float("inf"), 0.0
+    for start in range(0, cols, BLOCK):
+        v = tl.load(x + tl.program_id(0) * cols + start + tl.arange(0, BLOCK)) * 0.7
+        new = tl.maximum(top, tl.max(v))
+        total, top = total * tl.exp(top - new) + tl.sum(tl.exp(v - new)), new
+    tl.store(out + tl.program_id(0), top + tl.log(total))
+
+
+@pytest.mark.parametrize("block", [64, 512])
+@pytest.mark.parametrize("fill", [-1e9, -1e30])
+def test_a_row_of_finite_masks_cancels_its_maximum_exactly(fill, block):
+    def function(x):
+        out = x.new_empty(1)
+        scaled_softmax[(1,)](out, x, 1024, block)
+        return out
+
+    x = torch.full((1, 1024), fill, device=DEVICE)
+    _, seed, (found,) = gradients(operator(function), [x])
+    torch.testing.assert_close(found, (seed * 0.7 / 1024).expand_as(x), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("wants_norms", [0, 2])
+def test_a_sum_that_a_branch_repeats(wants_norms):
+    @tw.jit
+    def kernel(out, norms, x, wants_norms):
+        at = tl.program_id(0) * 16384 + tl.arange(0, 16384)
+        v = tl.load(x + at)
+        tl.store(out + at, v * tl.rsqrt(tl.sum(v * v)))
+        if wants_norms:
+            tl.store(norms + tl.program_id(0), tl.sqrt(tl.sum(v * v)))
+
+    def function(x):
+        out = torch.empty_like(x)
+        kernel[(2,)](out, x.new_zeros(2), x, wants_norms)
+        return out
+
+    check(operator(function), lambda x: x / x.norm(dim=1, keepdim=True), randn(2, 16384))
+
+
+def test_a_loss_that_returns_before_it_picks():
+    @tw.jit
+    def kernel(out, x, y, labels, BLOCK: tl.constexpr):
+        row = tl.program_id(0)
+        label = tl.load(labels + row)
+        if label < 0:
+            return
+        v, w = (tl.load(each + row * BLOCK + tl.arange(0, BLOCK)) for each in (x, y))
+        picked = tl.load(x + row * BLOCK + label) + 2 * tl.load(y + row * BLOCK + label)
+        tl.store(out + row, tl.log(tl.sum(tl.exp(v + w))) - picked)
+
+    def function(x, y, labels):
+        out = x.new_zeros(3)
+        kernel[(3,)](out, x, y, labels, BLOCK)
+        return out
+
+    def expected(x, y, labels):
+        picked = (x + 2 * y).gather(1, labels.clamp(0)[:, None])[:, 0]
+        return (reference(x + y) - picked) * (labels >= 0)
+
+    labels = torch.tensor([7, -100, BLOCK - 1], device=DEVICE)
+    check(operator(function), expected, randn(3, BLOCK), randn(3, BLOCK), labels)
+
+
+def test_an_input_that_comes_back_in_another_layout():
+    def in_memory_order(x):
+        out = x.new_empty(2)
+        log_total[(2,)](out, x, x.numel() // 2, x.numel() // 2, BLOCK)
+        return out.logsumexp(0)
+
+    function = operator(in_memory_order)
+
+    def relaid(x):
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, torch.clone):
+            return function(x)
+
+    check(relaid, lambda x: x.logsumexp((0, 1)), 3 * randn(2, COLS).T)
