@@ -33,6 +33,9 @@ llvm::Value *emitDivision(Emitter &emitter, mlir::Operation *op,
                           llvm::ArrayRef<llvm::Value *> operands);
 
 // SmallIntegers.cpp
+/// Where a thread shifts one word to both fields of a byte, shifts it to the byte first, which the
+/// conversion below looks for. Returns whether the operation was such a shift.
+bool emitShiftsWithinBytes(Emitter &emitter, mlir::Operation *op);
 /// Converts a pair to `f16` or `bf16`. Null unless they are bytes, or known to be small.
 llvm::Value *smallIntegersToHalves(Builder &builder, llvm::Value *pair, bool isSigned,
                                    llvm::Type *half);

@@ -276,6 +276,8 @@ Value *emitElement(Emitter &emitter, mlir::Operation *op, ValuesRef operands) {
 }
 
 void emitElementwise(Emitter &emitter, mlir::Operation *op) {
+  if (emitShiftsWithinBytes(emitter, op))
+    return;
   DistinctOperands distinct(emitter, op, worksOnPairs(op) ? pairBitOf(op->getResult(0)) : 0);
   llvm::ArrayRef<Values> rest = distinct.lists;
   Values results;

@@ -4,6 +4,7 @@
 // `or` to become their sum. The power, and the zero point with it, is then subtracted exactly.
 
 #include "Arithmetic.h"
+#include "tilewright/Analysis/Index/Strides.h"
 
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
@@ -13,6 +14,9 @@ namespace {
 
 using llvm::Value;
 using namespace llvm::PatternMatch;
+
+/// The bits of a shift's amount that choose one of a word's bytes.
+constexpr uint64_t kByteStarts = 24;
 
 /// `power` plus the `bits` of each half of `word`.
 Value *abovePower(Builder &builder, Value *word, uint32_t bits, llvm::Constant *powers) {
@@ -37,6 +41,27 @@ uint64_t possibleBitsOf(Value *integer) {
     return possibleBitsOf(source) & all;
   return all;
 }
+
+/// `(word >> start) >> offset`, where `start` is that of one of the word's bytes.
+struct PlaceInByte {
+  static PlaceInByte of(Value *shifted) {
+    llvm::Type *type = shifted->getType();
+    Value *word = nullptr;
+    uint64_t amount = 0;
+    if (!match(shifted, m_Shr(m_Value(word), m_ConstantInt(amount))))
+      word = shifted;
+    Value *inner = nullptr;
+    Value *start = nullptr;
+    if (amount < 8 && match(word, m_Shr(m_Value(inner), m_Value(start))) &&
+        match(start, m_And(m_Value(), m_SpecificInt(kByteStarts))))
+      return {inner, start, amount};
+    return {word, llvm::ConstantInt::get(type, amount & ~7), amount & 7};
+  }
+
+  Value *word;
+  Value *start;
+  uint64_t offset;
+};
 
 /// Integers from `least` to `most`, as floats that are too large by `excess`.
 struct Floats {
@@ -87,6 +112,26 @@ private:
     return builder.CreateIntrinsic(llvm::Intrinsic::nvvm_prmt, {a, b, builder.getInt32(selector)});
   }
 
+  /// A word whose halves start with the `width` low bits of each integer.
+  Value *inHalves(Value *low, Value *high, unsigned width) {
+    auto asWord = [&](Value *each) {
+      return builder.CreateZExtOrTrunc(each, builder.getInt32Ty());
+    };
+    PlaceInByte first = PlaceInByte::of(low);
+    PlaceInByte second = PlaceInByte::of(high);
+    if (first.word != second.word || first.start != second.start || first.offset != 0 ||
+        second.offset == 0 || second.offset + width > 8 ||
+        low->getType()->getIntegerBitWidth() > 32) {
+      Value *lower = asWord(low);
+      return permute(lower, asWord(high), 0x5410);
+    }
+    // Two shifts would wait for the unit that permutes and masks too. A product does not.
+    Value *selector = builder.CreateOr(builder.CreateLShr(asWord(first.start), 3), 0x4440);
+    Value *byte = builder.CreateIntrinsic(llvm::Intrinsic::nvvm_prmt,
+                                          {asWord(first.word), builder.getInt32(0), selector});
+    return builder.CreateMul(byte, builder.getInt32(1 + (1 << (16 - second.offset))));
+  }
+
   std::optional<Floats> ofField(Value *low, Value *high) {
     uint64_t bits = possibleBitsOf(low) | possibleBitsOf(high);
     // Whole bytes have a quicker way out of their word.
@@ -95,12 +140,9 @@ private:
     // The one instruction can apply their mask too.
     auto unmasked = [&](Value *field) {
       Value *source = nullptr;
-      return builder.CreateZExtOrTrunc(
-          match(field, m_And(m_Value(source), m_SpecificInt(bits))) ? source : field,
-          builder.getInt32Ty());
+      return match(field, m_And(m_Value(source), m_SpecificInt(bits))) ? source : field;
     };
-    Value *first = unmasked(low);
-    Value *word = permute(first, unmasked(high), 0x5410);
+    Value *word = inHalves(unmasked(low), unmasked(high), std::bit_width(bits));
     return Floats{abovePower(builder, word, bits, number(power)), power, 0,
                   static_cast<int64_t>(bits)};
   }
@@ -133,6 +175,42 @@ private:
 };
 
 } // namespace
+
+bool emitShiftsWithinBytes(Emitter &emitter, mlir::Operation *op) {
+  if (!isa<mlir::arith::ShRSIOp, mlir::arith::ShRUIOp>(op) || !tile::isBlock(op->getResult(0)) ||
+      !tile::elementTypeOf(op->getResult(0)).isInteger(32))
+    return false;
+  StrideInfo known = emitter.strideInfo().trusting(Trust::Proofs).of(op->getOperand(1));
+  Layout layout = emitter.layout(op->getResult(0));
+  auto stepOf = [&](uint32_t bit) { return known.steps[bitsOf(bit)].value_or(0); };
+  auto bits = splitBits(layout.registerMask);
+  auto within =
+      llvm::find_if(bits, [&](uint32_t bit) { return stepOf(bit) > 0 && stepOf(bit) < 8; });
+  if (within == bits.end() || known.divisorWithout(*within) < 8 || known.largestForSure() > 31 ||
+      known.presumed || known.pastSeam)
+    return false;
+
+  Values words = emitter.registers(op->getOperand(0));
+  Values amounts = emitter.registers(op->getOperand(1));
+  unsigned later = layout.registerOf(*within);
+  if (isa<llvm::Constant>(amounts.front()) ||
+      llvm::any_of(llvm::seq(words.size()),
+                   [&](size_t reg) { return words[reg] != words[reg ^ later]; }))
+    return false;
+  Builder &builder = emitter.builder;
+  auto opcode = isa<mlir::arith::ShRSIOp>(op) ? llvm::Instruction::AShr : llvm::Instruction::LShr;
+  Values results;
+  for (auto [reg, word, amount] : llvm::enumerate(words, amounts)) {
+    if (reg & later) {
+      results.push_back(
+          builder.CreateBinOp(opcode, results[reg ^ later], builder.getInt32(stepOf(*within))));
+      continue;
+    }
+    results.push_back(builder.CreateBinOp(opcode, word, builder.CreateAnd(amount, kByteStarts)));
+  }
+  emitter.define(op->getResult(0), results);
+  return true;
+}
 
 Value *smallIntegersToHalves(Builder &builder, Value *pair, bool isSigned, llvm::Type *half) {
   Converter converter(builder, half);

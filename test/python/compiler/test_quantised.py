@@ -326,3 +326,29 @@ def test_every_code_under_the_least_and_the_largest_scales(form, each_target):
     )
     expected = (values * 2.0 ** (scales[:, None] - 127).double()).bfloat16()
     assert torch.equal(out.cpu(), expected.float())
+
+
+@tw.jit
+def unpacking_product(out, a, packed, FIRST: tl.constexpr, STEP: tl.constexpr, MASK: tl.constexpr):
+    m, k = tl.arange(0, 16), tl.arange(0, 32)[:, None]
+    words = tl.load(packed + k // 8 * 16 + m[None, :])
+    levels = (words >> (FIRST + k % 2 * STEP + k % 8 // 2 * 8)) & MASK
+    x = tl.load(a + m[:, None] * 32 + tl.arange(0, 32)[None, :])
+    tl.store(out + m[:, None] * 16 + m[None, :], tl.dot(x, (levels - 2).to(x.dtype)))
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("first", "step", "mask"),
+    [(0, 4, 15), (0, 2, 3), (0, 7, 1), (0, 4, 31), (0, 3, 63), (1, 4, 7), (8, 4, 15), (0, 1, 5)],
+)
+def test_two_fields_of_one_byte(first, step, mask, half):
+    a = torch.randint(-2, 3, (16, 32), device=DEVICE).to(half)
+    packed = torch.randint(-(2**31), 2**31, (4, 16), dtype=torch.int32, device=DEVICE)
+    out, k = torch.empty(16, 16, device=DEVICE), torch.arange(32, device=DEVICE)[:, None]
+    kernel = unpacking_product[(1,)](out, a, packed, first, step, mask, num_warps=1)
+    amounts = (first + k % 2 * step + k % 8 // 2 * 8).clamp(max=31)
+    levels = (packed.repeat_interleave(8, 0) >> amounts) & mask
+    assert torch.equal(out, a.float() @ (levels - 2).float())
+    if (first, step, mask) == (0, 4, 15):
+        assert ", 4097;" in kernel.asm["ptx"]
