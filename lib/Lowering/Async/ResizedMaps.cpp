@@ -27,35 +27,26 @@ Value *nth(Builder &builder, Value *first, Value *number, unsigned stride) {
 } // namespace
 
 // A place changes hands without a fence, which would cost a microsecond: its owner leaves it only
-// once TMA has read what was written there, and the next one writes only once its claim returns.
-Value *ResizedMaps::tryToClaim(Value *number) {
+// once TMA has read what was written there, and the next one touches it only once its claim
+// returns.
+void ResizedMaps::claim() {
   Builder &builder = emitter.builder;
-  Value *isFirst = builder.CreateAnd(emitter.threads.isProducerWarp(0),
-                                     builder.CreateIsNull(emitter.threads.lane()));
-  return emitPtxInPlace(builder, "@$2 atom.relaxed.gpu.global.exch.b32 $0, [$1], 1;",
-                        builder.getInt32(0), {nth(builder, owners, number, kWordBytes), isFirst},
-                        Effects::Memory)[0];
-}
-
-void ResizedMaps::settleClaim() {
-  Builder &builder = emitter.builder;
-  Value *failed = emitter.threads.asUniform(builder.CreateLoad(builder.getInt32Ty(), wasTaken));
-  emitter.emitIf(builder.CreateIsNotNull(failed), [&] {
-    auto search = [&] {
-      return emitPtxInPlace(
-          builder,
-          "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
-          "\tadd.u32 $0, $0, 1;\n\trem.u32 $0, $0, $2;\n"
-          "\tmad.wide.u32 owner, $0, 4, $1;\n"
-          "\tatom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
-          "\tsetp.ne.u32 taken, old, 0;\n\t@taken bra again;\n\t}",
-          currentPlace(), {owners, builder.getInt32(places())}, Effects::Memory);
-    };
-    Values found = emitter.emitIf(builder.CreateIsNull(emitter.threads.lane()), search,
-                                  [&] { return Values{currentPlace()}; });
-    builder.CreateStore(emitter.threads.asUniform(found.front()), place);
-  });
-  builder.CreateStore(builder.getInt32(0), wasTaken);
+  // The whole warp loops. After a loop of one lane, the assembler would use no uniform register.
+  Values found = emitPtxInPlace(
+      builder,
+      "{\n\t.reg .pred taken;\n\t.reg .b32 old;\n\t.reg .b64 owner;\n\tagain:\n"
+      "\tmad.wide.u32 owner, $0, 4, $1;\n\tmov.b32 old, 0;\n"
+      "\t@$3 atom.relaxed.gpu.global.exch.b32 old, [owner], 1;\n"
+      "\tshfl.sync.idx.b32 old, old, 0, 31, -1;\n\tsetp.ne.u32 taken, old, 0;\n"
+      "\t@taken add.u32 $0, $0, 1;\n\t@taken rem.u32 $0, $0, $2;\n\t@taken bra again;\n\t}",
+      currentPlace(),
+      {owners, builder.getInt32(places()), builder.CreateIsNull(emitter.threads.lane())},
+      Effects::Memory);
+  builder.CreateStore(found.front(), place);
+  for (mlir::Value ring : rings)
+    builder.CreateStore(emitPtx(builder, "ld.relaxed.gpu.b32 $0, [$1];", builder.getInt32Ty(),
+                                wordOf(mapOf(ring)), Effects::Memory)[0],
+                        published[ring]);
 }
 
 unsigned ResizedMaps::places() const {
@@ -82,7 +73,8 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   Value *guess = emitter.threads.asUniform(builder.CreateURem(
       builder.CreateMul(multiprocessor, builder.getInt32(occupancy)), builder.getInt32(places())));
   place = newVariable(builder, 0);
-  wasTaken = newVariable(builder, 0);
+  for (mlir::Value ring : rings)
+    published[ring] = newVariable(builder, 0);
   builder.CreateStore(guess, place);
   // These all wait for memory together, while the consumers wait for the sizes.
   Values words;
@@ -91,8 +83,8 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
                             wordOf(emitter.tensorMap(resize.getMap())), Effects::Memory)[0]);
   for (mlir::Value ring : rings)
     emitPtx(builder, "prefetch.L2 [$0];", wordOf(mapOf(ring)));
-  builder.CreateStore(tryToClaim(guess), wasTaken);
   emitter.rings().inFirstWarp([&] {
+    claim();
     for (auto [resize, word] : llvm::zip_equal(resizes, words))
       builder.CreateStore(word, wordOf(emitter.sharedMemory(resize)));
   });
@@ -100,7 +92,6 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   emitter.rings().inFirstWarp([&] {
     for (mlir::Value ring : rings)
       emitter.rings().awaitPuts(ring);
-    settleClaim();
     emitPtx(builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
             {nth(builder, owners, currentPlace(), kWordBytes),
              builder.CreateIsNull(emitter.threads.lane())});
@@ -131,14 +122,24 @@ void ResizedMaps::resize(tile::ResizeMapOp op) {
           "\t@$3 tensormap.replace.tile.global_stride.shared::cta.b1024.b64 [$0], 0, $2;",
           {draft, emitter.get(op.getColumns()), emitter.get(op.getRowStride()),
            builder.CreateIsNull(threads.lane())});
-  emitter.rings().awaitPuts(op.getRing());
-  if (unfenced.empty())
-    settleClaim();
   threads.warpBarrier();
-  emitPtx(builder,
-          "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "
-          "[$0], [$1], 128;",
-          {mapOf(op.getRing()), draft});
+  // A group's matrices mostly have one width, and the next launch's the same again.
+  llvm::Type *word = builder.getInt32Ty();
+  Value *wanted =
+      emitPtx(builder, "ld.shared.b32 $0, [$1];", word, wordOf(draft), Effects::Memory)[0];
+  Value *differs = builder.CreateICmpNE(wanted, builder.CreateLoad(word, published[op.getRing()]));
+  builder.CreateStore(wanted, published[op.getRing()]);
+  differs = emitPtx(builder, "vote.sync.any.pred $0, $1, -1;", builder.getInt1Ty(), differs,
+                    Effects::Memory)[0];
+  emitter.emitIf(differs, [&] {
+    emitter.rings().awaitPuts(op.getRing());
+    threads.warpBarrier();
+    emitPtx(
+        builder,
+        "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "
+        "[$0], [$1], 128;",
+        {mapOf(op.getRing()), draft});
+  });
 
   // A fence waits for the write, so maps that are resized in a row share that wait.
   unfenced.push_back(op.getRing());

@@ -20,10 +20,8 @@ public:
   llvm::Value *mapOf(mlir::Value ring) const;
 
 private:
-  /// Whether the place was taken, in the first lane. Nothing waits for that until `settleClaim`,
-  /// which looks for another place if so.
-  llvm::Value *tryToClaim(llvm::Value *number);
-  void settleClaim();
+  /// Takes the first free place from the present one on, and reads the maps that were left there.
+  void claim();
   unsigned places() const;
   llvm::Value *currentPlace() const;
   llvm::Value *wordOf(llvm::Value *map) const;
@@ -34,9 +32,9 @@ private:
   llvm::SmallVector<mlir::Value> unfenced;
   llvm::Value *maps = nullptr;
   llvm::Value *owners = nullptr;
-  /// The addresses of two local variables.
+  /// The addresses of local variables. Each lane has one word of the map that the place holds.
   llvm::Value *place = nullptr;
-  llvm::Value *wasTaken = nullptr;
+  llvm::DenseMap<mlir::Value, llvm::Value *> published;
 };
 
 } // namespace tilewright::lowering

@@ -140,3 +140,9 @@ def test_a_width_that_is_worked_out_inside_the_loop():
     (a, b), out = integers(2, 64, 512), torch.empty(64, 64, device=DEVICE)
     kernel[(1,)](out, a, b, torch.tensor([512], device=DEVICE), 600, 3, 4)
     assert torch.equal(out.double(), product(a[:, :200], b[:, :200].T))
+
+
+def test_a_launch_may_find_the_maps_of_the_one_before():
+    same, other = [pair(64, 64, 128) for _ in range(3)], [pair(64, 64, 72)]
+    for pairs in (same, same, other, same[:1] + other + same[1:], same):
+        assert "resized-map" in check(pairs, "descriptors", 1)
