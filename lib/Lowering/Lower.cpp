@@ -80,7 +80,9 @@ llvm::Function *emitKernel(mlir::func::FuncOp kernel, const Options &options,
   if (schedule.hasProducer)
     function->addFnAttr("nvvm.maxnreg", std::to_string(schedule.registersAtEntry()));
   else if (schedule.registerCap < kMaxRegistersPerThread)
-    function->addFnAttr("nvvm.maxnreg", std::to_string(schedule.registerCap));
+    function->addFnAttr(
+        "nvvm.maxnreg",
+        std::to_string(std::min(schedule.registerCap, kRegistersPerMultiprocessor / plan.threads)));
   if (schedule.statesOccupancy)
     function->addFnAttr("nvvm.minctasm", std::to_string(schedule.occupancy));
 

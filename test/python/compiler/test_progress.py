@@ -215,3 +215,12 @@ def test_a_very_long_loop_works_out_its_addresses_anew(count):
     assert torch.equal(out[:512], expected)
     from_first_label = re.split(r"BB\d+_\d+:", compiled.asm["ptx"], maxsplit=1)[1]
     assert ("%tid.x" in from_first_label) == (count > 100)
+
+
+def test_maxnreg_gives_no_more_registers_than_the_threads_can_have():
+    @tw.jit
+    def kernel(x):
+        tl.store(x + tl.arange(0, 4096), 1.0)
+
+    x = torch.zeros(4096)
+    assert ".maxnreg 64" in kernel[(1,)](x, num_warps=32, maxnreg=128).asm["ptx"] and x.all()
