@@ -340,6 +340,11 @@ void emit(Emitter &emitter, tile::PrefetchOp op) {
     emitPtx(emitter.builder, "@$1 prefetch.global.L2 [$0];", {},
             {emitter.formulas().at(op.getPointer(), position), enabled}, Effects::Ordered);
   }
+  // Nothing waits for a prefetch, so the assembler would put it off until the loads have arrived.
+  // Unlike `pinOrder`, a warp's barrier lets it still move loads and arithmetic.
+  auto later = llvm::make_range(std::next(op->getIterator()), op->getBlock()->end());
+  if (llvm::none_of(later, llvm::IsaPred<tile::PrefetchOp>))
+    emitter.threads.warpBarrier();
 }
 
 } // namespace tilewright::lowering

@@ -45,6 +45,9 @@ struct Streams {
   Streams(Block &block, const StrideAnalysis &strideInfo, const Tuning::Prefetches &tuning) {
     FormulaAnalysis formulas;
     for (tile::LoadOp load : block.getOps<tile::LoadOp>()) {
+      if (llvm::any_of(loads,
+                       [&](tile::LoadOp other) { return other.getPointer() == load.getPointer(); }))
+        continue;
       // What all programs read is in the cache already, where requests for one line queue up.
       if (tile::bytesOf(load) < tuning.leastBlockBytes || load.getIsVolatile() ||
           !dependsOnProgram(load.getPointer()) || !formulas.contains(load.getPointer()) ||
