@@ -74,6 +74,7 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"assign-layouts", assignLayouts},
       {"split-reductions", splitReductions},
       {"store-with-tma", storeWithTma},
+      {"store-whole-tiles", storeWholeTiles},
       {"stream-k", streamK},
       {"hoist-loads", hoistLoads},
       // Needs the conversions in place, as no dot may run across a write to shared memory.

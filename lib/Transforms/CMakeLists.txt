@@ -44,6 +44,7 @@ tilewright_compiler_library(Transforms
     Grid/SettleProvisos.cpp
     Grid/StreamK.cpp
     Pipelining/Boxes.cpp
+    Pipelining/Corners.cpp
     Pipelining/GroupRings.cpp
     Pipelining/HoistDots.cpp
     Pipelining/HoistLoads.cpp
@@ -59,6 +60,7 @@ tilewright_compiler_library(Transforms
     Pipelining/SkipMasks.cpp
     Pipelining/SpecializeWarps.cpp
     Pipelining/StageInParts.cpp
+    Pipelining/StoreWholeTiles.cpp
     Pipelining/StoreWithTma.cpp
     Placement/AllocateShared.cpp
     Placement/AssignLayouts.cpp

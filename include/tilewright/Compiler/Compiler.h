@@ -69,7 +69,8 @@ CompiledKernel compilePlanned(std::string_view plannedIR, const Options &options
 /// The kernel that works out this one's gradients, which is compiled like any other.
 Backward differentiate(std::string_view tileIR, const GradientRequest &request);
 
-/// Saves the results of reductions that are at least `leastRatio` times smaller than their operands.
+/// Saves the results of reductions that are at least `leastRatio` times smaller than their
+/// operands.
 Saving withSaving(std::string_view tileIR, int64_t leastRatio);
 
 /// What one launch accesses, from which the caller chooses the shadows. `values` has each

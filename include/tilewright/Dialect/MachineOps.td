@@ -374,11 +374,12 @@ def Tile_StoreBoxOp : Tile_MachineOp<"store_box", [Tile_GlobalAccessOp, MemoryEf
     Each warp stores its own elements, one `chunk` at a time, through a few buffers of its own. With
     `adds`, it adds its floats to those in memory, as relaxed atomics do. No other operation may
     touch the same global memory before a `wait_stores`, unless both add. With `awaited`, each warp
-    waits until its part has landed, so that a release covers it.
+    waits until its part has landed, so that a release covers it. With `tiled`, any two boxes that
+    fit are the same or do not meet.
   }];
   let arguments = (ins Tile_Block:$value, Tile_Pointers:$pointer, Tile_Mask:$mask, I1:$fits,
                        Variadic<I32>:$coordinates, I32Attr:$map, TypeAttrOf<Tile_Shared>:$chunk,
-                       I32Attr:$buffers, UnitAttr:$awaited, UnitAttr:$adds);
+                       I32Attr:$buffers, UnitAttr:$awaited, UnitAttr:$adds, UnitAttr:$tiled);
   let example = [{
     tile.specialize producer {
     } consumer {

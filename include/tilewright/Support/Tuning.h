@@ -141,6 +141,8 @@ struct Tuning {
     int64_t fmaStepsPerIteration = 4;
     /// With this many elements in each thread, a mask costs more than a test that skips it.
     int64_t leastMaskedElements = 16;
+    /// The same for a store.
+    int64_t leastStoredElements = 32;
     /// Programs of unequal length start longest first within groups of about this many: two waves
     /// even out the last one, and a group's data still fits in the L2 cache.
     int64_t programsPerGroup = 256;
@@ -205,6 +207,9 @@ struct Tuning {
     int64_t mostWarps = 16;
     /// A loop waits for its loads, so several programs should share a multiprocessor.
     int64_t mostWarpsOfLoop = 8;
+    /// Longer rows that several loops read stay in shared memory only if a program has all of it.
+    /// That takes a softmax of 32,768 columns in loops from 0.69 of one written by hand to 0.94.
+    int64_t mostBytesOfFewWarps = 64 << 10;
     int64_t mostUnrolled = 8;
     /// What a program sums in registers before it adds to memory: half of a multiprocessor's, and
     /// far fewer beside the accumulators of dots.

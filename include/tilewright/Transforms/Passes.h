@@ -51,6 +51,7 @@ void pairReductions(Kernel kernel, const Planning &planning);
 void assignLayouts(Kernel kernel, const Planning &planning);
 void splitReductions(Kernel kernel, const Planning &planning);
 void storeWithTma(Kernel kernel, const Planning &planning);
+void storeWholeTiles(Kernel kernel, const Planning &planning);
 void streamK(Kernel kernel, const Planning &planning);
 void hoistLoads(Kernel kernel, const Planning &planning);
 void overlapDots(Kernel kernel, const Planning &planning);
@@ -59,5 +60,8 @@ void cacheRows(Kernel kernel, const Planning &planning);
 void releaseOnce(Kernel kernel, const Planning &planning);
 void allocateShared(Kernel kernel, const Planning &planning);
 void placeBarriers(Kernel kernel, const Planning &planning);
+
+/// Marks the products that `settleRounding` would not fuse now, so that it never does.
+void keepProductsRounded(Kernel kernel);
 
 } // namespace tilewright

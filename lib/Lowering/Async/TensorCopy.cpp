@@ -292,9 +292,17 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
   LinearMap within(splitBits(layout.registerMask & inChunk));
   unsigned buffers = std::min(op.getBuffers(), chunks.size());
 
-  // An earlier iteration's store may be to the same place, and must land first.
-  if (op->getParentOfType<mlir::LoopLikeOpInterface>() && !op.getAdds())
+  // An earlier iteration's store may be to the same place, and must land first. Among tiles it was
+  // this warp's own, so one warpgroup can store while the other is still at its last dot.
+  auto meetUnlessTile = [&] {
+    emitter.emitIf(builder.CreateNot(emitter.get(op.getFits())), [&] { threads.barrier(); });
+  };
+  if (op.getTiled()) {
+    emitPtx(builder, "cp.async.bulk.wait_group 0;");
+    meetUnlessTile();
+  } else if (op->getParentOfType<mlir::LoopLikeOpInterface>() && !op.getAdds()) {
     awaitStores(emitter);
+  }
   llvm::Value *warpOrigin = applyMap(builder, layout.warps, threads.uniformWarp());
   llvm::Value *warpMemory =
       addBytes(builder, emitter.sharedMemory(op),
@@ -336,6 +344,8 @@ void emit(Emitter &emitter, tile::StoreBoxOp op) {
     emitter.emitIf(emitter.get(op.getFits()), asBoxes, asElements, Emitter::Odds::Likely);
     emitPtx(builder, "cp.async.bulk.commit_group;");
   }
+  if (op.getTiled())
+    meetUnlessTile();
   if (op.getAwaited())
     emitPtx(builder, "cp.async.bulk.wait_group 0;");
 }

@@ -1,5 +1,6 @@
 #include "Messages.h"
 
+#include "Utils/Copy.h"
 #include "tilewright/Analysis/Flow.h"
 
 using namespace mlir;
@@ -23,6 +24,28 @@ bool isScalarLoop(Operation &op) {
   return isa<LoopLikeOpInterface>(op) && !anyWithin(&op, [](Operation *inner) {
            return llvm::any_of(inner->getResults(), tile::isBlock);
          });
+}
+
+/// Moves before `end` the slow divisions after it that need nothing of it, such as those which find
+/// the place of a tile's result.
+void hoistSlowDivisions(Operation *end, AffineAnalysis &affine) {
+  Block *block = end->getBlock();
+  auto later = llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(std::next(end->getIterator()), block->end())));
+  for (Operation *division : later) {
+    if (!isSlowDivision(*division, affine))
+      continue;
+    Slice slice(block->getParentOp(), [&](Value value) {
+      Operation *op = value.getDefiningOp();
+      return !op || op->getBlock() != block || op->isBeforeInBlock(end);
+    });
+    auto needed = llvm::to_vector(slice.add(division->getResults()).operations());
+    if (!isPlainArithmetic(slice) || llvm::any_of(slice.values(), tile::isBlock))
+      continue;
+    llvm::sort(needed, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    for (Operation *op : needed)
+      op->moveBefore(end);
+  }
 }
 
 } // namespace
@@ -51,6 +74,7 @@ std::optional<Message> messageToConsumers(Operation *end, AffineAnalysis &affine
   auto hasToBeSent = [&](Operation *op) {
     return llvm::any_of(op->getResults(), [&](Value result) { return ahead.mustBeSent(result); });
   };
+  hoistSlowDivisions(end, affine);
   Message message;
   bool isSlow = false;
   for (Operation &op : llvm::make_range(end->getBlock()->begin(), end->getIterator())) {

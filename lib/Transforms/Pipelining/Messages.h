@@ -29,7 +29,7 @@ struct Message {
   mlir::Operation *fenced = nullptr;
 };
 
-/// The slow scalars that come before `end` in its block, if there are any.
+/// The slow scalars of a block that come before `end`, or can be moved there, if there are any.
 std::optional<Message> messageToConsumers(mlir::Operation *end, AffineAnalysis &affine,
                                           RunningAhead &ahead);
 

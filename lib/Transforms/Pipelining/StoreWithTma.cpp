@@ -102,6 +102,23 @@ unsigned bufferBytesOf(const Write &write, Team team, const Tuning &tuning) {
                                 : tuning.pipelines.epilogueBytesPerWarp / 2 * team.warps;
 }
 
+/// Whether all the boxes are tiles of one matrix, so that each address has its own warp. If so, the
+/// launcher is to check that the rows do not overlap.
+bool makeTiled(const Box &box, Value value, AffineAnalysis &affine, tile::LaunchNeeds &needs) {
+  Shape shape = tile::shapeOf(value);
+  auto isMultiple = [&](const Polynomial &start, int64_t size) {
+    return start.isZero() || std::cmp_greater_equal(affine.divisorOf(start, Trust::Proofs), size);
+  };
+  if (!box.offset.isZero() || !box.slidingBounds.empty() ||
+      !isMultiple(box.outer.start, shape[0]) || !isMultiple(box.inner.start, shape[1]))
+    return false;
+  Polynomial gap = box.rowStride - box.inner.extent * tile::elementBytesOf(value);
+  if (std::optional<int64_t> known = gap.asConstant())
+    return *known >= 0;
+  needs.conditions.push_back({affine.expressionOf(gap), 0, INT64_MAX});
+  return true;
+}
+
 void tryRewrite(const Write &write, bool isAwaited, AffineAnalysis &affine,
                 tile::LaunchNeeds &needs) {
   Value value = beforeConversion(write.value);
@@ -140,8 +157,9 @@ void tryRewrite(const Write &write, bool isAwaited, AffineAnalysis &affine,
     remark(write.op, "tma-add") << "added to memory with TMA";
   else
     remark(write.op, "tma-store") << "stored with TMA";
+  bool isTiled = loopAround(write.op) && !write.adds() && makeTiled(box, value, affine, needs);
   tile::StoreBoxOp::create(builder, value, pointer, mask, operands.fits, operands.coordinates,
-                           operands.map, chunkType, buffers, isAwaited, write.adds());
+                           operands.map, chunkType, buffers, isAwaited, write.adds(), isTiled);
   write.op->erase();
   if (write.dependent) {
     builder.setInsertionPoint(write.dependent);

@@ -83,7 +83,8 @@ void passTurnsBeforeBarriers(Kernel kernel, Team team) {
 class Placer {
 public:
   explicit Placer(Kernel kernel)
-      : schedule(tile::Schedule::of(kernel)), aliases(kernel), strideInfo(kernel), affine(strideInfo.trusting(Trust::Proofs)) {}
+      : schedule(tile::Schedule::of(kernel)), aliases(kernel), strideInfo(kernel),
+        affine(strideInfo.trusting(Trust::Proofs)) {}
 
   void run(Block &program) {
     Pending pending;
@@ -160,9 +161,13 @@ private:
       return false;
     auto races = [&](Operation *earlier) {
       Value pointer = Touch::of(earlier)->pointer;
-      return !pointer || !access->pointer ||
-             (!commute(earlier, op) && !(storesScalar(earlier) && storesScalar(op)) && aliases.mayOverlap(pointer, access->pointer) &&
-              (pending.stale.contains(earlier) || !(sameThread(earlier, op) || areApart(pointer, access->pointer))));
+      if (!pointer || !access->pointer)
+        return true;
+      if (commute(earlier, op) || (storesScalar(earlier) && storesScalar(op)) ||
+          !aliases.mayOverlap(pointer, access->pointer))
+        return false;
+      return pending.stale.contains(earlier) ||
+             !(sameThread(earlier, op) || areApart(pointer, access->pointer));
     };
     std::optional<tile::Order> order = orderOf(op);
     auto isPlain = [](Operation *earlier) { return !orderOf(earlier); };
