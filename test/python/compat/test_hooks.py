@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from processes import GpuArray, on_mock_gpu
-from small_kernels import gemm
+from small_kernels import gemm, small_dots
 
 import tilewright as tw
 import tilewright.language as tl
@@ -257,19 +257,11 @@ def test_a_warm_up_of_a_gemm_serves_one_wave_and_several(unchecked, compilations
     assert found[0] is not found[1] and len(compilations) == 1
 
 
-@triton.jit
-def powers(x, steps):
-    at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
-    total = tl.zeros((16, 16), tl.float32)
-    for _ in range(steps):
-        total = tl.dot(tl.load(at), total.to(tl.float16))
-    tl.store(at, total)
-
-
 def test_a_warm_up_of_small_dots_serves_grids_between_one_wave_and_a_crowd(unchecked, compilations):
-    powers.warmup(tl.float16, 5, grid=(1,))
+    kernel = triton.jit(small_dots.fn)
+    kernel.warmup(tl.float16, 5, grid=(1,))
     for programs in (2, 8, 100, 5000):
-        tw._runtime.launch(powers, (programs,), True, (tw.MockTensor(tl.float16), 5), {})
+        tw._runtime.launch(kernel, (programs,), True, (tw.MockTensor(tl.float16), 5), {})
     assert len(compilations) == 1
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from harness import DEVICE
 from schedules import remarks_of
+from small_kernels import small_dots
 
 import tilewright as tw
 import tilewright.language as tl
@@ -225,14 +226,6 @@ def test_a_step_that_is_known_only_at_run_time(stop, step):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_only_a_crowded_grid_gives_up_warps(target):
-    @tw.jit
-    def kernel(x, steps):
-        at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
-        total = tl.zeros((16, 16), tl.float32)
-        for _ in range(steps):
-            total = tl.dot(tl.load(at), total.to(tl.float16))
-        tl.store(at, total)
-
     for x in (tl.float16, torch.zeros(256, dtype=torch.float16, device=DEVICE)):
-        few, many = (kernel.warmup(x, 5, grid=(n,), target=target) for n in (2, 3000))
+        few, many = (small_dots.warmup(x, 5, grid=(n,), target=target) for n in (2, 3000))
         assert FEWER_WARPS in remarks_of(many) - remarks_of(few)

@@ -57,3 +57,12 @@ def over(n):
 def fresh(kernel):
     """The kernel with nothing in memory."""
     return tw.jit(kernel.fn)
+
+
+@tw.jit
+def small_dots(x, steps):
+    at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    total = tl.zeros((16, 16), tl.float32)
+    for _ in range(steps):
+        total = tl.dot(tl.load(at), total.to(tl.float16))
+    tl.store(at, total)
