@@ -26,9 +26,8 @@ Value *nth(Builder &builder, Value *first, Value *number, unsigned stride) {
 
 } // namespace
 
-// A place changes hands without a fence, which would cost a microsecond: its owner leaves it only
-// once TMA has read what was written there, and the next one touches it only once its claim
-// returns.
+// A fence here would delay the first load by a microsecond. None is needed: the last owner left the
+// place only once its writes had landed, and this one touches it only once its claim returns.
 void ResizedMaps::claim() {
   Builder &builder = emitter.builder;
   // The whole warp loops. After a loop of one lane, the assembler would use no uniform register.
@@ -73,6 +72,7 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   Value *guess = emitter.threads.asUniform(builder.CreateURem(
       builder.CreateMul(multiprocessor, builder.getInt32(occupancy)), builder.getInt32(places())));
   place = newVariable(builder, 0);
+  hasWritten = newVariable(builder, 0);
   for (mlir::Value ring : rings)
     published[ring] = newVariable(builder, 0);
   builder.CreateStore(guess, place);
@@ -92,6 +92,9 @@ void ResizedMaps::claimFor(tile::SpecializeOp op, llvm::function_ref<void()> bod
   emitter.rings().inFirstWarp([&] {
     for (mlir::Value ring : rings)
       emitter.rings().awaitPuts(ring);
+    emitter.emitIf(builder.CreateIsNotNull(builder.CreateLoad(builder.getInt32Ty(), hasWritten)),
+                   [&] { emitPtx(builder, "fence.acq_rel.gpu;"); });
+    emitter.threads.warpBarrier();
     emitPtx(builder, "@$1 st.relaxed.gpu.global.u32 [$0], 0;",
             {nth(builder, owners, currentPlace(), kWordBytes),
              builder.CreateIsNull(emitter.threads.lane())});
@@ -132,6 +135,7 @@ void ResizedMaps::resize(tile::ResizeMapOp op) {
   differs = emitPtx(builder, "vote.sync.any.pred $0, $1, -1;", builder.getInt1Ty(), differs,
                     Effects::Memory)[0];
   emitter.emitIf(differs, [&] {
+    builder.CreateStore(builder.getInt32(1), hasWritten);
     emitter.rings().awaitPuts(op.getRing());
     threads.warpBarrier();
     emitPtx(

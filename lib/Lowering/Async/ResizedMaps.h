@@ -34,6 +34,7 @@ private:
   llvm::Value *owners = nullptr;
   /// The addresses of local variables. Each lane has one word of the map that the place holds.
   llvm::Value *place = nullptr;
+  llvm::Value *hasWritten = nullptr;
   llvm::DenseMap<mlir::Value, llvm::Value *> published;
 };
 

@@ -148,6 +148,11 @@ bool isExtreme(Operation *op) {
       op);
 }
 
+bool reducesToExtreme(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return reduce && isExtreme(reduce.getSymmetricOperation());
+}
+
 bool hasPullback(Operation *op) {
   if (auto reduce = dyn_cast<tile::ReduceOp>(op)) {
     Operation *combiner = reduce.getSymmetricOperation();

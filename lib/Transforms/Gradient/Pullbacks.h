@@ -9,6 +9,7 @@ namespace tilewright::gradient {
 
 /// Whether it takes the larger or the smaller of two floats. It may be null.
 bool isExtreme(mlir::Operation *op);
+bool reducesToExtreme(mlir::Operation *op);
 
 /// For a reduction or a scan.
 bool hasPullback(mlir::Operation *op);

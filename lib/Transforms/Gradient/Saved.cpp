@@ -25,11 +25,6 @@ constexpr size_t kMostSaved = 8;
 /// Blocks still have the sizes that the user gave them.
 int64_t sizeOf(Value value) { return llvm::product_of(tile::shapeOf(value), int64_t{1}); }
 
-bool reducesToExtreme(Operation *op) {
-  auto reduce = dyn_cast<tile::ReduceOp>(op);
-  return reduce && isExtreme(reduce.getSymmetricOperation());
-}
-
 /// The backward may round a block differently. None of its elements need then equal a saved
 /// maximum.
 bool comparesWithExtreme(Operation *op, Kernel kernel) {

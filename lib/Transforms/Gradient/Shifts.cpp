@@ -64,8 +64,7 @@ void holdShiftsConstant(Kernel kernel, const GradientRequest &request) {
   SmallVector<Operation *> shifts;
   kernel.walk([&](tile::ReduceOp reduce) {
     Value result = reduce.getResult(0);
-    if (isExtreme(reduce.getSymmetricOperation()) && activity.isActive(result) &&
-        cancels(kernel, activity, result))
+    if (reducesToExtreme(reduce) && activity.isActive(result) && cancels(kernel, activity, result))
       shifts.push_back(reduce);
   });
   SmallVector<OpResult> running;

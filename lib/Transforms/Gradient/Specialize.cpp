@@ -1,7 +1,8 @@
 #include "Specialize.h"
 
-#include "Utils/Build.h"
+#include "Pullbacks.h"
 #include "Utils/Counting.h"
+#include "tilewright/Analysis/Slice.h"
 
 using namespace mlir;
 
@@ -9,11 +10,17 @@ namespace tilewright::gradient {
 namespace {
 
 void dropMasks(Kernel kernel, const std::vector<bool> &alwaysHolds) {
+  // What is reduced to a maximum must round as in the forward, which has its masks.
+  Slice exact(kernel, [](Value value) { return value.getDefiningOp<tile::LoadOp>() != nullptr; });
+  kernel.walk([&](Operation *op) {
+    if (reducesToExtreme(op))
+      exact.add(op->getOperands());
+  });
   SmallVector<arith::CmpIOp> comparisons;
   kernel.walk([&](arith::CmpIOp compare) { comparisons.push_back(compare); });
   for (auto [compare, holds] : llvm::zip(comparisons, alwaysHolds)) {
     LocatedBuilder builder(compare.getLoc(), compare);
-    if (holds)
+    if (holds && !exact.operations().contains(compare))
       compare.replaceAllUsesWith(splatLike(builder, boolean(builder, true), compare));
   }
 }

@@ -146,3 +146,18 @@ def test_a_launch_may_find_the_maps_of_the_one_before():
     same, other = [pair(64, 64, 128) for _ in range(3)], [pair(64, 64, 72)]
     for pairs in (same, same, other, same[:1] + other + same[1:], same):
         assert "resized-map" in check(pairs, "descriptors", 1)
+
+
+@pytest.mark.gpu
+def test_launches_in_several_streams_hand_their_maps_on():
+    """Those with no rows resize their maps, and leave their places without a load."""
+    shapes = [(64, 128, 128), (0, 72, 72), (64, 200, 208), (64, 128, 136)]
+    groups = [[pair(*shape)] * 150 for shape in shapes]
+    streams, results = [torch.cuda.Stream() for _ in shapes], []
+    torch.cuda.synchronize()
+    for stream, pairs in [*zip(streams, groups)] * 10:
+        with torch.cuda.stream(stream):
+            results.append((multiply_groups(pairs, "descriptors", len(pairs))[0], *pairs[0]))
+    torch.cuda.synchronize()
+    for found, a, b in results:
+        assert (found[:, : len(a)] == product(a, b.T)).all()

@@ -160,10 +160,17 @@ def test_the_rows_of_a_block_are_saved_together(reductions):
 
 
 @tw.jit
-def scaled_softmax(out, x, cols, BLOCK: tl.constexpr):
+def scaled_softmax(out, x, cols, fill, scale, BLOCK: tl.constexpr, FORM: tl.constexpr):
     top, total = -float("inf"), 0.0
     for start in range(0, cols, BLOCK):
-        v = tl.load(x + tl.program_id(0) * cols + start + tl.arange(0, BLOCK)) * 0.7
+        col = start + tl.arange(0, BLOCK)
+        v = tl.load(x + tl.program_id(0) * cols + col)
+        if FORM == "scaled":
+            v *= scale
+        elif FORM == "divided":
+            v /= tl.where(col < cols, 1 / scale, 1.0)
+        else:
+            v += tl.where(col < cols, fill, 0.0) * scale
         new = tl.maximum(top, tl.max(v))
         total, top = total * tl.exp(top - new) + tl.sum(tl.exp(v - new)), new
     tl.store(out + tl.program_id(0), top + tl.log(total))
@@ -171,15 +178,19 @@ def scaled_softmax(out, x, cols, BLOCK: tl.constexpr):
 
 @pytest.mark.parametrize("block", [64, 512])
 @pytest.mark.parametrize("fill", [-1e9, -1e30])
-def test_a_row_of_finite_masks_cancels_its_maximum_exactly(fill, block):
+@pytest.mark.parametrize("scale", [0.7, 1 / 0.7, 1.3])
+@pytest.mark.parametrize("form", ["scaled", "divided", "biased"])
+def test_a_row_of_finite_masks_cancels_its_maximum_exactly(form, scale, fill, block):
     def function(x):
         out = x.new_empty(1)
-        scaled_softmax[(1,)](out, x, 1024, block)
+        scaled_softmax[(1,)](out, x, 1024, fill, scale, block, form)
         return out
 
     x = torch.full((1, 1024), fill, device=DEVICE)
     _, seed, (found,) = gradients(operator(function), [x])
-    torch.testing.assert_close(found, (seed * 0.7 / 1024).expand_as(x), rtol=1e-5, atol=0)
+    torch.testing.assert_close(
+        found, (seed * (1 if form == "biased" else scale) / 1024).expand_as(x), rtol=1e-5, atol=0
+    )
 
 
 @pytest.mark.parametrize("wants_norms", [0, 2])
