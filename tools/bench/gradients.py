@@ -125,7 +125,6 @@ def measure(workload: Workload, shows_kernels: bool) -> dict[str, float]:
         print_kernels(derived)
     return {
         "derived us": 1e6 * seconds,
-        "kernels us": sum(x.device_time for x in kernels_of(derived)),
         "by hand us": 1e6 * min(times),
         "speed": min(times) / seconds,
         "derived MiB": peak_bytes_of(derived) / 2**20,

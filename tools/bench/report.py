@@ -90,7 +90,7 @@ def rows_of(name: str, data: dict[str, Any]) -> dict[str, Row]:
         return {
             row: _row(
                 "1/us",
-                {OURS: 1 / x["kernels us"], "by hand": 1 / x["by hand us"]},
+                {OURS: 1 / x["derived us"], "by hand": 1 / x["by hand us"]},
                 memory=_rounded(x["memory"]),
                 host_us=_rounded(x["host us"]),
             )

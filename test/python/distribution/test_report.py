@@ -60,7 +60,7 @@ def test_a_new_run_gives_its_mean_its_worst_row_and_its_failures(checkout):
 def test_times_become_speeds(checkout):
     latency = {"tilewright": {"launch/add": 5e-6}, "triton": {"launch/add": 2e-5}}
     assert "| `launch/add` | 5.00 µs | 4.00 |" in page_after(checkout, "latency", latency)
-    gradient = {"kernels us": 200, "by hand us": 100, "memory": 1.5, "host us": 2000}
+    gradient = {"derived us": 200, "by hand us": 100, "memory": 1.5, "host us": 2000}
     page = page_after(checkout, "gradients", {"gelu/x": gradient})
     assert "| `gelu/x` | 200 µs | 0.50 | 1.50 | 2.0 ms |" in page
 
