@@ -5,8 +5,10 @@ from pathlib import Path
 
 import add
 import attention
+import experts
 import gelu
 import gemm
+import paged_decoding
 import pytest
 import softmax
 import torch
@@ -67,3 +69,20 @@ def test_attention_and_its_gradients_with_any_head_size(head_size):
 def test_gemm_with_an_empty_inner_axis():
     a, b = torch.ones(3, 0, device=DEVICE).half(), torch.ones(0, 5, device=DEVICE).half()
     assert torch.equal(gemm.gemm(a, b), torch.zeros(3, 5, device=DEVICE).half())
+
+
+def test_decoding_ignores_what_lies_past_a_sequence():
+    q = torch.randn(2, 3, 32, device=DEVICE).half()
+    keys, values = torch.randn(2, 2, 1, 16, 32, device=DEVICE).half()
+    keys[0, :, 4:] = values[0, :, 4:] = float("nan")
+    table, lengths = (torch.tensor(x, device=DEVICE).int() for x in ([[1, 0], [0, 0]], [20, 0]))
+    found = paged_decoding.decode(q, keys, values, table, lengths)
+    expected = paged_decoding.reference(q[:1], keys, values, table, lengths)
+    torch.testing.assert_close(found[:1], expected.half(), rtol=3e-3, atol=3e-3)
+    assert not found[1].any()
+
+
+def test_one_expert_takes_every_token():
+    x, weights = (torch.randint(-3, 4, size, device=DEVICE).half() for size in ((70, 9), (3, 5, 9)))
+    choices = torch.ones(70, 1, device=DEVICE).long()
+    assert torch.equal(experts.project(x, weights, choices)[:, 0], x @ weights[1].T)
