@@ -101,8 +101,8 @@ def _wants_gradient(values: Sequence[Any]) -> bool:
 
 def call_saving(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls an operator with a derived formula, for which its launches may then save something."""
-    tensors = _tensors_in([*args, *kwargs.values()])
-    if not (torch.is_grad_enabled() and _wants_gradient(tensors) and can_save_from(tensors)):
+    tensors = _tensors_in([*args, *kwargs.values()]) if torch.is_grad_enabled() else []
+    if not (tensors and _wants_gradient(tensors) and can_save_from(tensors)):
         return operator(*args, **kwargs)
     saved = Saved(tensors)
     token = _being_saved.set(saved)
