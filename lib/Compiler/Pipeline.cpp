@@ -68,6 +68,8 @@ llvm::ArrayRef<Pass> planningPasses() {
       {"hoist-dots", hoistDots},
       {"pipeline-dots", pipelineDots},
       {"ping-pong", pingPong},
+      {"prefetch-epilogue", prefetchEpilogue},
+      {"split-epilogue", splitEpilogue},
       {"skip-masks", skipMasks},
 
       {"pair-reductions", pairReductions},

@@ -55,10 +55,12 @@ tilewright_compiler_library(Transforms
     Pipelining/PingPong.cpp
     Pipelining/PipelineDots.cpp
     Pipelining/PipelineLoads.cpp
+    Pipelining/PrefetchEpilogue.cpp
     Pipelining/SelectDots.cpp
     Pipelining/ShareRepeats.cpp
     Pipelining/SkipMasks.cpp
     Pipelining/SpecializeWarps.cpp
+    Pipelining/SplitEpilogue.cpp
     Pipelining/StageInParts.cpp
     Pipelining/StoreWholeTiles.cpp
     Pipelining/StoreWithTma.cpp

@@ -72,6 +72,10 @@ struct Tuning {
     int64_t bytesAheadOfProgram = 0;
     /// A column sum runs at 0.93 with one request for each line, and at 0.99 with two or four.
     unsigned bytesPerRequest = 64;
+    /// From 4 to 8 save a GEMM with a residual and a K of 1,024 up to 9%. 16 gain nothing.
+    int64_t iterationsBeforeEpilogue = 6;
+    /// For each program. Twice as many are evicted before they are used, and cost 15%.
+    int64_t mostBytesOfEpilogue = 128 << 10;
   } prefetches;
 
   /// Rows that several loops pass over, and whose start is kept in shared memory.
@@ -174,6 +178,9 @@ struct Tuning {
     int64_t mostSideBytesLoadedAhead = 32;
     /// The rings of a loop without dots leave shared memory for this many warps.
     unsigned residentWarpsOfRows = 32;
+    /// What an epilogue needs beside its blocks, and the width of its strips if they do not fit.
+    int64_t registersBesideEpilogue = 24;
+    int64_t columnsOfStrip = 64;
     /// Two buffers for a TMA store.
     unsigned epilogueBytesPerWarp = 4096;
     /// The buffers of TMA stores are never shared, so only a few stores can have them.

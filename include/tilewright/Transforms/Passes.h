@@ -47,6 +47,8 @@ void pingPong(Kernel kernel, const Planning &planning);
 void pipelineLoads(Kernel kernel, const Planning &planning);
 void loadAhead(Kernel kernel, const Planning &planning);
 void skipMasks(Kernel kernel, const Planning &planning);
+void prefetchEpilogue(Kernel kernel, const Planning &planning);
+void splitEpilogue(Kernel kernel, const Planning &planning);
 void pairReductions(Kernel kernel, const Planning &planning);
 void assignLayouts(Kernel kernel, const Planning &planning);
 void splitReductions(Kernel kernel, const Planning &planning);

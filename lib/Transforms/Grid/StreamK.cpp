@@ -41,7 +41,7 @@ bool isRepeatableUpTo(scf::ForOp loop, Kernel kernel) {
       return aliases.mayChangeIn(kernel, load.getPointer());
     return !isa<scf::ForOp, scf::IfOp, tile::GetOp, tile::ReleaseOp, tile::MmaOp,
                 tile::GetScalarsOp, tile::FromSharedOp, tile::AssertOp, tile::GridWaitOp,
-                tile::LaunchDependentsOp>(op) &&
+                tile::LaunchDependentsOp, tile::PrefetchOp>(op) &&
            !isMemoryEffectFree(op);
   };
   return llvm::none_of(llvm::make_range(loop->getBlock()->begin(), ++loop->getIterator()),

@@ -12,9 +12,7 @@
 #include "Utils/Copy.h"
 #include "Utils/Prefetches.h"
 #include "tilewright/Analysis/Flow.h"
-#include "tilewright/Analysis/Index/Formulas.h"
 #include "tilewright/Analysis/Index/Signs.h"
-#include "tilewright/Analysis/Memory/Access.h"
 #include "tilewright/Analysis/Resources/Workload.h"
 #include "tilewright/Transforms/Passes.h"
 
@@ -43,18 +41,12 @@ bool pausesLoads(Block &block, const Tuning::Prefetches &tuning) {
 /// The loads of one block that are worth prefetching.
 struct Streams {
   Streams(Block &block, const StrideAnalysis &strideInfo, const Tuning::Prefetches &tuning) {
-    FormulaAnalysis formulas;
     for (tile::LoadOp load : block.getOps<tile::LoadOp>()) {
       if (llvm::any_of(loads,
                        [&](tile::LoadOp other) { return other.getPointer() == load.getPointer(); }))
         continue;
       // What all programs read is in the cache already, where requests for one line queue up.
-      if (tile::bytesOf(load) < tuning.leastBlockBytes || load.getIsVolatile() ||
-          !dependsOnProgram(load.getPointer()) || !formulas.contains(load.getPointer()) ||
-          !formulas.contains(load.getMask()))
-        continue;
-      Access access(load.getPointer(), load.getMask(), strideInfo);
-      if (access.elementBytes() * access.run().length() < kSectorBytes)
+      if (!dependsOnProgram(load.getPointer()) || !isWorthPrefetching(load, strideInfo, tuning))
         continue;
       loads.push_back(load);
       bytes += tile::bytesOf(load);

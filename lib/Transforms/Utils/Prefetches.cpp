@@ -2,6 +2,8 @@
 
 #include "Copy.h"
 #include "tilewright/Analysis/Flow.h"
+#include "tilewright/Analysis/Index/Formulas.h"
+#include "tilewright/Analysis/Memory/Access.h"
 
 using namespace mlir;
 
@@ -17,6 +19,16 @@ bool suitsOtherPrograms(const Slice &slice) {
 }
 
 } // namespace
+
+bool isWorthPrefetching(tile::LoadOp load, const StrideAnalysis &strideInfo,
+                        const Tuning::Prefetches &tuning) {
+  FormulaAnalysis formulas;
+  if (tile::bytesOf(load) < tuning.leastBlockBytes || load.getIsVolatile() ||
+      !formulas.contains(load.getPointer()) || !formulas.contains(load.getMask()))
+    return false;
+  Access access(load.getPointer(), load.getMask(), strideInfo);
+  return access.elementBytes() * access.run().length() >= kSectorBytes;
+}
 
 void prefetchIf(LocatedBuilder &builder, Value condition, Value pointer, Value mask) {
   tile::PrefetchOp::create(

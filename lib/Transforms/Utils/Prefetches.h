@@ -3,8 +3,13 @@
 #pragma once
 
 #include "Build.h"
+#include "tilewright/Analysis/Index/Strides.h"
 
 namespace tilewright {
+
+/// Whether it is large, and its formulas give whole sectors.
+bool isWorthPrefetching(tile::LoadOp load, const StrideAnalysis &strideInfo,
+                        const Tuning::Prefetches &tuning);
 
 void prefetchIf(LocatedBuilder &builder, mlir::Value condition, mlir::Value pointer,
                 mlir::Value mask);

@@ -33,6 +33,7 @@ def test_random_kernels(first_seed, tmp_path):
         ("hopper", {"tma-load", "pipelined-dots", "tma-store", "persistent"}),
         ("chains", {"hoisted-dot", "pipelined-dots"}),
         ("additions", {"tma-add"}),
+        ("epilogues", {"split-epilogue", "prefetch-under-dots"}),
         ("long_rows", {"cluster", "prefetch-ahead"}),
         ("loose_rows", {"rotated-row", "batch", "realigned-store"}),
         ("paged", {"async-copy", "tma-load", "gathered-load", "skipped-mask", "longest-first"}),

@@ -27,6 +27,7 @@ from fuzz.generator import (
 from fuzz.generator import gradients as differentiable
 from fuzz.generator.builder import Builder, Counting
 from fuzz.generator.counters import counting_loop
+from fuzz.generator.epilogues import wide_gemm
 from fuzz.generator.passes import row_in_passes, rows_in_turn
 from fuzz.generator.placements import with_placements
 from fuzz.generator.quantised import layer
@@ -175,6 +176,12 @@ def additions(k: Builder) -> None:
     dots.gemm(k, statements, add_share=1)
 
 
+def epilogues(k: Builder) -> None:
+    k.suits_hopper, k.warps, k.dead_share = True, k.one_of(4, 8, 8), 0
+    k.aim_at({"sm_90": 1})
+    wide_gemm(k, statements)
+
+
 def paged(k: Builder) -> None:
     """Loops of dots whose operands, bounds and bases come from tables."""
     k.gather_share, k.loaded_share = k.one_of(0.4, 0.8), k.one_of(0, 0.1, 0.3)
@@ -278,6 +285,7 @@ THEMES = {
     hopper: 2,
     chains: 1,
     additions: 1,
+    epilogues: 0.7,
     paged: 2,
     spellings: 2,
     quantised: 2,
@@ -311,6 +319,8 @@ def write(k: Builder, theme: control.Body) -> Case:
     if theme in (hopper, chains, additions, paged, spellings, quantised, dead_dots):
         # A persistent thread block must get a second program, on a real GPU too.
         counts = [17, 16] if k.chance(0.015) else [k.random.randint(1, 4) for _ in range(2)]
+    if theme is epilogues:
+        counts = [k.one_of(1, 2, 3), k.one_of(1, 2)]
     if theme in (long_rows, long_passes):
         counts = counts[:1]
     with one_program(k) if theme is invariance else open_grid(k, counts) as grid:
