@@ -34,7 +34,7 @@ def _store(
 
 @jit
 def _tile_of(index: Any, M: Any, N: Any, BM: tl.constexpr, BN: tl.constexpr) -> Any:
-    """The batch, the rows, the columns and the first of those.
+    """The batch, the first row and the first column.
 
     Bands of 8 tiles share their operands in the L2 cache.
     """
@@ -42,9 +42,7 @@ def _tile_of(index: Any, M: Any, N: Any, BM: tl.constexpr, BN: tl.constexpr) -> 
     batch, index = index // (down * across), index % (down * across)
     first, within = index // (8 * across) * 8, index % (8 * across)
     height = min(down - first, 8)
-    rows = (first + within % height) * BM + tl.arange(0, BM)
-    column = within // height * BN
-    return batch, rows, column + tl.arange(0, BN), column
+    return batch, (first + within % height) * BM, within // height * BN
 
 
 @jit
@@ -62,7 +60,8 @@ def multiply_matrices(
 
     Otherwise `sums` gets that of each row of each tile, in which any NaN shows.
     """
-    batch, m, n, column = _tile_of(tl.program_id(0), M, N, BM, BN)
+    batch, row, column = _tile_of(tl.program_id(0), M, N, BM, BN)
+    m, n = row + tl.arange(0, BM), column + tl.arange(0, BN)
     first, length = 0, K
     if depth is not None:
         first, length = tl.program_id(1) * depth, depth
@@ -85,60 +84,97 @@ def _is_finite(x: Any) -> Any:
 
 
 @jit
+def _mend(
+    out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
+    batch: Any, m: Any, n: Any, PRECISION: tl.constexpr, BK: tl.constexpr,
+) -> None:  # fmt: skip
+    """Replaces the NaNs that only a zero factor made."""
+    total = tl.zeros((m.shape[0], n.shape[0]), tl.float32)
+    spoilt = tl.zeros_like(total)
+    for start in range(0, K, BK):
+        k = start + tl.arange(0, BK)
+        left, right = _load(x, at_x, batch, m, k, M, K), _load(y, at_y, batch, k, n, K, N)
+        is_left_finite, is_right_finite = _is_finite(left), _is_finite(right)
+        # The terms in which an infinity or a NaN meets anything but zero.
+        spoilt = tl.dot((~is_left_finite).to(tl.float16), (right != 0).to(tl.float16), spoilt)
+        spoilt = tl.dot((left != 0).to(tl.float16), (~is_right_finite).to(tl.float16), spoilt)
+        left, right = tl.where(is_left_finite, left, 0), tl.where(is_right_finite, right, 0)
+        total = tl.dot(left, right, total, input_precision=PRECISION)
+    if scale is not None:
+        total *= tl.load(scale)
+    stored = _load(out, at_out, batch, m, n, M, N)
+    _store(out, at_out, batch, m, n, M, N, tl.where(spoilt > 0, stored, total))
+
+
+@jit
 def finish_product(
     out: Any, at_out: Any, x: Any, at_x: Any, y: Any, at_y: Any, scale: Any, M: Any, N: Any, K: Any,
-    sums: Any, parts: Any, count: Any, between_parts: Any, SUMMED: tl.constexpr,
-    PRECISION: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+    sums: Any, parts: Any, count: Any, between_parts: Any, PRECISION: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, SIDE: tl.constexpr, BK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Adds the parts up, if there are any, and mends the NaNs that only a zero factor made.
+    """Adds the parts up, if there are any, and mends a tile with NaNs in squares of `SIDE`.
 
-    `SUMMED` is the width of the tiles that `multiply_matrices` had.
+    With `sums`, the tiles are those that `multiply_matrices` had.
     """
-    batch, m, n, column = _tile_of(tl.program_id(0), M, N, BM, BN)
+    batch, row, column = _tile_of(tl.program_id(0), M, N, BM, BN)
+    m, n = row + tl.arange(0, BM), column + tl.arange(0, BN)
     if parts is None:
-        found = tl.load(sums + _row_of_tile(batch, m, column, M, N, SUMMED), mask=m < M, other=0)
+        found = tl.load(sums + _row_of_tile(batch, m, column, M, N, BN), mask=m < M, other=0)
     else:
         found = tl.zeros((BM, BN), tl.float32)
         for part in range(count):
             found += _load(parts, (part * between_parts, M * N, N, 1), batch, m, n, M, N)
         _store(out, at_out, batch, m, n, M, N, found)
     if tl.max(tl.where(found != found, 1, 0)) > 0:
-        total, spoilt = tl.zeros((BM, BN), tl.float32), tl.zeros((BM, BN), tl.float32)
-        for start in range(0, K, BK):
-            k = start + tl.arange(0, BK)
-            left, right = _load(x, at_x, batch, m, k, M, K), _load(y, at_y, batch, k, n, K, N)
-            is_left_finite, is_right_finite = _is_finite(left), _is_finite(right)
-            # The terms in which an infinity or a NaN meets anything but zero.
-            spoilt = tl.dot((~is_left_finite).to(tl.float16), (right != 0).to(tl.float16), spoilt)
-            spoilt = tl.dot((left != 0).to(tl.float16), (~is_right_finite).to(tl.float16), spoilt)
-            left, right = tl.where(is_left_finite, left, 0), tl.where(is_right_finite, right, 0)
-            total = tl.dot(left, right, total, input_precision=PRECISION)
-        if scale is not None:
-            total *= tl.load(scale)
-        stored = _load(out, at_out, batch, m, n, M, N)
-        _store(out, at_out, batch, m, n, M, N, tl.where(spoilt > 0, stored, total))
+        for top in range(row, min(row + BM, M), SIDE):
+            for left in range(column, min(column + BN, N), SIDE):
+                square = top + tl.arange(0, SIDE), left + tl.arange(0, SIDE)
+                _mend(out, at_out, x, at_x, y, at_y, scale, M, N, K, batch, *square, PRECISION, BK)
 
 
 @jit
-def find_largest(largest: Any, x: Any, n: Any, BLOCK: tl.constexpr) -> None:
-    """Of the finite magnitudes in each program's share. The end of `x` is still in the L2 cache."""
-    top, blocks = tl.zeros((BLOCK,), tl.float32), tl.cdiv(n, BLOCK)
-    for block in range(tl.program_id(0), blocks, tl.num_programs(0)):
-        at = (blocks - 1 - block) * BLOCK + tl.arange(0, BLOCK)
-        values = tl.load(x + at, mask=at < n, other=0)
-        top = tl.maximum(top, tl.where(_is_finite(values), tl.abs(values), 0))
-    tl.store(largest + tl.program_id(0), tl.max(top))
+def _finite_magnitudes(x: Any) -> Any:
+    return tl.where(_is_finite(x), tl.abs(x), 0)
+
+
+@jit
+def sample_largest(largest: Any, x: Any, n: Any, BLOCK: tl.constexpr) -> None:
+    """Each program looks at one block of `x`, and they are spread over all of it."""
+    at = tl.cdiv(n, BLOCK) // tl.num_programs(0) * tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at, mask=at < n, other=0)
+    tl.store(largest + tl.program_id(0), tl.max(_finite_magnitudes(values)))
+
+
+@jit
+def _power_below(largest: Any, count: Any, MOST: tl.constexpr) -> Any:
+    each = tl.arange(0, MOST)
+    top = tl.maximum(tl.max(tl.load(largest + each, mask=each < count, other=0)), 2.0**-100)
+    return (top.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True)
 
 
 @jit
 def narrow_to_halves(
-    out: Any, scale: Any, x: Any, n: Any, largest: Any, count: Any, MOST: tl.constexpr,
-    BLOCK: tl.constexpr,
+    out: Any, scale: Any, x: Any, n: Any, sampled: Any, samples: Any, largest: Any,
+    IS_RETRY: tl.constexpr, MOST: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Divides by the power of two that brings the largest element near the top of the range."""
-    each = tl.arange(0, MOST)
-    top = tl.maximum(tl.max(tl.load(largest + each, mask=each < count, other=0)), 2.0**-100)
-    power = (top.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True) * 2.0**-14
+    """Divides by a power of two that brings the largest element near the top of the range.
+
+    The first try goes by the samples, and finds the `largest` of each program's share. The retry
+    does nothing unless one of those may have overflowed.
+    """
+    power = _power_below(sampled, samples, MOST) * 2.0**-11
+    if IS_RETRY:
+        needed = _power_below(largest, tl.num_programs(0), MOST) * 2.0**-14
+        if needed <= power:
+            return
+        power = needed
     tl.store(scale, power, mask=tl.program_id(0) == 0)
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + at, tl.load(x + at, mask=at < n) / power, mask=at < n)
+    top, blocks = tl.zeros((BLOCK,), tl.float32), tl.cdiv(n, BLOCK)
+    for block in range(tl.program_id(0), blocks, tl.num_programs(0)):
+        # The end of `x` is still in the L2 cache.
+        at = (blocks - 1 - block) * BLOCK + tl.arange(0, BLOCK)
+        values = tl.load(x + at, mask=at < n, other=0)
+        top = tl.maximum(top, _finite_magnitudes(values))
+        tl.store(out + at, values / power, mask=at < n)
+    if not IS_RETRY:
+        tl.store(largest + tl.program_id(0), tl.max(top))

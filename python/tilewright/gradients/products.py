@@ -13,7 +13,7 @@ from tilewright.gradients import product_kernels as kernels
 from tilewright.gradients.survey import Matrix, Product
 from tilewright.language import dtypes
 from tilewright.language.constants import cdiv
-from tilewright.runtime.arrays import reinterpret
+from tilewright.runtime.arrays import reinterpret, to_dtype
 from tilewright.runtime.launches import Launch
 
 
@@ -36,7 +36,7 @@ _TILES = {
 _FINISHING_TILE = _Tile(64, 64, 32, 4)
 # A part of a sum that is shorter costs more to add up than it saves.
 _LEAST_DEPTH = 1024
-_NARROWING_PROGRAMS, _NARROWING_BLOCK = 1024, 4096
+_NARROWING_PROGRAMS, _NARROWING_BLOCK, _SAMPLES = 1024, 2048, 256
 
 
 class _Multiplication:
@@ -71,10 +71,11 @@ class _Multiplication:
             *rest, sums, self.depth if is_cut else None, self.elements,
             BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
         )  # fmt: skip
-        tile = _FINISHING_TILE
+        square = _FINISHING_TILE
+        tile = square if is_cut else tile
         kernels.finish_product[(tile.count_in(self.out),)](
-            *result, *rest, sums, parts, self.parts, self.elements, self.tile.columns,
-            BM=tile.rows, BN=tile.columns, BK=tile.depth, num_warps=tile.warps, **options,
+            *result, *rest, sums, parts, self.parts, self.elements, BM=tile.rows, BN=tile.columns,
+            SIDE=square.rows, BK=square.depth, num_warps=square.warps, **options,
         )  # fmt: skip
 
 
@@ -105,6 +106,7 @@ class ProductBackward:
             self.buffers["product"] = self._elements, self.stored_type
             if self._element.is_fp16():
                 self.buffers["halves"] = self._elements, dtypes.float16
+                self.buffers["sampled"] = _SAMPLES, dtypes.float32
                 self.buffers["largest"] = _NARROWING_PROGRAMS, dtypes.float32
                 self.buffers["scale"] = 1, dtypes.float32
         most = max(each.scratch_elements for each in self._multiplications)
@@ -127,7 +129,7 @@ class ProductBackward:
         for each in self._multiplications:
             tensors = shadows[each.out.position], factors[each.x.position], factors[each.y.position]
             each.run(
-                [reinterpret(tensor, self._element) for tensor in tensors],
+                list(map(self._typed, tensors)),
                 own.get("scale"),
                 own["partial sums"],
                 PRECISION=product.precision,
@@ -135,11 +137,17 @@ class ProductBackward:
             )
 
     def _narrow(self, own: Mapping[str, Any], options: Mapping[str, Any]) -> None:
-        wide, n, largest = own["product"], self._elements, own["largest"]
-        blocks = cdiv(n, _NARROWING_BLOCK)
-        count = min(blocks, _NARROWING_PROGRAMS)
-        kernels.find_largest[(count,)](largest, wide, n, _NARROWING_BLOCK, **options)
-        kernels.narrow_to_halves[(blocks,)](
-            own["halves"], own["scale"], wide, n, largest, count,
-            _NARROWING_PROGRAMS, _NARROWING_BLOCK, **options,
-        )  # fmt: skip
+        wide, n, sampled = own["product"], self._elements, own["sampled"]
+        programs = min(cdiv(n, _NARROWING_BLOCK), _NARROWING_PROGRAMS)
+        samples = min(programs, _SAMPLES)
+        kernels.sample_largest[(samples,)](sampled, wide, n, _NARROWING_BLOCK, **options)
+        for is_retry in (False, True):
+            kernels.narrow_to_halves[(programs,)](
+                own["halves"], own["scale"], wide, n, sampled, samples, own["largest"], is_retry,
+                _NARROWING_PROGRAMS, _NARROWING_BLOCK, **options,
+            )  # fmt: skip
+
+    def _typed(self, tensor: Any) -> Any:
+        """A wrapper takes the launcher many times as long."""
+        is_typed = to_dtype(getattr(tensor, "dtype", None)) == self._element
+        return tensor if is_typed else reinterpret(tensor, self._element)

@@ -9,7 +9,7 @@ from harness import DEVICE
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.gradients import products
+from tilewright.gradients import backward, products
 
 M, N, K = 72, 88, 104
 HALF = {"dtype": torch.float16}
@@ -130,7 +130,23 @@ def test_gradients_too_small_for_float16_are_scaled():
         assert (ours - theirs).norm() < 0.003 * theirs.norm()
 
 
-def test_only_a_zero_gradient_silences_a_nan():
+@pytest.mark.parametrize("rest", [0.0, 1e-9])
+@pytest.mark.parametrize("spike", [1e-9, 7e-9, 2e-8, 5e-8, 1e-3])
+def test_the_largest_gradient_may_lie_outside_the_samples(spike, rest, monkeypatch):
+    monkeypatch.setattr(products, "_SAMPLES", 1)
+    inputs = [1e4 * randn(M, K, **HALF), 1e4 * randn(K, N, **HALF)]
+    seed = torch.full((M, N), rest, device=DEVICE)
+    seed[-1, -1] = spike
+    found = gradients(product_of(gemm, torch.float32), inputs, seed)[2]
+    expected = gradients(torch.matmul, [x.double() for x in inputs], seed)[2]
+    for ours, theirs in zip(found, expected):
+        assert (ours - theirs).norm() < 0.005 * theirs.norm()
+
+
+@pytest.mark.parametrize("processors", [1, 132])
+def test_only_a_zero_gradient_silences_a_nan(processors, monkeypatch):
+    """With one multiprocessor, the tiles are larger than the squares that mend them."""
+    monkeypatch.setattr(backward, "multiprocessors_for", lambda launch: processors)
     a, b, seed = randn(M, K, **HALF), randn(K, N, **HALF), randn(M, N, **HALF)
     seed[5] = 0
     expected = gradients(torch.matmul, [a.float(), b.float()], seed)[2][1]
