@@ -13,12 +13,8 @@ from torch._subclasses.fake_tensor import is_fake
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from tilewright import _runtime
-from tilewright.gradients.torch_operator import (
-    call_saving,
-    check_call,
-    derive_formula,
-    is_seen_through,
-)
+from tilewright.gradients.torch_forward import watchable
+from tilewright.gradients.torch_operator import DerivedFormula, check_call, is_seen_through
 from tilewright.runtime import arrays, extents, launches
 from tilewright.runtime.torch_writes import MadeUpAddresses, Writes, find_writes, present_value
 
@@ -113,7 +109,7 @@ class _Operators:
         self._with_homes: dict[tuple[str, ...], Any] = {}
         self._by_kind: dict[Any, Any] = {}
         self._gradient: Callable[[Any], Any] | None = None
-        self._with_derived_formula = None
+        self._derived: DerivedFormula | None = None
         self._fake = self._without_launches
         self._lock = threading.RLock()
         if self._declared is not None:
@@ -127,8 +123,8 @@ class _Operators:
             if is_seen_through(operator):
                 return self._fn(*args, **kwargs)
             check_call(self._name, operator, given)
-            if operator is self._with_derived_formula:
-                return call_saving(operator, args, kwargs)
+            if self._derived and operator is self._by_written.get(()):
+                return self._derived.call(args, kwargs)
             return operator(*args, **kwargs)
 
         named = self._signature.bind(*args, **kwargs).arguments
@@ -163,7 +159,7 @@ class _Operators:
         """As `torch.library.register_autograd`, for the calls that write no argument."""
         with self._lock:
             self._gradient = lambda op: op.register_autograd(backward, setup_context=setup_context)
-            self._with_derived_formula = None
+            self._derived = None
             if () in self._by_written:
                 self._gradient(self._by_written[()])
 
@@ -219,7 +215,7 @@ class _Operators:
                 schema = infer_schema(self._fn, mutates_args=written)
                 operator = torch.library.custom_op(
                     self._name_for(written),
-                    _writing_only(written, self._fn),
+                    _writing_only(written, watchable(self._fn)),
                     mutates_args=written,
                     schema=schema,
                 )
@@ -227,8 +223,7 @@ class _Operators:
                 if not written and self._gradient:
                     self._gradient(operator)
                 elif not written and all("Tensor" in part for part in schema.rsplit("->", 1)):
-                    derive_formula(operator, self._name, self._fn, schema)
-                    self._with_derived_formula = operator
+                    self._derived = DerivedFormula(operator, self._name, self._fn, schema)
                 self._by_written[written] = operator
             return self._by_written[written]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 _READ_NO_ELEMENT = {
-    "__get__", "__len__", "dim", "element_size", "is_contiguous", "numel", "permute", "size",
-    "squeeze", "stride", "transpose", "unsqueeze", "view", "view_as",
+    "__get__", "__len__", "dim", "element_size", "get_device", "is_contiguous", "is_floating_point",
+    "numel", "permute", "size", "squeeze", "stride", "transpose", "unsqueeze", "view", "view_as",
 }  # fmt: skip
 _COPY_UNLESS_CONTIGUOUS = {"contiguous", "flatten", "reshape"}
 _ALLOCATE = {

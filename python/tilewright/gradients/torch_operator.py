@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import itertools
 import warnings
 from contextvars import ContextVar
 from typing import Any, Callable, Iterator, Sequence
@@ -11,17 +11,13 @@ from typing import Any, Callable, Iterator, Sequence
 import torch
 from torch.autograd import forward_ad
 
+from tilewright.gradients.torch_forward import Forward, leaves_of, results_in, tensors_in
 from tilewright.gradients.torch_saved import Saved, can_save_from
+from tilewright.runtime.launches import call_untraced
 
 # Stands for a tensor that autograd keeps.
 _SAVED = object()
 _is_replaying = ContextVar("is_replaying", default=False)
-_being_saved: ContextVar[Saved | None] = ContextVar("being_saved", default=None)
-
-
-def _leaves_of(values: Sequence[Any]) -> list[Any]:
-    """A schema nests lists one deep at most, and PyTorch's trees are slow."""
-    return [x for each in values for x in (each if isinstance(each, (list, tuple)) else [each])]
 
 
 def _mapped(change: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
@@ -33,12 +29,12 @@ def _replaced(values: Sequence[Any], replacements: Iterator[Any]) -> list[Any]:
     return _mapped(lambda x: next(replacements) if isinstance(x, torch.Tensor) else x, values)
 
 
-def _tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
-    return [x for x in _leaves_of(values) if isinstance(x, torch.Tensor)]
-
-
 def _constants_in(values: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(_SAVED if isinstance(x, torch.Tensor) else x for x in _leaves_of(values))
+    return tuple(_SAVED if isinstance(x, torch.Tensor) else x for x in leaves_of(values))
+
+
+def _stands_for_tensors(value: Any) -> bool:
+    return value is _SAVED or (isinstance(value, list) and any(x is _SAVED for x in value))
 
 
 def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any]) -> Any:
@@ -72,7 +68,7 @@ def is_seen_through(operator: Any) -> bool:
 def check_call(name: str, operator: Any, values: Sequence[Any]) -> None:
     """Objects where PyTorch would drop a derivative without a word."""
     if forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(each).tangent is not None for each in _tensors_in(values)
+        forward_ad.unpack_dual(each).tangent is not None for each in tensors_in(values)
     ):
         raise NotImplementedError(f"{name} has no forward-mode derivative")
     if not torch.is_grad_enabled():
@@ -99,41 +95,54 @@ def _wants_gradient(values: Sequence[Any]) -> bool:
     )
 
 
-def call_saving(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Calls an operator with a derived formula, for which its launches may then save something."""
-    tensors = _tensors_in([*args, *kwargs.values()]) if torch.is_grad_enabled() else []
-    if not (tensors and _wants_gradient(tensors) and can_save_from(tensors)):
-        return operator(*args, **kwargs)
-    saved = Saved(tensors)
-    token = _being_saved.set(saved)
-    try:
-        return saved.during(lambda: operator(*args, **kwargs))
-    finally:
-        _being_saved.reset(token)
+def _is_plain_backward(tensors: Sequence[torch.Tensor]) -> bool:
+    """Whether nothing would record, trace or transform an operator on these tensors."""
+    is_followed = torch.is_grad_enabled() or forward_ad._current_level >= 0
+    return not is_followed and can_save_from(tensors) and all(map(torch._C._has_storage, tensors))
 
 
-def _entries_for(tensors: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
-    """What the call with these inputs, which is just returning, has saved."""
-    saved = _being_saved.get()
-    is_own = saved is not None and list(map(id, saved.inputs)) == list(map(id, tensors))
-    return saved.entries if saved and is_own else {}
+def _results_for(
+    tensors: Sequence[torch.Tensor], wanted: Sequence[bool], seeds: Any, found: Sequence[Any]
+) -> list[torch.Tensor]:
+    results: list[torch.Tensor] = []
+    for tensor, gradient in zip(itertools.compress(tensors, wanted), found):
+        results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
+    return results
 
 
-def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
+class DerivedFormula:
     """The backward is an operator too, so that `torch.compile` need not look into it."""
 
-    @functools.lru_cache(maxsize=None)
-    def shortcuts() -> Any:
+    def __init__(self, operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
+        self._operator, self._fn = operator, fn
+        self._shortcuts: Any = None
+        own = "Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, str _keys, Tensor[] _kept"
+        parameters = schema[1 : schema.rindex(") ->")]
+        self._derived = torch.library.custom_op(
+            f"{name}_derived_backward",
+            self._run,
+            mutates_args=(),
+            schema=f"({own}, {parameters}) -> Tensor[]",
+        )
+        self._derived.register_fake(self._fake)
+        operator.register_autograd(self._backward, setup_context=self._setup_context)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls the operator, which may then leave something for its backward."""
+        tensors = tensors_in([*args, *kwargs.values()]) if torch.is_grad_enabled() else []
+        if not (tensors and _wants_gradient(tensors) and can_save_from(tensors)):
+            return self._operator(*args, **kwargs)
+        forward = Forward(tensors, self._shortcuts is None or self._shortcuts.takes_outlines)
+        return forward.during(lambda: self._operator(*args, **kwargs))
+
+    def _run(
+        self, seeds: Any, wanted: list[bool], cast: Any, keys: str, kept: Any, /, *args: Any,
+        **kwargs: Any,
+    ) -> list[Any]:  # fmt: skip
         # The compiler's library is large, and many programs never ask for a gradient.
         from tilewright.gradients.torch_shortcuts import Shortcuts
 
-        return Shortcuts(fn)
-
-    def run(
-        seeds: Any, wanted: list[bool], cast: Any, keys: str, kept: Any, /, *args: Any,
-        **kwargs: Any,
-    ) -> list[Any]:  # fmt: skip
-        tensors = [each.detach() for each in _tensors_in(args)]
+        tensors = [each.detach() for each in tensors_in(args)]
 
         def call(leaves: Sequence[torch.Tensor]) -> list[Any]:
             varied = iter(leaves)
@@ -141,58 +150,58 @@ def derive_formula(operator: Any, name: str, fn: Callable[..., Any], schema: str
             token = _is_replaying.set(True)
             try:
                 with _autocasting(tensors[0], cast):
-                    results = fn(*_replaced(args, chosen), **kwargs)
-                return _leaves_of(results if isinstance(results, tuple) else [results])
+                    return results_in(self._fn(*_replaced(args, chosen), **kwargs))
             finally:
                 _is_replaying.reset(token)
 
-        inputs = [x for x, is_wanted in zip(tensors, wanted) if is_wanted]
-        results: list[torch.Tensor] = []
-        constants = tuple(kwargs), _constants_in([wanted, cast, *args, *kwargs.values()])
+        self._shortcuts = self._shortcuts or Shortcuts(self._fn)
+        constants = tuple(kwargs), _constants_in([cast, *args, *kwargs.values()])
         saved = Saved(tensors, zip(keys.splitlines(), kept))
-        found = shortcuts().gradients_of(call, inputs, seeds, saved, constants)
-        for tensor, gradient in zip(inputs, found):
-            results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
-        return results
+        found = self._shortcuts.gradients_of(call, wanted, seeds, saved, constants)
+        return _results_for(tensors, wanted, seeds, found)
 
-    def fake(
+    @staticmethod
+    def _fake(
         seeds: Any, wanted: list[bool], cast: Any, keys: str, kept: Any, /, *args: Any,
         **kwargs: Any,
     ) -> list[Any]:  # fmt: skip
-        return [torch.empty_like(x) for x, is_wanted in zip(_tensors_in(args), wanted) if is_wanted]
+        return list(map(torch.empty_like, itertools.compress(tensors_in(args), wanted)))
 
-    own = "Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, str _keys, Tensor[] _kept"
-    parameters = schema[1 : schema.rindex(") ->")]
-    derived = torch.library.custom_op(
-        f"{name}_derived_backward",
-        run,
-        mutates_args=(),
-        schema=f"({own}, {parameters}) -> Tensor[]",
-    )
-    derived.register_fake(fake)
-
-    def setup_context(ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
-        tensors = _tensors_in(inputs)
+    @staticmethod
+    def _setup_context(ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
+        tensors = tensors_in(inputs)
         ctx.save_for_backward(*tensors)
         ctx.wanted = [each.requires_grad for each in tensors]
         ctx.autocast = _autocast_of(tensors[0])
-        entries = _entries_for(tensors)
+        forward = Forward.with_inputs(tensors)
+        entries, ctx.outline = (forward.saved.entries, forward.outline) if forward else ({}, None)
         ctx.keys, ctx.kept = "\n".join(entries), list(entries.values())
         ctx.set_materialize_grads(False)
         ctx.keywords = keyword_only_inputs or {}
         ctx.inputs = _replaced(inputs, iter([_SAVED] * len(tensors)))
 
-    def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
-        saved = iter(ctx.saved_tensors)
-        args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
-        own = _leaves_of(seeds), ctx.wanted, ctx.autocast, ctx.keys, ctx.kept
-        gradients = iter(derived(*own, *args, **ctx.keywords))
+    def _backward(self, ctx: Any, *of_results: Any) -> tuple[Any, ...]:
+        tensors, seeds, results = ctx.saved_tensors, leaves_of(of_results), None
+        if not torch.compiler.is_compiling() and ctx.outline:
+            results = call_untraced(lambda: self._by_outline(ctx, tensors, seeds))
+        if results is None:
+            saved = iter(tensors)
+            args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
+            own = seeds, ctx.wanted, ctx.autocast, ctx.keys, ctx.kept
+            results = self._derived(*own, *args, **ctx.keywords)
+        gradients = iter(results)
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         found = _mapped(lambda x: next(flat) if x is _SAVED else None, ctx.inputs)
         # PyTorch wants a list only for a list of tensors, which an empty one may be.
         return tuple(
-            gradient if need == [] or any(x is _SAVED for x in _leaves_of([given])) else None
+            gradient if need == [] or _stands_for_tensors(given) else None
             for gradient, given, need in zip(found, ctx.inputs, ctx.needs_input_grad)
         )
 
-    operator.register_autograd(backward, setup_context=setup_context)
+    def _by_outline(self, ctx: Any, tensors: Any, seeds: list[Any]) -> list[Any] | None:
+        present = [*tensors, *(x for x in seeds if x is not None)]
+        if not (self._shortcuts and _is_plain_backward(present)):
+            return None
+        kept = ctx.kept[0] if ctx.kept else None
+        found = self._shortcuts.after(ctx.outline, ctx.wanted, tensors, seeds, kept)
+        return found and _results_for(tensors, ctx.wanted, seeds, found)

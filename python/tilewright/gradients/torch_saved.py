@@ -37,13 +37,14 @@ class Saved:
 
     def during(self, body: Callable[[], Any]) -> Any:
         """Calls `body`, whose launches add the entries."""
-        return _runtime.offer_launches(body, self._launch_saving)
+        return _runtime.offer_launches(body, self.launch_saving)
 
     def of(self, launch: Launch) -> torch.Tensor | None:
         saving = Saving.of(launch.specialization) if self.entries else None
         return self.entries.get(self._key_of(launch, saving)) if saving else None
 
-    def _launch_saving(self, *fields: Any) -> bool:
+    def launch_saving(self, *fields: Any) -> bool:
+        """Whether it has made the launch, in the form that saves."""
         saving = Saving.of(fields[0])
         if saving is None:
             return False

@@ -1,8 +1,8 @@
 """Gradients without autograd, for a function that only allocates, takes views and launches once.
 
 A replay takes the host longer than most kernels take the GPU, so the backward that it finds is kept
-and used again. The function may depend on Python's state. It therefore still runs each time, with
-its launch left out, to show that it would make the same one.
+and used again. The function may depend on Python's state, so a later call must have the same
+outline. An eager forward notes its own. Otherwise the function runs again, without its launch.
 """
 
 from __future__ import annotations
@@ -12,14 +12,13 @@ from typing import Any, Callable, Hashable, Sequence
 
 import torch
 
-from tilewright.gradients.kernels import arguments_of, array_of
-from tilewright.gradients.torch_calls import Call
+from tilewright.gradients.kernels import arguments_of
+from tilewright.gradients.torch_outline import Outline, Position, Watch, positions_of
 from tilewright.gradients.torch_replay import gradients_of
 from tilewright.gradients.torch_saved import Saved
 from tilewright.gradients.torch_step import Step
 from tilewright.gradients.torch_views import root_of
 from tilewright.runtime import launches
-from tilewright.runtime.launches import Launch
 
 _MOST_KEPT = 256
 
@@ -32,30 +31,8 @@ class _Computes(BaseException):
     """Ends a run before it reads what the launch has not written, past any `except Exception`."""
 
 
-class _ComputingNothing(torch.overrides.TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        call = Call.of(func, args, kwargs)
-        if not call.computes_nothing:
-            raise _Computes
-        return call.run()
-
-
-def _outline_of(launch: Launch, inputs: Tensors, results: Sequence[Any]) -> Any:
-    """Equal for runs that differ only in where their storages lie, and in what those hold."""
-    numbers: dict[int, int] = {}
-
-    def place_of(x: Any) -> Any:
-        if not isinstance(x, torch.Tensor):
-            return None
-        storage = x.untyped_storage()
-        number = numbers.setdefault(storage._cdata, len(numbers))
-        return number, storage.nbytes(), x.storage_offset(), x.shape, x.stride(), x.dtype
-
-    places = list(map(place_of, inputs))
-    values: list[Any] = list(launch.values)
-    for each in launch.tensors:
-        values[each.position] = place_of(array_of(each))
-    return launch.specialization, launch.grid, values, places, list(map(place_of, results))
+def _stop() -> None:
+    raise _Computes
 
 
 def _is_reshaped(view: torch.Tensor, base: torch.Tensor) -> bool:
@@ -67,14 +44,29 @@ def _place_of(wanted: Any, among: Sequence[Any]) -> int | None:
     return next((at for at, each in enumerate(among) if each is wanted), None)
 
 
-class _Shortcut:
-    """`sources` has, for each of the step's tensors, the place of the result that it is, if any."""
+def _sources_of(step: Step, results: Sequence[Any], seeds: Gradients) -> list[int | None] | None:
+    """For each of the step's tensors, the place of the result that it is, if any.
 
+    None unless autograd's graph leads from the leaves to the results by the launch alone.
+    """
+    sources: list[int | None] = [None] * len(step.tensors)
+    for number, (result, seed) in enumerate(zip(results, seeds)):
+        if seed is None or not result.requires_grad:
+            continue
+        at = _place_of(root_of(result), step.tensors)
+        if at is None or at not in step.outputs or sources[at] is not None:
+            return None
+        if not (_is_reshaped(result, step.tensors[at]) and step.follows_leaves(at)):
+            return None
+        sources[at] = number
+    return sources if any(each is not None for each in sources) else None
+
+
+class _Shortcut:
     def __init__(
-        self, step: Step, leaves: Tensors, results: Sequence[Any], sources: Sequence[int | None]
+        self, step: Step, leaves: Tensors, outline: Outline, sources: Sequence[int | None]
     ) -> None:
-        self._outline = _outline_of(step.launch, leaves, results)
-        self._has_saved = step.saved is not None
+        self._outline, self._has_saved = outline, step.saved is not None
         self._sources = [(at, x.shape) for at, x in zip(sources, step.tensors)]
         self._targets = [_place_of(leaf, step.tensors) for leaf in leaves]
         self._backward = step.backward(
@@ -86,59 +78,63 @@ class _Shortcut:
             for at in step.unneeded
             for each in step.arguments[at]
         }
+        numbers = (None if torch.is_tensor(x) else x for x in arguments_of(step.launch))
+        self._constants = [self._nothings.get(at, x) for at, x in enumerate(numbers)]
+        # For each other argument, an input in whose storage it lies, and where.
+        self._views = [
+            (at, outline.input_around(outline.arguments[at]), outline.arguments[at])
+            for at, constant in enumerate(self._constants)
+            if constant is None
+        ]
 
-    @staticmethod
-    def of(
-        step: Step, leaves: Tensors, results: Sequence[Any], seeds: Gradients
-    ) -> _Shortcut | None:
-        """None unless autograd's graph leads from the leaves to the results by the launch alone."""
-        sources: list[int | None] = [None] * len(step.tensors)
-        for number, (result, seed) in enumerate(zip(results, seeds)):
-            if seed is None or not result.requires_grad:
-                continue
-            at = _place_of(root_of(result), step.tensors)
-            if at is None or at not in step.outputs or sources[at] is not None:
-                return None
-            if not (_is_reshaped(result, step.tensors[at]) and step.follows_leaves(at)):
-                return None
-            sources[at] = number
-        has_seed = any(each is not None for each in sources)
-        return _Shortcut(step, leaves, results, sources) if has_seed else None
+    @property
+    def needs_only_inputs(self) -> bool:
+        return all(number is not None for _, number, _ in self._views)
+
+    def take_from(self, inputs: Tensors, seeds: Gradients, kept: Any) -> Gradients | None:
+        """After a forward with this outline. None if the inputs have since been laid out anew."""
+        positions = positions_of(inputs)
+        if positions != self._outline.inputs:
+            return None
+        arguments = list(self._constants)
+        for at, number, own in self._views:
+            arguments[at] = _view_at(own, inputs[number], positions[number])
+        return self._run(seeds, arguments, kept)
 
     def take(
-        self, call: Function, inputs: Tensors, seeds: Gradients, saved: Saved
+        self, call: Function, varied: Tensors, seeds: Gradients, saved: Saved
     ) -> Gradients | None:
         """None if the function now does something else."""
-        made = self._launch_of(call, inputs, saved)
-        if made is None or (made[1] is not None) != self._has_saved:
-            return None
-        given = [None if at is None else _as_shape(seeds[at], shape) for at, shape in self._sources]
-        found = self._backward(given, *made)
-        return [None if at is None else found[at] for at in self._targets]
-
-    def _launch_of(
-        self, call: Function, inputs: Tensors, saved: Saved
-    ) -> tuple[list[Any], torch.Tensor | None] | None:
-        """Its arguments, and what it saved."""
         results: list[Any] = []
-        nodes = torch.autograd._get_sequence_nr()
         try:
-            with _ComputingNothing():
-                made = launches.record(lambda: results.extend(call(inputs)))
+            with Watch(_stop) as watch:
+                made = launches.record(lambda: results.extend(call(varied)))
         except _Computes:
             return None
-        # An `autograd.Function` may compute nothing and still change the gradient. It is the only
-        # thing that makes a node of the graph from detached inputs.
-        if torch.autograd._get_sequence_nr() != nodes:
+        if not watch.saw_nothing or len(made) != 1:
             return None
-        if len(made) != 1 or _outline_of(made[0], inputs, results) != self._outline:
+        if Outline.of(made[0], saved.inputs, results) != self._outline:
             return None
-        arguments = arguments_of(made[0])
+        arguments, kept = arguments_of(made[0]), saved.of(made[0])
         # The inputs are detached, so this is a parameter that the function captures.
         if any(getattr(each, "requires_grad", False) for each in arguments):
             return None
         arguments = [self._nothings.get(at, each) for at, each in enumerate(arguments)]
-        return arguments, saved.of(made[0])
+        # Nothing else holds the outputs.
+        del made[:], results[:]
+        return self._run(seeds, arguments, kept)
+
+    def _run(self, seeds: Gradients, arguments: list[Any], kept: Any) -> Gradients | None:
+        if (kept is not None) != self._has_saved:
+            return None
+        given = [None if at is None else _as_shape(seeds[at], shape) for at, shape in self._sources]
+        found = self._backward(given, arguments, kept)
+        return [None if at is None else found[at] for at in self._targets]
+
+
+def _view_at(wanted: Position, tensor: torch.Tensor, own: Position | None) -> torch.Tensor:
+    is_same = wanted == own
+    return tensor if is_same else tensor.as_strided(wanted.shape, wanted.strides, wanted.offset)
 
 
 def _as_shape(seed: Any, shape: torch.Size) -> torch.Tensor:
@@ -146,10 +142,12 @@ def _as_shape(seed: Any, shape: torch.Size) -> torch.Tensor:
 
 
 class Shortcuts:
-    """The gradients of one operator's `function`."""
+    """The gradients of one operator's `function`. `wanted` says which of its tensors are varied."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
+        # Whether a forward's outline could be of any use.
+        self.takes_outlines = False
 
         @functools.lru_cache(_MOST_KEPT)
         def slot_for(key: Hashable) -> list[_Shortcut | None]:
@@ -157,19 +155,39 @@ class Shortcuts:
 
         self._slot_for = slot_for
 
+    def after(
+        self, outline: Outline, wanted: Sequence[bool], inputs: Tensors, seeds: Gradients, kept: Any
+    ) -> Gradients | None:
+        """None unless a replay had this outline. `kept` is what its launch saved, or None."""
+        shortcut = self._slot_after(outline, wanted, seeds, kept)[0]
+        return shortcut and shortcut.take_from(inputs, seeds, kept)
+
     def gradients_of(
-        self, call: Function, inputs: Tensors, seeds: Gradients, saved: Saved, constants: Hashable
-    ) -> Gradients:
+        self, call: Function, wanted: Sequence[bool], seeds: Gradients, saved: Saved,
+        constants: Hashable,
+    ) -> Gradients:  # fmt: skip
         """As the replay's. `constants` has all else that the operator was given, but tensors."""
-        layouts = tuple((x.shape, x.stride(), x.dtype, x.device) for x in inputs)
-        has_saved = bool(saved.entries)
-        slot = self._slot_for((constants, layouts, tuple(x is None for x in seeds), has_saved))
+        varied = [x for x, is_wanted in zip(saved.inputs, wanted) if is_wanted]
+        layouts = tuple((x.shape, x.stride(), x.dtype, x.device) for x in varied)
+        absent = tuple(x is None for x in seeds)
+        slot = self._slot_for((constants, tuple(wanted), layouts, absent, bool(saved.entries)))
         shortcut = slot[0]
-        if shortcut and (found := shortcut.take(call, inputs, seeds, saved)) is not None:
+        if shortcut and (found := shortcut.take(call, varied, seeds, saved)) is not None:
             return found
 
         def learn(step: Step, leaves: Tensors, results: Sequence[Any]) -> None:
-            slot[0] = _Shortcut.of(step, leaves, results, seeds)
+            if (sources := _sources_of(step, results, seeds)) is None:
+                return
+            outline = Outline.of(step.launch, saved.inputs, results)
+            slot[0] = shortcut = _Shortcut(step, leaves, outline, sources)
+            if shortcut.needs_only_inputs:
+                self._slot_after(outline, wanted, seeds, step.saved)[0] = shortcut
+                self.takes_outlines = True
 
         slot[0] = None
-        return gradients_of(call, inputs, seeds, saved, self._function, learn)
+        return gradients_of(call, varied, seeds, saved, self._function, learn)
+
+    def _slot_after(
+        self, outline: Outline, wanted: Sequence[bool], seeds: Gradients, kept: Any
+    ) -> list[_Shortcut | None]:
+        return self._slot_for((outline, *wanted, *(x is None for x in seeds), kept is None))

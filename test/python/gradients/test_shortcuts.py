@@ -1,5 +1,6 @@
 """An operator that is one launch keeps its backward, for as long as it makes that launch."""
 
+import contextlib
 import gc
 import random
 import types
@@ -12,7 +13,15 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 import tilewright as tw
 import tilewright.language as tl
-from tilewright.gradients import backward, torch_shortcuts
+from tilewright.gradients import backward, torch_forward, torch_shortcuts
+
+
+@pytest.fixture(autouse=True, params=[True, False], ids=["watched", "run-again"])
+def is_watched(request, monkeypatch):
+    """A compiled model's forward notes no outline."""
+    if not request.param:
+        monkeypatch.setattr(torch_forward.Forward, "watch", lambda _, body: body())
+    return request.param
 
 
 @pytest.fixture
@@ -57,6 +66,35 @@ def test_only_a_lone_launch_goes_without_a_replay(function, reference, expected,
     assert len(replays) == expected
 
 
+@pytest.mark.parametrize("body", [times, through_views])
+def test_the_function_runs_again_only_for_want_of_an_outline(body, is_watched):
+    runs = []
+    function = operator(lambda x, y: runs.append(None) or body(x, y))
+    x, y = randn(4, 8).requires_grad_(), randn(4, 8).requires_grad_()
+    first, seed = function(x, y), randn(4, 8)
+    torch.autograd.grad(first, [x, y], seed, retain_graph=True)
+    second = function(x, y)
+    runs.clear()
+    for out in (first, second):
+        torch.testing.assert_close(torch.autograd.grad(out, [x, y], seed), (seed * y, seed * x))
+    assert len(runs) == (0 if is_watched else 2)
+
+
+def test_inputs_may_be_laid_out_anew_before_the_backward():
+    function, whole = operator(through_views), randn(64).requires_grad_()
+    x, y, seed = whole[8:16], whole[24:32], randn(8)
+    for pack in (torch.detach, torch.detach, torch.clone):
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+            out = function(x, y)
+        torch.testing.assert_close(torch.autograd.grad(out, [x, y], seed), (seed * y, seed * x))
+
+
+def test_a_compiled_function_may_run_in_the_forward():
+    sine = torch.compile(lambda x: x.sin(), backend="eager", fullgraph=True)
+    x, y = randn(8).requires_grad_(), randn(8)
+    torch.testing.assert_close(operator(lambda x, y: times(sine(x), y))(x, y), x.sin() * y)
+
+
 def test_it_gives_the_bits_of_a_replay(replays):
     function, inputs = operator(times), [randn(40, dtype=torch.bfloat16) for _ in range(2)]
     _, seed, first = gradients(function, inputs)
@@ -64,7 +102,7 @@ def test_it_gives_the_bits_of_a_replay(replays):
     assert len(replays) == 1
 
 
-def test_each_layout_has_its_own(replays):
+def test_each_layout_has_its_own(replays, is_watched):
     function, whole = operator(times), randn(64)
     pairs = [
         (randn(8), randn(8)),
@@ -76,7 +114,7 @@ def test_each_layout_has_its_own(replays):
     for x, y in pairs * 2:
         for _ in range(2):
             check(function, torch.mul, x, y)
-    assert len(replays) == len(pairs) + 4
+    assert len(replays) == len(pairs) + (0 if is_watched else 4)
 
 
 def test_a_seed_may_have_any_strides():
@@ -152,7 +190,7 @@ def test_a_captured_tensor_may_come_to_want_a_gradient():
         gradients(function, [randn(8)])
 
 
-def test_an_argument_may_turn_on_random_numbers():
+def test_an_argument_may_turn_on_random_numbers(is_watched):
     @tw.torch.op("derived::sometimes_random")
     def sometimes_random(x: torch.Tensor, is_random: bool) -> torch.Tensor:
         # Nearly always the same launch either way.
@@ -161,8 +199,9 @@ def test_an_argument_may_turn_on_random_numbers():
         return out
 
     check(lambda x: sometimes_random(x, False), torch.square, randn(8))
-    with pytest.raises(tw.CompilationError, match="draws random numbers"):
-        gradients(lambda x: sometimes_random(x, True), [randn(8)])
+    refusal = pytest.raises(tw.CompilationError, match="draws random numbers")
+    with contextlib.nullcontext() if is_watched else refusal:
+        check(lambda x: sometimes_random(x, True), torch.square, randn(8))
 
 
 def test_deterministic_algorithms_may_be_asked_for_later():
@@ -176,7 +215,7 @@ def test_deterministic_algorithms_may_be_asked_for_later():
         torch.use_deterministic_algorithms(False)
 
 
-def test_it_keeps_no_tensor_and_frees_the_output_first(monkeypatch, replays):
+def test_it_keeps_no_tensor_and_frees_the_output_first(monkeypatch, replays, is_watched):
     storages, are_alive = [], []
 
     def function(x, y):
@@ -195,5 +234,6 @@ def test_it_keeps_no_tensor_and_frees_the_output_first(monkeypatch, replays):
     for _ in range(2):
         check(function, torch.mul, randn(40), randn(40))
     gc.collect()
-    assert (are_alive, len(replays)) == ([False, False], 1)
+    # The caller holds a forward's output.
+    assert (are_alive, len(replays)) == ([False, is_watched], 1)
     assert all(each.expired() for each in storages)
