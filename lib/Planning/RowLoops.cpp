@@ -51,7 +51,7 @@ int64_t registersFor(scf::ForOp loop, unsigned threads, const Planning &planning
 } // namespace
 
 void narrowTeamOfRowLoop(Kernel kernel, const Planning &planning, tile::Schedule &schedule) {
-  scf::ForOp loop = loopOverRows(kernel);
+  auto loop = dyn_cast_or_null<scf::ForOp>(loopOverRows(kernel));
   if (!loop || !planning.facts.isCrowded || planning.options.maxRegisters ||
       schedule.team.warps == 1 || mustStayResident(kernel, planning.options))
     return;

@@ -264,27 +264,31 @@ Form AffineAnalysis::deriveProduct(Value a, Value b) {
 
 MaskForm AffineAnalysis::maskFormOf(Value mask) {
   MaskForm form;
-  addTerms(mask, tile::shapeOf(mask), LinearMap::identity(tile::indexBitsOf(mask)), form);
+  addTerms(mask, tile::shapeOf(mask), LinearMap::identity(tile::indexBitsOf(mask)),
+           /*isNegated=*/false, form);
   return form;
 }
 
-void AffineAnalysis::addTerms(Value mask, Shape shape, const LinearMap &index, MaskForm &form) {
-  if (tile::isAllTrue(mask))
+void AffineAnalysis::addTerms(Value mask, Shape shape, const LinearMap &index, bool isNegated,
+                              MaskForm &form) {
+  if (isNegated ? tile::isAllZero(mask) : tile::isAllTrue(mask))
     return;
   llvm::SaveAndRestore deeper(depth, depth + 1);
   Operation *op = mask.getDefiningOp();
   if (!op || depth >= kMaxDepth || form.bounds.size() + form.uniform.size() > kMaxTerms) {
     form.isComplete = false;
-  } else if (auto splat = dyn_cast<tile::SplatOp>(op)) {
+  } else if (auto splat = dyn_cast<tile::SplatOp>(op); splat && !isNegated) {
     form.uniform.push_back(splat.getSource());
   } else if (std::optional<LinearMap> sourceIndex = tile::sourceIndexMap(op)) {
-    addTerms(op->getOperand(0), shape, index.then(*sourceIndex), form);
-  } else if (isa<arith::AndIOp>(op)) {
+    addTerms(op->getOperand(0), shape, index.then(*sourceIndex), isNegated, form);
+  } else if (isNegated ? isa<arith::OrIOp>(op) : isa<arith::AndIOp>(op)) {
     for (Value operand : op->getOperands())
-      addTerms(operand, shape, index, form);
+      addTerms(operand, shape, index, isNegated, form);
+  } else if (isa<arith::XOrIOp>(op) && tile::isAllTrue(op->getOperand(1))) {
+    addTerms(op->getOperand(0), shape, index, !isNegated, form);
   } else {
     auto compare = dyn_cast<arith::CmpIOp>(op);
-    std::optional<Bound> bound = compare ? boundOf(compare, shape, index) : std::nullopt;
+    std::optional<Bound> bound = compare ? boundOf(compare, shape, index, isNegated) : std::nullopt;
     if (!bound) {
       form.isComplete = false;
       return;
@@ -298,9 +302,10 @@ void AffineAnalysis::addTerms(Value mask, Shape shape, const LinearMap &index, M
 }
 
 std::optional<Bound> AffineAnalysis::boundOf(arith::CmpIOp compare, Shape shape,
-                                             const LinearMap &index) {
+                                             const LinearMap &index, bool isNegated) {
   using enum arith::CmpIPredicate;
-  arith::CmpIPredicate predicate = compare.getPredicate();
+  arith::CmpIPredicate predicate =
+      isNegated ? arith::invertPredicate(compare.getPredicate()) : compare.getPredicate();
   Form difference = sum(formOf(compare.getLhs()), formOf(compare.getRhs()), -1);
   if (!difference || !llvm::is_contained({slt, sle, sgt, sge}, predicate))
     return std::nullopt;

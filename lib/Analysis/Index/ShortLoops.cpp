@@ -68,7 +68,8 @@ std::optional<unsigned> lengthArgumentOf(Operation *loop, Value mask, int64_t el
   if (std::optional<ShortLoop> found = ShortLoop::of(loop, affine))
     return found->most == elements ? std::optional(found->argument) : std::nullopt;
   for (const Bound &bound : affine.maskFormOf(mask).bounds)
-    if (Polynomial fixed = knownBefore(loop, bound.limit, affine); fixed != bound.limit)
+    if (Polynomial fixed = knownBefore(loop, bound.limit, affine);
+        bound.isUpper && fixed != bound.limit)
       return lengthArgumentOf(fixed, affine);
   return std::nullopt;
 }

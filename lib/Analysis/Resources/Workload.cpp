@@ -167,15 +167,19 @@ bool worksOnOneRow(func::FuncOp kernel) {
   return !kernel.walk(check).wasInterrupted() && length;
 }
 
-scf::ForOp loopOverRows(func::FuncOp kernel) {
+Operation *loopOverRows(func::FuncOp kernel) {
   SmallVector<Operation *> loops;
-  kernel.walk([&](LoopLikeOpInterface loop) { loops.push_back(loop); });
-  auto loop = loops.size() == 1 ? dyn_cast<scf::ForOp>(loops.front()) : nullptr;
+  kernel.walk([&](LoopLikeOpInterface loop) {
+    if (anyWithin(loop,
+                  [](Operation *op) { return llvm::any_of(op->getOperands(), tile::isBlock); }))
+      loops.push_back(loop);
+  });
+  Operation *loop = loops.size() == 1 ? loops.front() : nullptr;
   auto storesBlock = [](Operation *op) {
     return isa<tile::StoreOp>(op) && tile::isBlock(op->getOperand(0));
   };
   bool fits = loop && anyWithin(loop, llvm::IsaPred<tile::ReduceOp>) &&
-              anyWithin(loop, storesBlock) && llvm::any_of(loop.getResults(), tile::isBlock) &&
+              anyWithin(loop, storesBlock) && llvm::any_of(loop->getResults(), tile::isBlock) &&
               worksOnOneRow(kernel) && !Workload(kernel).seesItsThreads;
   return fits ? loop : nullptr;
 }

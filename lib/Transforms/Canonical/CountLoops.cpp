@@ -5,7 +5,7 @@
 //         ...; i += 64
 //
 // Any other condition, or a `break`, is worth a dry run if the loop has a dot: a copy with only the
-// scalars that steer it counts the iterations.
+// scalars that steer it counts the iterations. So is a loop over rows that arithmetic alone steers.
 
 #include "Utils/Copy.h"
 #include "Utils/Steering.h"
@@ -122,10 +122,14 @@ bool countByDryRun(scf::WhileOp loop, Kernel kernel) {
     return loop.isDefinedOutsideOfLoop(value) && value.getDefiningOp() != loop;
   });
   steering.add(loop.getOperation());
-  std::optional<unsigned> flag = breakAroundDots(loop);
+  std::optional<unsigned> flag = hasOwnDot(loop) ? breakAroundDots(loop) : std::nullopt;
   if (flag)
     steering.add(loop.getResult(*flag));
-  if (!mayRunDry(steering, loop, kernel))
+  bool gains =
+      hasOwnDot(loop) || (!ownOperationsOf<tile::ReduceOp>(loop).empty() &&
+                          !ownOperationsOf<tile::StoreOp>(loop).empty() &&
+                          llvm::none_of(steering.operations(), llvm::IsaPred<tile::LoadOp>));
+  if (!gains || !mayRunDry(steering, loop, kernel))
     return false;
 
   LocatedBuilder builder(loop.getLoc(), loop);
@@ -161,8 +165,8 @@ void countLoops(Kernel kernel, const Planning &planning) {
   kernel.walk([&](scf::WhileOp loop) { loops.push_back(loop); });
   bool changed = false;
   for (scf::WhileOp loop : loops)
-    changed |= onlyTests(loop) && (countByFormula(loop, 0) || countByFormula(loop, 1) ||
-                                   (hasOwnDot(loop) && countByDryRun(loop, kernel)));
+    changed |= onlyTests(loop) &&
+               (countByFormula(loop, 0) || countByFormula(loop, 1) || countByDryRun(loop, kernel));
   if (changed)
     simplify(kernel, planning);
 }

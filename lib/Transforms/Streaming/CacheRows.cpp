@@ -134,7 +134,8 @@ private:
         for (int64_t number : {int64_t{0}, iterations})
           ends.push_back(
               {first.inIteration(number, span.first, affine), span.below, span.above, span.width});
-      elements = clamp(elements, first.inIteration(0, bound.limit, affine), ends, wide(0));
+      Polynomial end = bound.isUpper ? first.inIteration(0, bound.limit, affine) : Polynomial(most);
+      elements = clamp(elements, end, ends, wide(0));
     }
     return arith::MulIOp::create(builder, arith::MaxSIOp::create(builder, elements, wide(0)),
                                  wide(first.elementBytes()));

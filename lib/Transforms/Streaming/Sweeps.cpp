@@ -74,7 +74,9 @@ private:
   /// Whether the loop reads every byte from its first block's start on, up to the end of the mask.
   bool readsAll(Sweep &sweep) {
     auto endsRow = [&](const Bound &bound) {
-      return bound.isUpper &&
+      // A block pointer also masks off what lies before its start.
+      std::optional<int64_t> start = sweep.inIteration(0, bound.limit, affine).asConstant();
+      return (bound.isUpper || start.value_or(1) <= 0) &&
              sweep.advanceOf(bound.limit, affine) == -tile::elementsOf(sweep.load) &&
              llvm::all_of(bound.spans, [&](const Span &span) {
                return sweep.slopeOf(span.first, affine).has_value();

@@ -89,6 +89,42 @@ def test_a_loop_that_writes_ahead_reads_what_it_wrote():
 
 
 @tw.jit
+def block_at(x, n, start, HOW: tl.constexpr, BLOCK: tl.constexpr):
+    if HOW == "block pointer":
+        place = tl.make_block_ptr(x, (n,), (1,), (start,), (BLOCK,), (0,))
+        return tl.load(place, boundary_check=(0,), padding_option="zero")
+    if HOW == "descriptor":
+        return tl.make_tensor_descriptor(x, [n], [1], [BLOCK]).load([start])
+    col = start + tl.arange(0, BLOCK)
+    return tl.load(x + col, ~((col < 0) | (col >= n)), other=0)
+
+
+@tw.jit
+def summed_twice(out, x, n, FIRST: tl.constexpr, HOW: tl.constexpr, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * n
+    total = 0
+    for start in range(0, n, BLOCK):
+        total += tl.sum(block_at(x, n, FIRST + start, HOW, BLOCK))
+    for start in range(0, n, BLOCK):
+        total += tl.sum(block_at(x, n, FIRST + start, HOW, BLOCK) * (total % 3))
+    tl.store(out + tl.program_id(0), total)
+
+
+@pytest.mark.parametrize("first", [-64, 0, 64])
+@pytest.mark.parametrize("how", ["block pointer", "descriptor", "negated"])
+def test_masks_with_two_ends(how, first):
+    """The tensor starts with its first row, so a copy from before that would leave it."""
+    x, out = rows_of(10000), torch.empty(3, dtype=torch.int32, device=DEVICE)
+    kernel = summed_twice[(3,)](out, x, 10000, first, how, BLOCK)
+    sums = [x[:, max(at, 0) : at + BLOCK].sum(1) for at in range(first, first + 10000, BLOCK)]
+    expected = sum(sums)
+    for each in sums:
+        expected += each * (expected % 3)
+    assert torch.equal(out, expected.int())
+    assert ("cached-row" in remarks_of(kernel)) == (first >= 0)
+
+
+@tw.jit
 def poked_between(out, x, n, BLOCK: tl.constexpr):
     x += tl.program_id(0) * n
     tl.store(x + 5, total_of(x, n, BLOCK))

@@ -229,3 +229,24 @@ def test_only_a_crowded_grid_gives_up_warps(target):
     for x in (tl.float16, torch.zeros(256, dtype=torch.float16, device=DEVICE)):
         few, many = (small_dots.warmup(x, 5, grid=(n,), target=target) for n in (2, 3000))
         assert FEWER_WARPS in remarks_of(many) - remarks_of(few)
+
+
+@tw.jit
+def while_rows(out, x, y, rows, n, BLOCK: tl.constexpr):
+    col, row, total = tl.arange(0, BLOCK), tl.program_id(0), tl.zeros((BLOCK,), tl.int32)
+    weight = tl.load(x + col, col < n)
+    while row < rows:
+        a, b = tl.load(x + row * n + col, col < n, 0), tl.load(y + row * n + col, col < n, 0)
+        tl.store(out + (row + 1) * n + col, a * weight + mix(b), col < n)
+        total += a * b
+        row += tl.num_programs(0)
+    tl.store(out + col, total, (col < n) & (tl.program_id(0) == 0))
+
+
+def test_a_while_that_strides_by_the_grid_has_both_forms():
+    x, out = rows_of(2, 2048), rows_of(3, 2048)
+    kernel = while_rows[(528,)](out, x, x, 2, 2048, 2048, num_warps=8)
+    assert torch.equal(out, torch.cat([x[:1] ** 2, x * x[0] + mixed(x)]))
+    assert FEWER_WARPS in forms_of(kernel)
+    kernel = while_rows[(1,)](out.zero_(), x, x, 2, 2048, 2048, num_warps=8)
+    assert torch.equal(out[1:], x * x[0] + mixed(x)) and RINGS in forms_of(kernel)

@@ -52,7 +52,7 @@ def has_range(kernel):
 def test_lengths_on_both_sides_of_each_eighth(how, skip):
     for n in AROUND_EIGHTHS:
         kernel = check_shift(shift[(1,)], n, how, BLOCK, skip=skip)
-    assert has_range(kernel) or how in ("inclusive", "negated")
+    assert has_range(kernel) or how == "inclusive"
 
 
 def test_a_shorter_row_has_fewer_loads():

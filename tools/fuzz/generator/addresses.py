@@ -243,6 +243,8 @@ def inside(k: Builder, axis: Axis, subscript: str) -> str:
         f"({axis.index} < {bound}){subscript}": 2,
         f"{bound} > {index}": 1,
         f"{index} <= {bound} - 1": 1,
+        f"~({index} >= {bound})": 0.5,
+        f"~(({index} < {k.one_of(0, 0, 3)}) | ({bound} <= {index}))": 0.5,
         f"({index} >= {k.one_of(0, 0, 1, 5)}) & ({index} < {bound})": 1,
     }
     if axis.start:

@@ -114,8 +114,10 @@ public:
 private:
   std::optional<AffineForm> derive(mlir::Value value);
   std::optional<AffineForm> deriveProduct(mlir::Value a, mlir::Value b);
-  void addTerms(mlir::Value mask, Shape shape, const LinearMap &index, MaskForm &form);
-  std::optional<Bound> boundOf(mlir::arith::CmpIOp compare, Shape shape, const LinearMap &index);
+  void addTerms(mlir::Value mask, Shape shape, const LinearMap &index, bool isNegated,
+                MaskForm &form);
+  std::optional<Bound> boundOf(mlir::arith::CmpIOp compare, Shape shape, const LinearMap &index,
+                               bool isNegated);
   /// Of the arithmetic behind two operands that are compared. None if its steps are not constant.
   std::optional<Spans> spansOf(mlir::Value a, mlir::Value b);
   bool mayWrap(const Span &span) const;

@@ -43,8 +43,8 @@ int64_t registersForWholeBlocks(mlir::Operation *scope, unsigned threads);
 /// elements together. It then does not matter which thread holds which element.
 bool worksOnOneRow(mlir::func::FuncOp kernel);
 
-/// The only loop of such a kernel, if it reduces a row in each iteration, stores a block and
+/// Such a kernel's only loop with blocks, if it reduces a row in each iteration, stores a block and
 /// carries another, as a norm's backward does. Otherwise null.
-mlir::scf::ForOp loopOverRows(mlir::func::FuncOp kernel);
+mlir::Operation *loopOverRows(mlir::func::FuncOp kernel);
 
 } // namespace tilewright
