@@ -24,7 +24,7 @@ import tilewright as tw
 
 # Sums of thousands of terms of either sign, of which some were rounded on the way.
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 8e-3}
-TURNS, CALLS_PER_TURN = 6, 4
+TURNS, CALLS_PER_TURN, HOST_CALLS = 6, 4, 31
 # The GPU idles for these before each turn, some 8 ms, so that it never waits for the host in one.
 HEAD_START_CYCLES = 15_000_000
 _numbers = itertools.count()
@@ -77,7 +77,7 @@ def seconds_of(runs: Sequence[Run]) -> list[float]:
 
 def host_seconds_of(run: Run) -> float:
     times = []
-    for _ in range(7):
+    for _ in range(HOST_CALLS):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

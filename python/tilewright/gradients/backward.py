@@ -96,8 +96,13 @@ class Backward:
         if request.product is not None and not self._derived.stores_product:
             self._product = None
 
+        given = launch.specialization.options.given
+        self._options = {name: given[name] for name in _INHERITED_OPTIONS if name in given}
+        self._targets = {name: given[name] for name in ("target", "arch") if name in given}
+        self._shadowed = sorted(at for at, kind in self._kinds.items() if kind != Kind.MULTIPLIED)
+        self._patched = self._positions_of(Kind.PATCHED)
         self.buffers = dict(self._product.buffers if self._product else {})
-        for position in self._positions_of(Kind.PATCHED):
+        for position in self._patched:
             self.buffers[f"picks of {position}"] = 2 * self._programs, dtypes.int64
         if self.tape_bytes or self.scratch_bytes:
             self.buffers["tape"] = self.tape_bytes, dtypes.int8
@@ -170,23 +175,17 @@ class Backward:
 
         `own` has an array for each of `buffers`.
         """
-        given = self._launch.specialization.options.given
-        chosen = {name: given[name] for name in _INHERITED_OPTIONS if name in given}
-        targets: dict[str, Any] = {
-            name: given[name] for name in ("target", "arch") if name in given
-        }
-        lists = {at: own[f"picks of {at}"] for at in self._positions_of(Kind.PATCHED)}
-        added = [shadows[at] for at in sorted(shadows) if self._kinds[at] != Kind.MULTIPLIED]
-        added += lists.values()
+        lists = [own[f"picks of {at}"] for at in self._patched]
+        added = [*map(shadows.__getitem__, self._shadowed), *lists]
         if self._derived.takes_product:
             # Any pointer will do for one that is never used.
             added.append(own.get("product", added[0]))
         if self._derived.does_anything:
-            self._run_derived([*arguments, *added], own, chosen)
-        for position, entries in lists.items():
-            picks.add_remaining(shadows[position], entries, self._programs, targets)
+            self._run_derived([*arguments, *added], own, self._options)
+        for position, entries in zip(self._patched, lists):
+            picks.add_remaining(shadows[position], entries, self._programs, self._targets)
         if self._product:
-            self._product.run(arguments, shadows, own, targets)
+            self._product.run(arguments, shadows, own, self._targets)
 
     def _run_derived(self, arguments: list[Any], own: Mapping[str, Any], chosen: Any) -> None:
         if "tape" not in own:

@@ -74,16 +74,22 @@ class ShadowMemory:
         is_read = self._kind == Kind.LOADED and self._is_whole
         if seed is not None and is_read and place.holds_as(seed):
             return seed
-        flat = self._make(self._length, dtype=self._dtype, device=place.device)
+        if self._is_whole and not self._start:
+            flat = memory = torch.empty_strided(
+                place.shape, place.strides, dtype=self._dtype, device=place.device
+            )
+        else:
+            flat = self._make(self._length, dtype=self._dtype, device=place.device)
+            memory = flat.as_strided(place.shape, place.strides, self._start)
         if not self._is_filled or (place.is_part and seed is None):
             to_zero.append(flat)
-        memory = flat.as_strided(place.shape, place.strides, self._start)
         return memory if seed is None else memory.copy_(seed)
 
     def pointers_into(self, memory: torch.Tensor) -> dict[int, torch.Tensor]:
         """By the positions of the forward's arguments, their counterparts in what was allocated."""
-        first = memory.storage_offset()
         return {
-            at: memory.as_strided((1,), (1,), first + offset) if offset else memory
+            at: memory.as_strided((1,), (1,), memory.storage_offset() + offset)
+            if offset
+            else memory
             for at, offset in self._offsets.items()
         }

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import threading
 import warnings
 from contextvars import ContextVar
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import torch
+from torch._library.utils import fill_defaults
 from torch.autograd import forward_ad
 
 from tilewright.gradients.torch_forward import Forward, leaves_of, results_in, tensors_in
@@ -29,15 +31,18 @@ def _replaced(values: Sequence[Any], replacements: Iterator[Any]) -> list[Any]:
     return _mapped(lambda x: next(replacements) if isinstance(x, torch.Tensor) else x, values)
 
 
-def _constants_in(values: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(_SAVED if isinstance(x, torch.Tensor) else x for x in leaves_of(values))
+def _constants_in(values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(
+        _constants_in(x) if isinstance(x, (list, tuple)) else _SAVED if torch.is_tensor(x) else x
+        for x in values
+    )
 
 
 def _stands_for_tensors(value: Any) -> bool:
     return value is _SAVED or (isinstance(value, list) and any(x is _SAVED for x in value))
 
 
-def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any]) -> Any:
+def _like(tensor: torch.Tensor, gradient: torch.Tensor | None, others: Sequence[Any] = ()) -> Any:
     """An operator's results have the strides that its fake says, and share no memory."""
     if gradient is None:
         return torch.zeros_like(tensor)
@@ -98,16 +103,8 @@ def _wants_gradient(values: Sequence[Any]) -> bool:
 def _is_plain_backward(tensors: Sequence[torch.Tensor]) -> bool:
     """Whether nothing would record, trace or transform an operator on these tensors."""
     is_followed = torch.is_grad_enabled() or forward_ad._current_level >= 0
-    return not is_followed and can_save_from(tensors) and all(map(torch._C._has_storage, tensors))
-
-
-def _results_for(
-    tensors: Sequence[torch.Tensor], wanted: Sequence[bool], seeds: Any, found: Sequence[Any]
-) -> list[torch.Tensor]:
-    results: list[torch.Tensor] = []
-    for tensor, gradient in zip(itertools.compress(tensors, wanted), found):
-        results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
-    return results
+    has_own_elements = all(torch._C._has_storage(x) and not x.is_neg() for x in tensors)
+    return not is_followed and has_own_elements and can_save_from(tensors)
 
 
 class DerivedFormula:
@@ -116,6 +113,7 @@ class DerivedFormula:
     def __init__(self, operator: Any, name: str, fn: Callable[..., Any], schema: str) -> None:
         self._operator, self._fn = operator, fn
         self._shortcuts: Any = None
+        self._latest = threading.local()
         own = "Tensor?[] _seeds, bool[] _wanted, ScalarType? _cast, str _keys, Tensor[] _kept"
         parameters = schema[1 : schema.rindex(") ->")]
         self._derived = torch.library.custom_op(
@@ -132,7 +130,7 @@ class DerivedFormula:
         tensors = tensors_in([*args, *kwargs.values()]) if torch.is_grad_enabled() else []
         if not (tensors and _wants_gradient(tensors) and can_save_from(tensors)):
             return self._operator(*args, **kwargs)
-        forward = Forward(tensors, self._shortcuts is None or self._shortcuts.takes_outlines)
+        forward = Forward(tensors, bool(self._shortcuts and self._shortcuts.takes_outlines))
         return forward.during(lambda: self._operator(*args, **kwargs))
 
     def _run(
@@ -155,10 +153,17 @@ class DerivedFormula:
                 _is_replaying.reset(token)
 
         self._shortcuts = self._shortcuts or Shortcuts(self._fn)
-        constants = tuple(kwargs), _constants_in([cast, *args, *kwargs.values()])
+        # PyTorch fills the defaults in for `_setup_context`, and leaves them out here.
+        inputs, keywords = fill_defaults(self._operator._opoverload._schema, args, kwargs)
+        constants = _constants_in([cast, *inputs, *keywords.values()])
         saved = Saved(tensors, zip(keys.splitlines(), kept))
-        found = self._shortcuts.gradients_of(call, wanted, seeds, saved, constants)
-        return _results_for(tensors, wanted, seeds, found)
+        found, self._latest.outline = self._shortcuts.gradients_of(
+            call, saved, tuple(wanted), constants, seeds
+        )
+        results: list[torch.Tensor] = []
+        for tensor, gradient in zip(itertools.compress(tensors, wanted), found):
+            results.append(_like(tensor, gradient, [*seeds, *tensors, *results]))
+        return results
 
     @staticmethod
     def _fake(
@@ -181,14 +186,12 @@ class DerivedFormula:
         ctx.inputs = _replaced(inputs, iter([_SAVED] * len(tensors)))
 
     def _backward(self, ctx: Any, *of_results: Any) -> tuple[Any, ...]:
-        tensors, seeds, results = ctx.saved_tensors, leaves_of(of_results), None
-        if not torch.compiler.is_compiling() and ctx.outline:
+        tensors, seeds = ctx.saved_tensors, leaves_of(of_results)
+        present = [*tensors, *(x for x in seeds if x is not None)]
+        if not torch.compiler.is_compiling() and _is_plain_backward(present):
             results = call_untraced(lambda: self._by_outline(ctx, tensors, seeds))
-        if results is None:
-            saved = iter(tensors)
-            args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
-            own = seeds, ctx.wanted, ctx.autocast, ctx.keys, ctx.kept
-            results = self._derived(*own, *args, **ctx.keywords)
+        else:
+            results = self._by_operator(ctx, tensors, seeds)
         gradients = iter(results)
         flat = (next(gradients) if is_wanted else None for is_wanted in ctx.wanted)
         found = _mapped(lambda x: next(flat) if x is _SAVED else None, ctx.inputs)
@@ -198,10 +201,22 @@ class DerivedFormula:
             for gradient, given, need in zip(found, ctx.inputs, ctx.needs_input_grad)
         )
 
-    def _by_outline(self, ctx: Any, tensors: Any, seeds: list[Any]) -> list[Any] | None:
-        present = [*tensors, *(x for x in seeds if x is not None)]
-        if not (self._shortcuts and _is_plain_backward(present)):
-            return None
-        kept = ctx.kept[0] if ctx.kept else None
-        found = self._shortcuts.after(ctx.outline, ctx.wanted, tensors, seeds, kept)
-        return found and _results_for(tensors, ctx.wanted, seeds, found)
+    def _by_operator(self, ctx: Any, tensors: Any, seeds: list[Any]) -> list[Any]:
+        saved = iter(tensors)
+        args = _mapped(lambda x: next(saved) if x is _SAVED else x, ctx.inputs)
+        seeds = [x.to_dense() if x is not None and x.is_sparse else x for x in seeds]
+        own = seeds, ctx.wanted, ctx.autocast, ctx.keys, ctx.kept
+        return self._derived(*own, *args, **ctx.keywords)
+
+    def _by_outline(self, ctx: Any, tensors: Any, seeds: list[Any]) -> list[Any]:
+        if ctx.outline:
+            constants = _constants_in([ctx.autocast, *ctx.inputs, *ctx.keywords.values()])
+            kept = ctx.kept[0] if ctx.kept else None
+            call = ctx.outline, tensors, tuple(ctx.wanted), constants, seeds, kept
+            if found := self._shortcuts.after(*call):
+                return list(map(_like, itertools.compress(tensors, ctx.wanted), found))
+        self._latest.outline = None
+        results = self._by_operator(ctx, tensors, seeds)
+        # For a graph that is kept, and whose forward came before any backward.
+        ctx.outline = ctx.outline or self._latest.outline
+        return results

@@ -26,6 +26,10 @@ class Position(NamedTuple):
     dtype: torch.dtype
     device: torch.device
 
+    @property
+    def start(self) -> tuple[int, int, torch.dtype]:
+        return self.storage, self.offset, self.dtype
+
 
 def positions_of(values: Sequence[Any]) -> tuple[Position | None, ...]:
     numbers: dict[int, int] = {}
@@ -63,13 +67,15 @@ class Outline(NamedTuple):
             launch.specialization, launch.grid, tuple(arguments), found[:first], found[first:end]
         )
 
-    def input_around(self, wanted: Position) -> int | None:
-        """The number of an input of which it could be a view, and best of the one that it is."""
-        if wanted in self.inputs:
-            return self.inputs.index(wanted)
-        kinds = [each and (each.storage, each.dtype) for each in self.inputs]
-        kind = wanted.storage, wanted.dtype
-        return kinds.index(kind) if kind in kinds else None
+    @property
+    def tells_inputs_apart(self) -> bool:
+        """The views that it allows start where their input does."""
+        starts = [each.start for each in self.inputs if each]
+        return len(set(starts)) == len(starts)
+
+    def input_under(self, view: Position) -> int | None:
+        starts = [each and each.start for each in self.inputs]
+        return starts.index(view.start) if view.start in starts else None
 
 
 class Watch(torch.overrides.TorchFunctionMode):
@@ -81,9 +87,8 @@ class Watch(torch.overrides.TorchFunctionMode):
         self._first_node = torch.autograd._get_sequence_nr()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._has_computed or torch.compiler.is_compiling():
-            self._has_computed = True
-        elif func not in _ADDRESSES and not Call.of(func, args, kwargs).computes_nothing:
+        is_known = self._has_computed or func in _ADDRESSES
+        if not (is_known or Call.of(func, args, kwargs).computes_nothing):
             self._has_computed = True
             self._on_computing()
         return func(*args, **kwargs or {})

@@ -8,6 +8,7 @@ outline. An eager forward notes its own. Otherwise the function runs again, with
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any, Callable, Hashable, Sequence
 
 import torch
@@ -66,7 +67,7 @@ class _Shortcut:
     def __init__(
         self, step: Step, leaves: Tensors, outline: Outline, sources: Sequence[int | None]
     ) -> None:
-        self._outline, self._has_saved = outline, step.saved is not None
+        self.outline, self._has_saved = outline, step.saved is not None
         self._sources = [(at, x.shape) for at, x in zip(sources, step.tensors)]
         self._targets = [_place_of(leaf, step.tensors) for leaf in leaves]
         self._backward = step.backward(
@@ -82,7 +83,7 @@ class _Shortcut:
         self._constants = [self._nothings.get(at, x) for at, x in enumerate(numbers)]
         # For each other argument, an input in whose storage it lies, and where.
         self._views = [
-            (at, outline.input_around(outline.arguments[at]), outline.arguments[at])
+            (at, outline.input_under(outline.arguments[at]), outline.arguments[at])
             for at, constant in enumerate(self._constants)
             if constant is None
         ]
@@ -94,7 +95,7 @@ class _Shortcut:
     def take_from(self, inputs: Tensors, seeds: Gradients, kept: Any) -> Gradients | None:
         """After a forward with this outline. None if the inputs have since been laid out anew."""
         positions = positions_of(inputs)
-        if positions != self._outline.inputs:
+        if positions != self.outline.inputs:
             return None
         arguments = list(self._constants)
         for at, number, own in self._views:
@@ -113,7 +114,7 @@ class _Shortcut:
             return None
         if not watch.saw_nothing or len(made) != 1:
             return None
-        if Outline.of(made[0], saved.inputs, results) != self._outline:
+        if Outline.of(made[0], saved.inputs, results) != self.outline:
             return None
         arguments, kept = arguments_of(made[0]), saved.of(made[0])
         # The inputs are detached, so this is a parameter that the function captures.
@@ -137,12 +138,19 @@ def _view_at(wanted: Position, tensor: torch.Tensor, own: Position | None) -> to
     return tensor if is_same else tensor.as_strided(wanted.shape, wanted.strides, wanted.offset)
 
 
+def _absent(seeds: Gradients) -> tuple[bool, ...]:
+    return tuple(x is None for x in seeds)
+
+
 def _as_shape(seed: Any, shape: torch.Size) -> torch.Tensor:
     return seed if seed.shape == shape else seed.reshape(shape)
 
 
 class Shortcuts:
-    """The gradients of one operator's `function`. `wanted` says which of its tensors are varied."""
+    """The gradients of one operator's `function`.
+
+    `wanted` says which of its tensors are varied, and `constants` has all else that it was given.
+    """
 
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -150,44 +158,42 @@ class Shortcuts:
         self.takes_outlines = False
 
         @functools.lru_cache(_MOST_KEPT)
-        def slot_for(key: Hashable) -> list[_Shortcut | None]:
+        def slot_for(*key: Hashable) -> list[_Shortcut | None]:
             return [None]
 
         self._slot_for = slot_for
 
     def after(
-        self, outline: Outline, wanted: Sequence[bool], inputs: Tensors, seeds: Gradients, kept: Any
-    ) -> Gradients | None:
+        self, outline: Outline, inputs: Tensors, wanted: tuple[bool, ...], constants: Hashable,
+        seeds: Gradients, kept: Any,
+    ) -> Gradients | None:  # fmt: skip
         """None unless a replay had this outline. `kept` is what its launch saved, or None."""
-        shortcut = self._slot_after(outline, wanted, seeds, kept)[0]
+        (shortcut,) = self._slot_for(outline, wanted, constants, _absent(seeds), kept is None)
         return shortcut and shortcut.take_from(inputs, seeds, kept)
 
     def gradients_of(
-        self, call: Function, wanted: Sequence[bool], seeds: Gradients, saved: Saved,
-        constants: Hashable,
-    ) -> Gradients:  # fmt: skip
-        """As the replay's. `constants` has all else that the operator was given, but tensors."""
-        varied = [x for x, is_wanted in zip(saved.inputs, wanted) if is_wanted]
+        self, call: Function, saved: Saved, wanted: tuple[bool, ...], constants: Hashable,
+        seeds: Gradients,
+    ) -> tuple[Gradients, Outline | None]:  # fmt: skip
+        """As the replay's, and the outline of the function's run if it has a shortcut."""
+        varied = list(itertools.compress(saved.inputs, wanted))
         layouts = tuple((x.shape, x.stride(), x.dtype, x.device) for x in varied)
-        absent = tuple(x is None for x in seeds)
-        slot = self._slot_for((constants, tuple(wanted), layouts, absent, bool(saved.entries)))
-        shortcut = slot[0]
+        key = wanted, constants, _absent(seeds)
+        slot = self._slot_for(layouts, *key, not saved.entries)
+        (shortcut,) = slot
         if shortcut and (found := shortcut.take(call, varied, seeds, saved)) is not None:
-            return found
+            return found, shortcut.outline
+        shortcut = None
 
         def learn(step: Step, leaves: Tensors, results: Sequence[Any]) -> None:
-            if (sources := _sources_of(step, results, seeds)) is None:
-                return
+            nonlocal shortcut
             outline = Outline.of(step.launch, saved.inputs, results)
-            slot[0] = shortcut = _Shortcut(step, leaves, outline, sources)
-            if shortcut.needs_only_inputs:
-                self._slot_after(outline, wanted, seeds, step.saved)[0] = shortcut
-                self.takes_outlines = True
+            if outline.tells_inputs_apart and (sources := _sources_of(step, results, seeds)):
+                shortcut = _Shortcut(step, leaves, outline, sources)
+                if shortcut.needs_only_inputs:
+                    self._slot_for(outline, *key, step.saved is None)[0] = shortcut
+                    self.takes_outlines = True
 
-        slot[0] = None
-        return gradients_of(call, varied, seeds, saved, self._function, learn)
-
-    def _slot_after(
-        self, outline: Outline, wanted: Sequence[bool], seeds: Gradients, kept: Any
-    ) -> list[_Shortcut | None]:
-        return self._slot_for((outline, *wanted, *(x is None for x in seeds), kept is None))
+        found = gradients_of(call, varied, seeds, saved, self._function, learn)
+        slot[0] = shortcut
+        return found, shortcut and shortcut.outline

@@ -1,6 +1,6 @@
 """An operator that is one launch keeps its backward, for as long as it makes that launch."""
 
-import contextlib
+import functools
 import gc
 import random
 import types
@@ -9,6 +9,7 @@ from typing import Tuple
 import pytest
 import torch
 from checking import Reversed, check, gradients, multiply, operator, randn, times
+from harness import DEVICE
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import tilewright as tw
@@ -77,7 +78,7 @@ def test_the_function_runs_again_only_for_want_of_an_outline(body, is_watched):
     runs.clear()
     for out in (first, second):
         torch.testing.assert_close(torch.autograd.grad(out, [x, y], seed), (seed * y, seed * x))
-    assert len(runs) == (0 if is_watched else 2)
+    assert len(runs) == (not is_watched)
 
 
 def test_inputs_may_be_laid_out_anew_before_the_backward():
@@ -89,10 +90,36 @@ def test_inputs_may_be_laid_out_anew_before_the_backward():
         torch.testing.assert_close(torch.autograd.grad(out, [x, y], seed), (seed * y, seed * x))
 
 
+def test_a_kept_graph_may_have_an_input_that_is_negated_by_a_flag():
+    x, y, seed = randn(8).requires_grad_(), torch._neg_view(randn(8)), randn(8)
+    out = operator(times)(x, y)
+    for _ in range(3):
+        found = torch.autograd.grad(out, x, seed, retain_graph=True)
+        torch.testing.assert_close(found[0], seed * y)
+
+
+def test_a_seed_may_be_sparse():
+    function, rows = operator(through_views), torch.tensor([2, 0, 2], device=DEVICE)
+    for _ in range(2):
+        check(
+            lambda x, y: torch.embedding(function(x, y), rows, sparse=True),
+            lambda x, y: (x * y)[rows],
+            randn(4, 8),
+            randn(4, 8),
+        )
+
+
 def test_a_compiled_function_may_run_in_the_forward():
-    sine = torch.compile(lambda x: x.sin(), backend="eager", fullgraph=True)
+    sine = torch.compile(
+        lambda x: x.unflatten(0, (2, 4)).sin().flatten(), backend="eager", fullgraph=True
+    )
+
+    @tw.torch.op("derived::with_compiled_sine", mutates_args=())
+    def function(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return times(sine(x), y)
+
     x, y = randn(8).requires_grad_(), randn(8)
-    torch.testing.assert_close(operator(lambda x, y: times(sine(x), y))(x, y), x.sin() * y)
+    torch.testing.assert_close(function(x, y), x.sin() * y)
 
 
 def test_it_gives_the_bits_of_a_replay(replays):
@@ -108,7 +135,7 @@ def test_each_layout_has_its_own(replays, is_watched):
         (randn(8), randn(8)),
         (randn(24), randn(24)),
         (whole[:8], whole[8:16]),
-        (whole[3:11], whole[3:11]),
+        (whole[3:11], whole[4:12]),
         (whole[11:19], whole[3:11]),
     ]
     for x, y in pairs * 2:
@@ -190,7 +217,7 @@ def test_a_captured_tensor_may_come_to_want_a_gradient():
         gradients(function, [randn(8)])
 
 
-def test_an_argument_may_turn_on_random_numbers(is_watched):
+def test_an_argument_may_turn_on_random_numbers():
     @tw.torch.op("derived::sometimes_random")
     def sometimes_random(x: torch.Tensor, is_random: bool) -> torch.Tensor:
         # Nearly always the same launch either way.
@@ -199,9 +226,31 @@ def test_an_argument_may_turn_on_random_numbers(is_watched):
         return out
 
     check(lambda x: sometimes_random(x, False), torch.square, randn(8))
-    refusal = pytest.raises(tw.CompilationError, match="draws random numbers")
-    with contextlib.nullcontext() if is_watched else refusal:
-        check(lambda x: sometimes_random(x, True), torch.square, randn(8))
+    with pytest.raises(tw.CompilationError, match="draws random numbers"):
+        gradients(lambda x: sometimes_random(x, True), [randn(8)])
+
+
+def test_an_argument_may_turn_on_what_the_forward_does_not_show(replays, is_watched):
+    @tw.torch.op(f"derived::clipped_{int(is_watched)}")
+    def clipped(x: torch.Tensor, clips: bool = False, *, limit: float = 0.5) -> torch.Tensor:
+        out = times(x, x)
+        if clips and out.requires_grad:
+            out.register_hook(lambda seed: seed.clamp(max=limit))
+        return out
+
+    x, ones = randn(8), torch.ones(8, device=DEVICE)
+    for clips in (False, False, True, False, True):
+        found = gradients(functools.partial(clipped, clips=clips), [x], ones)[2]
+        torch.testing.assert_close(found[0], x if clips else 2 * x)
+    assert len(replays) == 3
+
+
+def test_inputs_at_one_address_may_trade_places():
+    state = types.SimpleNamespace(scale=3.0, order=1, n=8, doubles=False, starts_from_x=False)
+    function, x = operator(lambda x, y: scaled_sum(state, x, y)), randn(8)
+    for state.order in (1, 1, -1):
+        _, seed, found = gradients(lambda x: function(x, x.detach()), [x])
+        torch.testing.assert_close(found[0], seed * (3 if state.order == 1 else 1))
 
 
 def test_deterministic_algorithms_may_be_asked_for_later():
