@@ -162,7 +162,8 @@ def narrow_to_halves(
     The first try goes by the samples, and finds the `largest` of each program's share. The retry
     does nothing unless one of those may have overflowed.
     """
-    power = _power_below(sampled, samples, MOST) * 2.0**-11
+    # Only the retry scales down, since that costs the small elements their last bits.
+    power = tl.minimum(_power_below(sampled, samples, MOST) * 2.0**-11, 1.0)
     if IS_RETRY:
         needed = _power_below(largest, tl.num_programs(0), MOST) * 2.0**-14
         if needed <= power:

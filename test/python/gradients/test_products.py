@@ -143,6 +143,16 @@ def test_the_largest_gradient_may_lie_outside_the_samples(spike, rest, monkeypat
         assert (ours - theirs).norm() < 0.005 * theirs.norm()
 
 
+@pytest.mark.parametrize("spike, rest", [(3e4, 1e-4), (1e7, 1.0)])
+def test_one_large_gradient_leaves_the_other_rows_their_bits(spike, rest):
+    inputs = [1e-3 * randn(M, K, **HALF), 30 * randn(K, N, **HALF)]
+    seed = rest * randn(M, N)
+    seed[0, 0] = spike
+    found = gradients(product_of(gemm, torch.float32), inputs, seed)[2][0][1:]
+    expected = seed[1:].double() @ inputs[1].double().T
+    assert (found - expected).norm() < 5e-4 * expected.norm()
+
+
 @pytest.mark.parametrize("processors", [1, 132])
 def test_only_a_zero_gradient_silences_a_nan(processors, monkeypatch):
     """With one multiprocessor, the tiles are larger than the squares that mend them."""
