@@ -55,9 +55,12 @@ def tolerance_of(case: Case) -> float:
     return ROUNDINGS[dtype] * 2.0**-dtype.precision
 
 
-def poisoned_empty(*sizes: Any, **keywords: Any) -> Any:
-    tensor = torch.zeros(*sizes, **keywords)
-    return tensor.fill_(np.nan) if tensor.is_floating_point() else tensor
+def poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
+    def allocate_nans(*sizes: Any, **keywords: Any) -> Any:
+        tensor = allocate(*sizes, **keywords)
+        return tensor.fill_(np.nan if tensor.is_floating_point() else 0)
+
+    return allocate_nans
 
 
 def written_by(body: Callable[[], Any], tensors: Mapping[str, Any]) -> list[str]:
@@ -119,7 +122,9 @@ class Gradients:
             whole[starts[name] + touched] = seed[touched]
             seeds.append(to_tensor(whole, self.memories[name].dtype, tensors[name].device))
         leaves = [tensors[name] for name in self.inputs]
-        poisoned = mock.patch.object(torch, "empty", poisoned_empty)
+        poisoned = mock.patch.multiple(
+            torch, empty=poisoning(torch.empty), empty_strided=poisoning(torch.empty_strided)
+        )
         tape = mock.patch.object(backward, "MOST_TAPE_BYTES", case.gradient.tape_bytes)
         crowded = mock.patch.multiple(
             backward, multiprocessors_for=lambda _: 1, folded_grid=_two_programs

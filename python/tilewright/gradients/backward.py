@@ -98,7 +98,9 @@ class Backward:
 
         given = launch.specialization.options.given
         self._options = {name: given[name] for name in _INHERITED_OPTIONS if name in given}
-        self._targets = {name: given[name] for name in ("target", "arch") if name in given}
+        self._targets: dict[str, Any] = {
+            name: given[name] for name in ("target", "arch") if name in given
+        }
         self._shadowed = sorted(at for at, kind in self._kinds.items() if kind != Kind.MULTIPLIED)
         self._patched = self._positions_of(Kind.PATCHED)
         self.buffers = dict(self._product.buffers if self._product else {})

@@ -82,7 +82,7 @@ class _Shortcut:
         numbers = (None if torch.is_tensor(x) else x for x in arguments_of(step.launch))
         self._constants = [self._nothings.get(at, x) for at, x in enumerate(numbers)]
         # For each other argument, an input in whose storage it lies, and where.
-        self._views = [
+        self._views: list[tuple[int, Any, Position]] = [
             (at, outline.input_under(outline.arguments[at]), outline.arguments[at])
             for at, constant in enumerate(self._constants)
             if constant is None
@@ -169,7 +169,7 @@ class Shortcuts:
     ) -> Gradients | None:  # fmt: skip
         """None unless a replay had this outline. `kept` is what its launch saved, or None."""
         (shortcut,) = self._slot_for(outline, wanted, constants, _absent(seeds), kept is None)
-        return shortcut and shortcut.take_from(inputs, seeds, kept)
+        return shortcut.take_from(inputs, seeds, kept) if shortcut else None
 
     def gradients_of(
         self, call: Function, saved: Saved, wanted: tuple[bool, ...], constants: Hashable,
