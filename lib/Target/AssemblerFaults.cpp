@@ -95,11 +95,12 @@ std::optional<std::string> safeFormOf(StringRef line) {
     return formatv("\t{{ .reg .b64 high; shr.u64 high, {0}, 32; cvt.u32.u64 {1}, high; }", parts[3],
                    parts[2]);
 
-  // Up to CUDA 13.0 at least, `(-x >> k) + y` becomes `y - (x >> k)` if `x` is half of 64 bits.
-  static const Regex kNegation("^\tneg.s32 \t(%r[0-9]+), (%r[0-9]+);$");
-  if (line.starts_with("\tneg.s32") && kNegation.match(line, &parts))
-    return formatv("\t{{ .reg .b32 bits; not.b32 bits, {1}; add.s32 {0}, bits, 1; }", parts[1],
-                   parts[2]);
+  // Up to CUDA 13.0 at least, `(-x >> k) + y` becomes `y - (x >> k)` if `x` is half of 64 bits,
+  // and the negation of the least 16-bit integer does not wrap.
+  static const Regex kNegation("^\tneg.s(16|32) \t(%rs?[0-9]+), (%rs?[0-9]+);$");
+  if (line.starts_with("\tneg.s") && kNegation.match(line, &parts))
+    return formatv("\t{{ .reg .b{0} bits; not.b{0} bits, {2}; add.s{0} {1}, bits, 1; }", parts[1],
+                   parts[2], parts[3]);
 
   // Up to CUDA 13.0 at least, a signed `min(min(a, -b), c)` loses the negation, even one that only
   // the assembler's own algebra made. It folds nothing through 64 bits, and then drops the detour.
@@ -112,6 +113,17 @@ std::optional<std::string> safeFormOf(StringRef line) {
         parts[5].starts_with("%")
             ? formatv("cvt.u64.u{0} wide, {1}; cvt.u{0}.u64 y, wide;", parts[2], parts[5]).str()
             : formatv("mov.b{0} y, {1};", parts[2], parts[5]).str());
+
+  // Up to CUDA 13.0 at least, `abs(x) < 0` becomes false, though the least integer is its own
+  // `abs`. The same detour hides a narrow result. A wide one would have become a selection anyway.
+  static const Regex kMagnitude("^\tabs[.]s(16|32|64) \t(%r[sd]?[0-9]+), ([^,]+);$");
+  if (line.starts_with("\tabs.s") && kMagnitude.match(line, &parts))
+    return formatv(parts[1] == "64"
+                       ? "\t{{ .reg .pred below; .reg .b{0} y; setp.lt.s{0} below, {2}, 0; "
+                         "neg.s{0} y, {2}; selp.b{0} {1}, y, {2}, below; }"
+                       : "\t{{ .reg .b64 wide; .reg .b{0} y; "
+                         "abs.s{0} y, {2}; cvt.u64.u{0} wide, y; cvt.u{0}.u64 {1}, wide; }",
+                   parts[1], parts[2], parts[3]);
   return std::nullopt;
 }
 

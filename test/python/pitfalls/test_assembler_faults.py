@@ -94,6 +94,43 @@ def test_the_extreme_of_differences_that_are_negations(extreme, dtype):
     assert set(operands) == {"x, y"}
 
 
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16, torch.int32, torch.int64])
+@pytest.mark.parametrize("spelling", ["abs", "where", "maximum"])
+def test_the_magnitude_of_the_least_integer_is_negative(spelling, dtype):
+    @tw.jit
+    def kernel(x, out, SPELLING: tl.constexpr):
+        at = tl.arange(0, 4)
+        v = tl.load(x + at)
+        if SPELLING == "abs":
+            magnitude = tl.abs(v)
+        elif SPELLING == "where":
+            magnitude = tl.where(v < 0, -v, v)
+        else:
+            magnitude = tl.maximum(v, -v)
+        tl.store(out + at, 1, magnitude < 0)
+
+    limits = torch.iinfo(dtype)
+    x, out = given([limits.min, limits.min + 1, 0, limits.max], dtype), given([0, 0, 0, 0])
+    compiled = kernel[(1,)](x, out, spelling)
+    check(out, given([1, 0, 0, 0]))
+    assert not re.search(r"abs\.s\d+\s+%", compiled.asm["ptx"])
+
+
+def test_the_negation_of_the_least_short_integer_wraps():
+    @tw.jit
+    def kernel(x, signs, wide):
+        at = tl.arange(0, 4)
+        negated = -tl.load(x + at)
+        tl.store(signs + at, 1, negated < 0)
+        tl.store(wide + at, negated.to(tl.int32))
+
+    x, signs = given([-32768, -32767, 0, 32767], torch.int16), given([0, 0, 0, 0])
+    compiled = kernel[(1,)](x, signs, wide := blank(4, dtype=torch.int32))
+    check(signs, given([1, 0, 0, 1]))
+    check(wide, given([-32768, 32767, 0, -32767]))
+    assert "neg.s16" not in compiled.asm["ptx"]
+
+
 @pytest.mark.parametrize("fixed", ["some words", "a turned matrix"])
 def test_a_dot_keeps_its_unchanging_operand_beside_another_of_its_shape(fixed):
     @tw.jit
