@@ -16,13 +16,15 @@ HERE = Path(__file__).parent
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
-def test_kernels_compiled_by_triton_give_right_results():
+# Triton takes minutes over them all, so they are shared out by target.
+@pytest.mark.parametrize("share", ["sm_75", "sm_80", "sm_89", "sm_90", "not sm_"])
+def test_kernels_compiled_by_triton_give_right_results(share):
     # The plugin stands in for Triton's launcher, whose parameters change between releases.
     if not pytest.importorskip("triton").__version__.startswith("3.6."):
         pytest.skip("needs Triton 3.6")
     paths = os.pathsep.join([str(HERE), os.environ["PYTHONPATH"]])
     settings = {"SUBJECT": "triton", "PYTHONPATH": paths, "CUDA_VISIBLE_DEVICES": ""}
-    tests = [str(HERE.parent / "kernels" / "test_benchmark_kernels.py"), "-qx", "-k", "not sm_70"]
+    tests = [str(HERE.parent / "kernels" / "test_benchmark_kernels.py"), "-qx", "-k", share]
     command = [sys.executable, "-m", "pytest", "-p", "triton_on_simulator", *tests]
     result = subprocess.run(command, env={**os.environ, **settings}, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
