@@ -113,7 +113,10 @@ bool CudaFunction::startsEarly(const Destination &destination) const {
   const Queue &queue = destination.queue;
   if (destination.isCapturing)
     return queue.mayStartEarly && api.version >= kFirstVersionWithEarlyStartInGraphs;
-  return queue.mayStartEarly || (waitsFirst && !queue.isCooperative);
+  // With early starts in several streams at once, driver 580 can leave a kernel waiting for ever.
+  // So only one stream gets them unasked: the default one, which is never destroyed.
+  bool isDefaultStream = !queue.stream && !destination.context->isGreen();
+  return queue.mayStartEarly || (waitsFirst && !queue.isCooperative && isDefaultStream);
 }
 
 bool CudaFunction::hasRoomForCluster(Handle function, const std::array<uint32_t, 3> &blocks,

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from processes import (
+    Context,
     GpuArray,
     allocate,
     finish,
@@ -60,9 +61,21 @@ def test_a_kernel_starts_early_only_if_it_waits_and_loads_coherently():
 
     assert launch(scale, 64, 2.0) == (1, True, False)
     assert launch(scale, 64, 2.0, target="sm_80") == launch(load_after_store) == (0, False, True)
-    mock.capturing = 4096
-    assert launch(scale, 64, 2.0, stream=4096) == (0, True, False)
     assert launch(scale, 64, 2.0, launch_cooperative_grid=True) == (0, True, False)
+
+
+@on_mock_gpu
+def test_only_the_default_stream_gets_early_starts_unasked():
+    def starts_early(**options):
+        before = mock.early
+        increment[(1,)](ones(), 64, **options)
+        return mock.early > before
+
+    per_thread, made = 2, Context.primary().stream()
+    assert starts_early() and starts_early(stream=made, launch_pdl=True)
+    assert not starts_early(stream=made) and not starts_early(stream=per_thread)
+    with Context.green():
+        assert not starts_early()
 
 
 @tw.jit
