@@ -177,21 +177,23 @@ def main():
     subjects = args.subjects.split(",")
     modules = map(importlib.import_module, args.workloads.split(","))
     workloads = [workload for module in modules for workload in module.WORKLOADS]
+    chosen = [w for w in workloads if any(pattern in w.name for pattern in args.patterns)]
     if args.compile:
         share, shares = map(int, args.compile.split("/"))
-        for workload in workloads[share::shares]:
+        for workload in chosen[share::shares]:
             compile_only(workload, subjects)
+            # The other shares need the GPU's memory.
+            torch.cuda.empty_cache()
         return False
     columns = [*subjects, "torch", "copy"]
     print(f"{torch.cuda.get_device_name():40}" + "".join(f"{c:>10}" for c in columns))
     results = {}
-    for workload in workloads:
-        if any(pattern in workload.name for pattern in args.patterns):
-            results[workload.name] = measure(workload, subjects)
-            report_row(workload.name, results[workload.name], columns)
-            if args.json:
-                with open(args.json, "w") as file:
-                    json.dump({w.name: results.get(w.name, {"rates": {}}) for w in workloads}, file)
+    for workload in chosen:
+        results[workload.name] = measure(workload, subjects)
+        report_row(workload.name, results[workload.name], columns)
+        if args.json:
+            with open(args.json, "w") as file:
+                json.dump({w.name: results.get(w.name, {"rates": {}}) for w in workloads}, file)
     report_groups(results, columns)
     return any(subjects[0] in result["errors"] for result in results.values())
 
