@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parents[2]
 RESULTS = "tools/bench/results"
 PAGES = ("README.md", "docs/performance.md")
 CHART = "docs/performance.svg"
-RUNS = ("vllm", "tutorials", "speed", "latency", "gradients")
+RUNS = ("vllm", "tutorials", "libraries", "speed", "sm_80", "sm_89", "latency", "gradients")
 REGION = re.compile(r"(<!-- report: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 OURS = "tilewright"
 PEERS = {"triton": "Triton", "torch": "PyTorch", "copy": "a copy", "by hand": "hand-written"}
@@ -34,6 +34,8 @@ PEERS = {"triton": "Triton", "torch": "PyTorch", "copy": "a copy", "by hand": "h
 # The rows of `speed`, by the starts of their names.
 STREAMING = ("tutorial/add", "tutorial/gelu", "tutorial/softmax", "aligned/", "odd/")
 GEMM = ("tutorial/gemm", "gemm/")
+ATTENTION = ("attention/", "backward/")
+FP8 = ("gemm/fp8", "serving/fp8-blocks")
 
 SUMMARY: dict[str, Callable[[Iterable[float]], float]] = {
     ">Median": statistics.median,
@@ -235,12 +237,7 @@ def _headline(runs: dict[str, Run]) -> str:
         beside_triton("Triton's tutorials, unchanged", runs["tutorials"]),
         beside_triton("Our kernels for serving and training", speed.only("serving/")),
         ("Our GEMMs", speed.only(*GEMM), "torch", "cuBLAS"),
-        (
-            "Our attention, forward and backward",
-            speed.only("attention/", "backward/"),
-            "torch",
-            "cuDNN",
-        ),
+        ("Our attention, forward and backward", speed.only(*ATTENTION), "torch", "cuDNN"),
         ("Our memory-bound kernels", speed.only(*STREAMING, "layer/"), "copy", "A plain copy"),
         beside_triton("Compiling a kernel", latency.only("compile/")),
         beside_triton("Launching a kernel", latency.only("launch/")),
@@ -257,6 +254,11 @@ def regions_of(runs: dict[str, Run]) -> dict[str, str]:
         "headline": _headline(runs),
         "vllm": _section(runs["vllm"], ["triton"], {"vLLM's kernels": ("",)}),
         "tutorials": _section(runs["tutorials"], ["triton"], {"Triton's tutorials": ("",)}),
+        "libraries": _section(
+            runs["libraries"],
+            ["triton"],
+            {"Liger": ("liger/",), "flash-linear-attention": ("fla/",), "mxfp4": ("mxfp4/",)},
+        ),
         "memory": _section(
             speed,
             ["copy", "triton", "torch"],
@@ -274,6 +276,12 @@ def regions_of(runs: dict[str, Run]) -> dict[str, str]:
             },
         ),
         "serving": _section(speed, ["triton", "torch"], {"Serving and training": ("serving/",)}),
+        "sm_80": _section(
+            runs["sm_80"],
+            ["triton"],
+            {"GEMM": GEMM, "Attention": ATTENTION, "Serving and training": ("serving/",)},
+        ),
+        "sm_89": _section(runs["sm_89"], ["triton"], {"8-bit floats": FP8}),
         "latency": _section(
             runs["latency"],
             ["triton"],

@@ -113,8 +113,8 @@ bool CudaFunction::startsEarly(const Destination &destination) const {
   const Queue &queue = destination.queue;
   if (destination.isCapturing)
     return queue.mayStartEarly && api.version >= kFirstVersionWithEarlyStartInGraphs;
-  // With early starts in several streams at once, driver 580 can leave a kernel waiting for ever.
-  // So only one stream gets them unasked: the default one, which is never destroyed.
+  // While threads make and destroy streams, driver 580 can leave an early kernel in one of them
+  // waiting for ever. So only the default stream, which is never destroyed, gets them unasked.
   bool isDefaultStream = !queue.stream && !destination.context->isGreen();
   return queue.mayStartEarly || (waitsFirst && !queue.isCooperative && isDefaultStream);
 }
