@@ -61,6 +61,8 @@ def test_a_kernel_starts_early_only_if_it_waits_and_loads_coherently():
 
     assert launch(scale, 64, 2.0) == (1, True, False)
     assert launch(scale, 64, 2.0, target="sm_80") == launch(load_after_store) == (0, False, True)
+    mock.capturing = 4096
+    assert launch(scale, 64, 2.0, stream=4096) == (0, True, False)
     assert launch(scale, 64, 2.0, launch_cooperative_grid=True) == (0, True, False)
 
 
